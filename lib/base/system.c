@@ -1,0 +1,92 @@
+#include "base/system.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <limits.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/random.h>
+#include <unistd.h>
+
+bool smd_read_text(char *out, size_t size, const char *path_format, ...)
+{
+    char path[PATH_MAX];
+    va_list arguments;
+
+    va_start(arguments, path_format);
+    vsnprintf(path, sizeof path, path_format, arguments);
+    va_end(arguments);
+
+    int fd = open(path, O_RDONLY | O_CLOEXEC);
+    if (fd < 0)
+        return false;
+    ssize_t length = smd_read_at(fd, out, size - 1, 0);
+    int cause = errno;
+    close(fd);
+    errno = cause;
+    out[length > 0 ? length : 0] = '\0';
+    return length >= 0;
+}
+
+bool smd_text_field(const char *text, const char *key, uint64_t *out)
+{
+    size_t length = strlen(key);
+
+    for (const char *at = strstr(text, key); at != NULL; at = strstr(at + 1, key)) {
+        if ((at != text && at[-1] != '\n') || (at[length] != ' ' && at[length] != '\t'))
+            continue;
+        char *end;
+        uint64_t value = strtoull(at + length, &end, 10);
+        if (end == at + length)
+            return false;
+        *out = strncmp(end, " kB", 3) == 0 ? value * 1024 : value;
+        return true;
+    }
+    return false;
+}
+
+ssize_t smd_read_at(int fd, void *out, size_t size, uint64_t offset)
+{
+    size_t done = 0;
+
+    while (done < size) {
+        ssize_t got = pread(fd, (char *)out + done, size - done, (off_t)(offset + done));
+        if (got == 0)
+            break;
+        if (got < 0 && errno != EINTR)
+            return -1;
+        done += got > 0 ? (size_t)got : 0;
+    }
+    return (ssize_t)done;
+}
+
+bool smd_write_at(int fd, const void *bytes, size_t size, uint64_t offset)
+{
+    for (size_t done = 0; done < size;) {
+        ssize_t put = pwrite(fd, (const char *)bytes + done, size - done, (off_t)(offset + done));
+        if (put < 0 && errno != EINTR)
+            return false;
+        done += put > 0 ? (size_t)put : 0;
+    }
+    return true;
+}
+
+shmds_status_t smd_random(void *out, size_t size)
+{
+    for (size_t done = 0; done < size;) {
+        ssize_t got = getrandom((char *)out + done, size - done, 0);
+        if (got < 0 && errno != EINTR)
+            return smd_fail_errno("cannot get random bytes");
+        done += got > 0 ? (size_t)got : 0;
+    }
+    return SHMDS_OK;
+}
+
+const char *smd_env(const char *name)
+{
+    const char *value = getenv(name);
+
+    return value != NULL && *value != '\0' ? value : NULL;
+}

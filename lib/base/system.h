@@ -1,0 +1,26 @@
+/* Small services of the kernel: its text files, whole reads and writes, random bytes. */
+#ifndef SMD_BASE_SYSTEM_H
+#define SMD_BASE_SYSTEM_H
+
+#include "base/error.h"
+
+#include <sys/types.h>
+
+/* Reads up to size - 1 bytes of the file at the formatted path, and ends them with a NUL.
+ * False, with errno, if it cannot be read. */
+bool smd_read_text(char *out, size_t size, const char *path_format, ...) SMD_PRINTF(3, 4);
+
+/* The number after `key` at the start of a line, as in /proc/meminfo or memory.stat; in bytes if
+ * "kB" follows it. `key` includes any colon. */
+bool smd_text_field(const char *text, const char *key, uint64_t *out);
+
+/* pread and pwrite without short counts or EINTR. The read stops early only at the file's end. */
+ssize_t smd_read_at(int fd, void *out, size_t size, uint64_t offset);
+bool smd_write_at(int fd, const void *bytes, size_t size, uint64_t offset);
+
+shmds_status_t smd_random(void *out, size_t size);
+
+/* The variable's value; NULL if it is unset or empty. */
+const char *smd_env(const char *name);
+
+#endif

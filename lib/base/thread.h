@@ -1,0 +1,14 @@
+/* Threads of the library's own. */
+#ifndef SMD_BASE_THREAD_H
+#define SMD_BASE_THREAD_H
+
+#include <pthread.h>
+#include <shmds.h>
+
+/* Starts a joinable thread with all signals blocked, so that it never takes the program's. */
+shmds_status_t smd_thread_start(pthread_t *thread, void *(*run)(void *), void *argument);
+
+/* How many CPUs the calling thread may use; at least 1. */
+unsigned smd_cpu_count(void);
+
+#endif

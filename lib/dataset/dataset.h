@@ -1,0 +1,52 @@
+/* The handle behind shmds_dataset_t. */
+#ifndef SMD_DATASET_DATASET_H
+#define SMD_DATASET_DATASET_H
+
+#include "format/layout.h"
+
+#include <stdatomic.h>
+
+typedef struct smd_segment smd_segment_t;
+typedef struct smd_route smd_route_t;
+
+struct shmds_dataset {
+    atomic_size_t references;
+    smd_segment_t *segment;
+    const smd_layout_t *layout; /* the segment's */
+    const uint8_t *base;        /* the segment's read-only mapping, to layout->data_end */
+    uint32_t copy;              /* the mirror nearest to the opener */
+
+    /* What gathers through this handle have read. */
+    _Atomic uint64_t local_rows, local_bytes, remote_rows, remote_bytes;
+
+    /* The way to other hosts. The cluster part attaches it on first use, after setting the
+     * function that the handle's last release calls before it lets go of the segment. */
+    _Atomic(smd_route_t *) route;
+    _Atomic(void (*)(smd_route_t *)) release_route;
+};
+
+/* Makes a handle that takes over one reference to a sealed segment, even if it fails. */
+shmds_status_t smd_dataset_adopt(smd_segment_t *segment, shmds_dataset_t **out);
+
+/* SHMDS_E_NOT_FOUND, with the names that there are, if the column is missing. */
+shmds_status_t smd_dataset_column(const shmds_dataset_t *dataset, const char *name,
+                                  const smd_column_t **out);
+
+/* A part of a column, from the first resident row. Ragged offsets count from this host's first
+ * entry, and are foreign bytes: check each pair against `resident_entries` before use. */
+static inline const uint8_t *smd_dataset_part(const shmds_dataset_t *dataset,
+                                              const smd_column_t *column, smd_part_t part)
+{
+    return dataset->base + smd_layout_offset(dataset->layout, dataset->copy, column, part);
+}
+
+static inline bool smd_dataset_is_whole(const shmds_dataset_t *dataset)
+{
+    return dataset->layout->resident.count == dataset->layout->rows;
+}
+
+/* Has shmds_at_exit() and exit() call `finish` before the holds are dropped. There is room for
+ * one such function; setting it again replaces it. */
+void smd_before_exit(void (*finish)(void));
+
+#endif

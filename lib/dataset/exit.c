@@ -1,0 +1,5 @@
+#include <shmds.h>
+
+void shmds_at_exit(void)
+{
+}

@@ -1,0 +1,30 @@
+/* Reading npy, npz, IDX and raw files into columns. */
+#ifndef SMD_SOURCE_SOURCE_H
+#define SMD_SOURCE_SOURCE_H
+
+#include <shmds.h>
+
+/* Splits FILE, COLUMN=FILE and COLUMN=FILE:MEMBER. The result is one block: free() it. */
+shmds_status_t smd_sources_parse(const char *const *texts, size_t count, shmds_source_t **out);
+
+/* A text that differs if the sources or their files differ, found without reading the files.
+ * free() it. */
+shmds_status_t smd_sources_key(const shmds_source_t *sources, size_t count, char **out);
+
+typedef struct smd_reader smd_reader_t;
+
+/* Opens the sources and reads their headers. Whatever can be refused without reading the values
+ * is refused here, before anything is reserved. */
+shmds_status_t smd_reader_open(const shmds_source_t *sources, size_t count, smd_reader_t **out);
+void smd_reader_close(smd_reader_t *reader);
+
+uint64_t smd_reader_rows(const smd_reader_t *reader);
+/* Descriptions without data, valid until the reader is closed. */
+const shmds_column_spec_t *smd_reader_columns(const smd_reader_t *reader, size_t *count);
+
+/* Streams a range of rows into one target for each column, in C order and native byte order.
+ * Reads only that range of the files where their format allows it. */
+shmds_status_t smd_reader_fill(smd_reader_t *reader, shmds_range_t range,
+                               const shmds_buffers_t *targets, const shmds_progress_t *progress);
+
+#endif
