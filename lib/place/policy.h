@@ -2,9 +2,7 @@
 #ifndef SMD_PLACE_POLICY_H
 #define SMD_PLACE_POLICY_H
 
-#include <shmds.h>
-
-#define SMD_MAX_NUMA_NODES 1024
+#include "place/numa.h"
 
 /* These numbers are stored in segments. */
 typedef enum {

@@ -1,0 +1,141 @@
+/* The kernel tells a page's NUMA node only to a process that has it mapped. So we map the pages
+ * that exist, a window at a time, and read the sums in numa_maps. Unlike move_pages, that takes
+ * one step for a huge page, and containers allow it. */
+#include "place/census.h"
+
+#include "base/checked.h"
+#include "base/error.h"
+
+#include <errno.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+#include <sys/sysinfo.h>
+#include <unistd.h>
+
+#ifndef MADV_POPULATE_READ
+#define MADV_POPULATE_READ 22
+#endif
+
+#define HUGE_PAGE ((size_t)2 << 20)
+#define WINDOW    ((size_t)1 << 30) /* bounds our page tables to 2 MiB */
+
+static size_t page_size(void)
+{
+    return (size_t)sysconf(_SC_PAGESIZE);
+}
+
+static void add(smd_census_t *census, unsigned long node, uint64_t bytes)
+{
+    if (node < SMD_MAX_NUMA_NODES && bytes > 0) {
+        census->bytes[node] += bytes;
+        census->node_limit = (uint32_t)smd_max(census->node_limit, node + 1);
+    }
+}
+
+static void map_pages(char *start, size_t size)
+{
+    if (madvise(start, size, MADV_POPULATE_READ) == 0 || errno != EINVAL)
+        return;
+    for (size_t at = 0; at < size; at += page_size()) /* before Linux 5.14 */
+        (void)*(volatile char *)(start + at);
+}
+
+/* Reading a hole would fill it, and reading a page in swap would bring it back. */
+static void map_resident_pages(char *start, size_t size)
+{
+    unsigned char resident[4096];
+    size_t page = page_size(), step = sizeof resident * page;
+
+    for (size_t at = 0; at < size; at += step) {
+        size_t pages = (smd_min(step, size - at) + page - 1) / page;
+        if (mincore(start + at, pages * page, resident) != 0)
+            continue;
+        for (size_t first = 0, end = 0; first < pages; first = end + 1) {
+            for (end = first; end < pages && (resident[end] & 1) != 0;)
+                end++;
+            if (end > first)
+                map_pages(start + at + first * page, (end - first) * page);
+        }
+    }
+}
+
+/* A line reads "7f00 interleave:0-1 file=/a\040b mapped=5 N0=3 N1=2 kernelpagesize_kB=4". */
+static void add_line(const char *line, smd_census_t *census)
+{
+    for (const char *at = strstr(line, " N"); at != NULL; at = strstr(at + 1, " N")) {
+        char *end;
+        unsigned long node = strtoul(at + 2, &end, 10);
+        if (*end == '=')
+            add(census, node, strtoull(end + 1, NULL, 10) * page_size());
+    }
+}
+
+static shmds_status_t add_mapping(const char *start, size_t size, smd_census_t *census)
+{
+    char *line = NULL;
+    size_t capacity = 0;
+    FILE *maps = fopen("/proc/thread-self/numa_maps", "re");
+
+    if (maps == NULL)
+        return smd_fail_errno("cannot read /proc/thread-self/numa_maps");
+    while (getline(&line, &capacity, maps) > 0) {
+        uintptr_t address = strtoull(line, NULL, 16);
+        if (address >= (uintptr_t)start + size)
+            break;
+        if (address >= (uintptr_t)start)
+            add_line(line, census);
+    }
+    free(line);
+    (void)fclose(maps);
+    return SHMDS_OK;
+}
+
+static shmds_status_t add_window(int fd, uint64_t offset, size_t size, bool all_resident,
+                                 smd_census_t *census)
+{
+    shmds_status_t status;
+    char *space = mmap(NULL, size + HUGE_PAGE, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+
+    if (space == MAP_FAILED)
+        return smd_fail_errno("cannot map a segment to count its pages");
+    char *start = space + -(uintptr_t)space % HUGE_PAGE;
+    if (mmap(start, size, PROT_READ, MAP_SHARED | MAP_FIXED, fd, (off_t)offset) == MAP_FAILED) {
+        status = smd_fail_errno("cannot map a segment to count its pages");
+    } else {
+        (all_resident ? map_pages : map_resident_pages)(start, size);
+        status = add_mapping(start, size, census);
+    }
+    munmap(space, size + HUGE_PAGE);
+    return status;
+}
+
+static bool swap_is_unused(void)
+{
+    struct sysinfo host;
+
+    return sysinfo(&host) == 0 && host.freeswap == host.totalswap;
+}
+
+shmds_status_t smd_census_take(int fd, smd_census_t *out)
+{
+    struct stat file;
+    smd_set_t nodes = smd_numa_nodes("has_memory");
+
+    if (fstat(fd, &file) != 0)
+        return smd_fail_errno("cannot examine a segment");
+    uint64_t size = (uint64_t)file.st_size, allocated = (uint64_t)file.st_blocks * 512;
+
+    memset(out, 0, sizeof *out);
+    if (smd_set_count(&nodes) == 1) {
+        add(out, smd_set_next(&nodes, 0), allocated);
+        return SHMDS_OK;
+    }
+    /* mincore misses pages that are reserved but not yet written, so do without it if we can. */
+    bool all_resident = allocated >= size && swap_is_unused();
+    for (uint64_t offset = 0; offset < size; offset += WINDOW)
+        SMD_TRY(add_window(fd, offset, smd_min(WINDOW, size - offset), all_resident, out));
+    return SHMDS_OK;
+}

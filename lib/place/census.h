@@ -1,0 +1,16 @@
+/* On which NUMA nodes a file's pages really are. */
+#ifndef SMD_PLACE_CENSUS_H
+#define SMD_PLACE_CENSUS_H
+
+#include "place/numa.h"
+
+typedef struct {
+    uint32_t node_limit; /* one more than the highest NUMA node with any bytes */
+    uint64_t bytes[SMD_MAX_NUMA_NODES];
+} smd_census_t;
+
+/* Counts the pages of a file on a tmpfs, which may be open read-only, and allocates none. On a
+ * host with several NUMA nodes it maps the file for a moment. */
+shmds_status_t smd_census_take(int fd, smd_census_t *out);
+
+#endif
