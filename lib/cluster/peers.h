@@ -1,0 +1,43 @@
+/* The block of peers: which host has which rows, and how to reach it. docs/remote.md gives its
+ * bytes. */
+#ifndef SMD_CLUSTER_PEERS_H
+#define SMD_CLUSTER_PEERS_H
+
+#include "format/layout.h"
+#include "remote/contact.h"
+
+/* A host's card, as stored. */
+typedef struct {
+    shmds_range_t rows;
+    smd_contact_t contact; /* `contact.host` is its name: foreign text, but it ends in a NUL */
+    smd_extent_t parts[];  /* SMD_PART_COUNT for each column, in the host's window */
+} smd_card_t;
+
+typedef struct {
+    uint64_t magic;
+    uint64_t count; /* of hosts */
+    uint64_t self;  /* the one whose segment this is */
+    uint64_t column_count;
+    /* The cards follow, in the order of their rows. */
+} smd_peers_t;
+
+/* Reads and validates the block of a sealed segment, without holding it. `layout->peers.size`
+ * must not be 0. Release the result with free(). */
+shmds_status_t smd_peers_read(int fd, const smd_layout_t *layout, smd_peers_t **out);
+
+/* Validates foreign bytes, aligned to 8, as a block. */
+shmds_status_t smd_peers_check(const void *block, size_t size);
+
+const smd_card_t *smd_peers_card(const smd_peers_t *peers, size_t host);
+
+/* The host that has a row, which exists. */
+size_t smd_peers_owner(const smd_peers_t *peers, uint64_t row);
+
+/* "rdma" or "tcp", as in SHMDS_TRANSPORT. */
+const char *smd_peers_transport(const smd_peers_t *peers);
+
+/* Sets alive[host], for this host too, to whether its server answers within `seconds`. Asks many
+ * at once, holds nothing and does not load UCX. */
+shmds_status_t smd_peers_probe(const smd_peers_t *peers, double seconds, bool *alive);
+
+#endif

@@ -1,0 +1,43 @@
+/* How to reach a server, and the settings that decide it. */
+#ifndef SMD_REMOTE_CONTACT_H
+#define SMD_REMOTE_CONTACT_H
+
+#include <shmds.h>
+
+typedef enum {
+    SMD_RDMA = 1,
+    SMD_TCP,
+    SMD_UCX_TCP /* the code of SMD_RDMA on UCX's emulation, to test it without a device */
+} smd_transport_t;
+
+#define SMD_SECRET_SIZE 16
+
+/* A server offers one range of bytes, its window: a page about itself, then the data. */
+#define SMD_WINDOW_DATA 4096
+
+/* Part of the segment format. Texts end in a NUL. */
+typedef struct {
+    uint64_t transport;
+    uint64_t window_size;
+    uint64_t window_address; /* in the server, for UCX */
+    uint64_t local_socket;   /* a random number that names its socket on its own host */
+    uint8_t secret[SMD_SECRET_SIZE];
+    char host[72];
+    char device[184];      /* SHMDS_DEVICE on that host; empty for all RDMA devices */
+    uint8_t key[512];      /* UCX's packed key to the window */
+    uint8_t address[2048]; /* UCX's worker address, or a sockaddr_in or sockaddr_in6 */
+} smd_contact_t;
+
+/* Clears `out`, and sets `transport`, `device` and `host` from the environment; for TCP also the
+ * device's address, with port 0. Fails if this host or build cannot do what is asked. */
+shmds_status_t smd_contact_settings(smd_contact_t *out);
+
+/* Whether foreign bytes are safe to use as a contact. */
+bool smd_contact_is_valid(const smd_contact_t *contact);
+
+const char *smd_transport_name(smd_transport_t transport);
+
+/* SHMDS_TIMEOUT. */
+shmds_status_t smd_peer_timeout(double *seconds);
+
+#endif
