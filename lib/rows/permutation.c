@@ -1,0 +1,69 @@
+/* A Feistel network over a few bits is measurably uneven, so small sizes get a Fisher-Yates table.
+ * The network adds where the textbook one uses XOR: that reaches odd permutations too, and lets
+ * the high half have any limit, so that few numbers fall outside the size and go round again. */
+#include "rows/permutation.h"
+
+static void fill_table(uint8_t *table, uint64_t size, smd_words_t *words)
+{
+    for (uint64_t i = 0; i < size; i++) {
+        uint64_t other = smd_below(smd_word(words, i), i + 1);
+
+        table[i] = (uint8_t)i;
+        table[i] = table[other];
+        table[other] = (uint8_t)i;
+    }
+}
+
+void smd_permutation_init(smd_permutation_t *permutation, uint64_t size, smd_stream_t stream)
+{
+    smd_words_t words = smd_words(stream);
+
+    permutation->size = size;
+    if (size <= SMD_PERMUTATION_TABLE) {
+        fill_table(permutation->table, size, &words);
+        return;
+    }
+    permutation->low_bits = (64 - __builtin_clzll(size - 1)) / 2;
+    permutation->high_limit = ((size - 1) >> permutation->low_bits) + 1;
+    for (unsigned round = 0; round < SMD_PERMUTATION_ROUNDS; round++)
+        permutation->keys[round] = smd_word(&words, round);
+}
+
+/* Only the top bits of the result are used. */
+static inline uint64_t mix(uint64_t half, uint64_t key)
+{
+    uint64_t mixed = (half ^ key) * UINT64_C(0xbf58476d1ce4e5b9);
+
+    return (mixed ^ (mixed >> 32)) * UINT64_C(0x94d049bb133111eb);
+}
+
+/* Round by round over all numbers, since the steps of one number wait for each other. */
+static void encipher(const smd_permutation_t *permutation, uint64_t *restrict numbers, size_t count)
+{
+    const unsigned bits = permutation->low_bits;
+    const uint64_t low_mask = (UINT64_C(1) << bits) - 1, limit = permutation->high_limit;
+
+    for (unsigned round = 0; round < SMD_PERMUTATION_ROUNDS; round += 2) {
+        for (size_t i = 0; i < count; i++) {
+            uint64_t high = numbers[i] >> bits, low = numbers[i] & low_mask;
+
+            high += smd_below(mix(low, permutation->keys[round]), limit);
+            high = high >= limit ? high - limit : high;
+            low += mix(high, permutation->keys[round + 1]) >> (64 - bits);
+            numbers[i] = high << bits | (low & low_mask);
+        }
+    }
+}
+
+void smd_permute(const smd_permutation_t *permutation, uint64_t *numbers, size_t count)
+{
+    if (permutation->size <= SMD_PERMUTATION_TABLE) {
+        for (size_t i = 0; i < count; i++)
+            numbers[i] = permutation->table[numbers[i]];
+        return;
+    }
+    encipher(permutation, numbers, count);
+    for (size_t i = 0; i < count; i++)
+        while (numbers[i] >= permutation->size)
+            encipher(permutation, &numbers[i], 1);
+}

@@ -1,0 +1,31 @@
+/* A random permutation of 0 to size - 1, in constant memory. */
+#ifndef SMD_ROWS_PERMUTATION_H
+#define SMD_ROWS_PERMUTATION_H
+
+#include "rows/random.h"
+
+#include <stddef.h>
+
+enum {
+    SMD_PERMUTATION_TABLE = 256,
+    SMD_PERMUTATION_ROUNDS = 10
+};
+
+typedef struct {
+    uint64_t size;
+    union {
+        uint8_t table[SMD_PERMUTATION_TABLE]; /* if the size fits */
+        struct {
+            unsigned low_bits;
+            uint64_t high_limit;
+            uint64_t keys[SMD_PERMUTATION_ROUNDS];
+        };
+    };
+} smd_permutation_t;
+
+void smd_permutation_init(smd_permutation_t *permutation, uint64_t size, smd_stream_t stream);
+
+/* Replaces each number, which must be less than the size, with its image. */
+void smd_permute(const smd_permutation_t *permutation, uint64_t *numbers, size_t count);
+
+#endif
