@@ -49,7 +49,9 @@ typedef enum {
     SHMDS_E_TIMEOUT,     /* the time to wait has run out */
     SHMDS_E_CANCELLED,   /* the progress callback asked to stop */
     SHMDS_E_UNSUPPORTED, /* valid, but beyond this build or this machine */
-    SHMDS_E_SYSTEM       /* a system call failed */
+    SHMDS_E_SYSTEM,      /* a system call failed */
+    SHMDS_E_GROWTH,      /* private memory grew past a watch's limit */
+    SHMDS_E_COPY         /* the same, and the growth was a copy of the dataset */
 } shmds_status_t;
 
 /* This thread's last failure: cause, figures, fix. One line of valid UTF-8 without control

@@ -86,10 +86,10 @@ const char *shmds_last_error(void)
 
 const char *shmds_status_name(shmds_status_t status)
 {
-    static const char *const names[] = {"OK",        "INVALID",     "NOT_FOUND", "EXISTS",
-                                        "CONFLICT",  "NO_SPACE",    "NO_MEMORY", "FORMAT",
-                                        "RANGE",     "REMOTE",      "PEER",      "TIMEOUT",
-                                        "CANCELLED", "UNSUPPORTED", "SYSTEM"};
+    static const char *const names[] = {
+        "OK",        "INVALID",     "NOT_FOUND", "EXISTS", "CONFLICT", "NO_SPACE",
+        "NO_MEMORY", "FORMAT",      "RANGE",     "REMOTE", "PEER",     "TIMEOUT",
+        "CANCELLED", "UNSUPPORTED", "SYSTEM",    "GROWTH", "COPY"};
 
     return (size_t)status < sizeof names / sizeof *names ? names[status] : "UNKNOWN";
 }

@@ -5,6 +5,8 @@
 #include "base/dtype.h"
 
 #define SMD_HUGE_PAGE    ((uint64_t)2 << 20)
+#define SMD_PAGE         4096
+#define SMD_PART_ALIGN   64
 #define SMD_MAX_COPIES   64
 #define SMD_MAX_KEY_SIZE ((size_t)16 << 20)
 
@@ -70,8 +72,20 @@ typedef struct {
 shmds_status_t smd_layout_plan(const smd_plan_t *plan, smd_layout_t **out);
 void smd_layout_free(smd_layout_t *layout);
 
+/* The steps that planning and decoding share. `set_columns` makes room; `describe` checks one
+ * column and works out the sizes of its parts; `index` checks that names are unique, sorts them and
+ * sums the bytes. */
+shmds_status_t smd_layout_set_columns(smd_layout_t *layout, uint64_t count, const char *key);
+shmds_status_t smd_layout_describe(smd_layout_t *layout, size_t index,
+                                   const shmds_column_spec_t *spec, uint64_t resident_entries);
+shmds_status_t smd_layout_index(smd_layout_t *layout);
+
 /* NULL if there is no such column. */
 const smd_column_t *smd_layout_find(const smd_layout_t *layout, const char *name);
+
+/* The same, or SHMDS_E_NOT_FOUND with the columns that `dataset` has. */
+shmds_status_t smd_layout_column(const smd_layout_t *layout, const char *dataset, const char *name,
+                                 const smd_column_t **out);
 
 /* Where a part of a column starts in the file. */
 static inline uint64_t smd_layout_offset(const smd_layout_t *layout, uint32_t copy,

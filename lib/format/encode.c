@@ -1,0 +1,86 @@
+/* Writing a directory. */
+#include "base/system.h"
+#include "format/directory.h"
+
+#include <stdlib.h>
+#include <string.h>
+#include <zlib.h>
+
+typedef struct {
+    uint8_t *bytes; /* NULL while measuring */
+    size_t size;
+} writer_t;
+
+static void put(writer_t *writer, uint64_t value)
+{
+    if (writer->bytes != NULL)
+        memcpy(writer->bytes + writer->size, &value, sizeof value);
+    writer->size += sizeof value;
+}
+
+static void put_text(writer_t *writer, const char *text)
+{
+    size_t length = strlen(text), padded = smd_padded_text_size(length);
+
+    put(writer, length);
+    if (writer->bytes != NULL)
+        strncpy((char *)writer->bytes + writer->size, text, padded);
+    writer->size += padded;
+}
+
+static void put_column(writer_t *writer, const smd_column_t *column)
+{
+    put_text(writer, column->name);
+    put_text(writer, column->dtype.name);
+    put(writer,
+        (column->info.masked ? SMD_FLAG_MASKED : 0) | (column->info.ragged ? SMD_FLAG_RAGGED : 0));
+    put(writer, column->info.ndim);
+    for (size_t axis = 0; axis < column->info.ndim; axis++)
+        put(writer, column->shape[axis]);
+    put(writer, column->info.entries);
+    put(writer, column->resident_entries);
+    for (int part = 0; part < SMD_PART_COUNT; part++)
+        put(writer, column->parts[part].offset);
+}
+
+size_t smd_directory_encode(const smd_layout_t *layout, uint8_t *out)
+{
+    writer_t writer = {.bytes = out};
+
+    put(&writer, layout->rows);
+    put(&writer, layout->resident.first);
+    put(&writer, layout->resident.count);
+    put(&writer, layout->kind);
+    put(&writer, layout->data_offset);
+    put(&writer, layout->copy_size);
+    put(&writer, layout->peers.offset);
+    put(&writer, layout->peers.size);
+    put(&writer, layout->copies.policy);
+    put(&writer, layout->copies.refused);
+    put(&writer, layout->copies.copy_count);
+    for (uint32_t copy = 0; copy < layout->copies.copy_count; copy++)
+        put(&writer, layout->copies.copy_nodes[copy]);
+    put_text(&writer, layout->key);
+    put(&writer, layout->column_count);
+    for (size_t i = 0; i < layout->column_count; i++)
+        put_column(&writer, &layout->columns[i]);
+    return writer.size;
+}
+
+shmds_status_t smd_directory_write(int fd, smd_header_t *header, const smd_layout_t *layout)
+{
+    shmds_status_t status = SHMDS_OK;
+    size_t size = smd_directory_encode(layout, NULL);
+    uint8_t *bytes = malloc(size);
+
+    if (bytes == NULL)
+        return smd_fail_memory("a dataset's directory");
+    smd_directory_encode(layout, bytes);
+    header->directory_size = size;
+    header->directory_crc = (uint32_t)crc32_z(0, bytes, size);
+    if (!smd_write_at(fd, bytes, size, sizeof *header) ||
+        !smd_write_at(fd, header, sizeof *header, 0))
+        status = smd_fail_errno("cannot write the dataset's directory");
+    free(bytes);
+    return status;
+}
