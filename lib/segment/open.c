@@ -1,0 +1,139 @@
+/* The "Open" step of the lock protocol in docs/format.md. */
+#include "base/error.h"
+#include "base/fork.h"
+#include "base/wait.h"
+#include "format/directory.h"
+#include "segment/lock.h"
+#include "segment/reap.h"
+#include "segment/registry.h"
+
+#include <errno.h>
+#include <unistd.h>
+
+/* Others keep an exclusive lock for microseconds, unless they have been stopped. */
+#define STUCK_SECONDS 30
+
+/* Whether the file may be held. If not, errno is EAGAIN when it is worth another try. Nobody may
+ * lock a dataset whose holders have all died: that would bring it back to life. */
+static bool is_alive(int fd)
+{
+    smd_header_t header;
+    int lock = smd_lock_probe(fd, SMD_HELD);
+
+    if (lock < 0 || lock == F_RDLCK)
+        return lock == F_RDLCK;
+    if (lock == F_UNLCK) {
+        if (smd_header_read(fd, &header) != SHMDS_OK)
+            return false;
+        /* What is never reaped is opened, to be read or refused. */
+        if (!smd_header_is_ours(&header) || (header.sealed != 0 && header.lifetime != SHMDS_HELD))
+            return true;
+    }
+    errno = EAGAIN;
+    return false;
+}
+
+/* Holds the file that `fd` has open, and checks that the name still leads to it. */
+static bool hold(smd_segment_t *segment, int fd, const struct stat *file)
+{
+    if (!is_alive(fd) || !smd_lock_try(fd, SMD_HELD, F_RDLCK) ||
+        (segment->hold_token = smd_token_make(fd)) == NULL)
+        return false;
+    segment->fd = smd_open_own(segment->name.path, O_RDONLY, &segment->file);
+    if (segment->fd < 0)
+        return false;
+    errno = EAGAIN;
+    return smd_same_file(&segment->file, file);
+}
+
+/* One attempt. Returns 0 or an errno; `shared` says that the segment is ready for use. */
+static int try_hold(const smd_name_t *name, smd_segment_t **out, bool *shared)
+{
+    smd_segment_t *segment = NULL;
+    struct stat file;
+    bool held = false;
+
+    smd_fork_lock();
+    int fd = smd_open_own(name->path, O_RDWR, &file);
+    if (fd >= 0) {
+        *shared = (segment = smd_registry_share(&file)) != NULL;
+        held = *shared || ((segment = smd_registry_add(name)) != NULL && hold(segment, fd, &file));
+        smd_close(fd);
+    }
+    int failure = errno;
+    smd_fork_unlock();
+    if (!held) {
+        smd_segment_release(segment);
+        return failure != 0 ? failure : EIO;
+    }
+    *out = segment;
+    return 0;
+}
+
+static shmds_status_t wait_for_builder(smd_segment_t *segment, const shmds_progress_t *progress)
+{
+    smd_poll_t poll = {.progress = progress};
+    int lock;
+
+    while ((lock = smd_lock_probe(segment->fd, SMD_BEING_BUILT)) == F_WRLCK)
+        SMD_TRY(smd_poll_pause(&poll));
+    return lock >= 0 ? SHMDS_OK : smd_fail_errno("cannot probe a lock on %s", segment->name.path);
+}
+
+/* Leaves `data` NULL if the builder has died. */
+static shmds_status_t attach(smd_segment_t *segment, const shmds_progress_t *progress)
+{
+    const smd_name_t *name = &segment->name;
+
+    SMD_TRY(wait_for_builder(segment, progress));
+    SMD_TRY(smd_header_read(segment->fd, &segment->header));
+    if (smd_header_is_ours(&segment->header) && segment->header.sealed == 0)
+        return SHMDS_OK;
+    shmds_status_t status = smd_directory_read(segment->fd, &segment->header, &segment->layout);
+    if (status == SHMDS_E_FORMAT)
+        return smd_fail(status,
+                        "cannot open \"%s\" (%s): %s; `shmds-inspect --remove %s` frees the name",
+                        name->name, name->path, shmds_last_error(), name->name);
+    SMD_TRY(status);
+    return smd_registry_map(segment);
+}
+
+static shmds_status_t hold_name(const smd_name_t *name, const shmds_progress_t *progress,
+                                smd_segment_t **out, bool *shared)
+{
+    smd_poll_t poll = {.progress = progress};
+    double deadline = smd_now() + STUCK_SECONDS;
+    int failure;
+
+    while ((failure = try_hold(name, out, shared)) == EAGAIN) {
+        if (smd_reap(name))
+            continue;
+        if (smd_now() > deadline)
+            return smd_fail(SHMDS_E_TIMEOUT,
+                            "%s has had no holder for %d s, yet cannot be removed; resume the "
+                            "stopped process that locks it, or make its folder writable",
+                            name->path, STUCK_SECONDS);
+        SMD_TRY(smd_poll_pause(&poll));
+    }
+    errno = failure;
+    return failure == 0 || failure == ENOENT ? SHMDS_OK : smd_fail_obstacle(name);
+}
+
+shmds_status_t smd_segment_open(const smd_name_t *name, const shmds_progress_t *progress,
+                                smd_segment_t **out)
+{
+    smd_segment_t *segment = NULL;
+    bool shared = false;
+
+    SMD_TRY(hold_name(name, progress, &segment, &shared));
+    if (segment != NULL && !shared) {
+        shmds_status_t status = attach(segment, progress);
+        if (status != SHMDS_OK || segment->data == NULL) {
+            smd_segment_release(segment); /* which reaps what a dead builder left */
+            segment = NULL;
+        }
+        SMD_TRY(status);
+    }
+    *out = segment;
+    return SHMDS_OK;
+}
