@@ -11,6 +11,7 @@ CLEANFILES =
 bin_PROGRAMS =
 noinst_PROGRAMS =
 dist_doc_DATA =
+dist_man1_MANS =
 
 # Commands and tests link the archive, to reach internals; users get only the exports.
 noinst_LTLIBRARIES = lib/libinternal.la

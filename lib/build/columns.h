@@ -1,0 +1,23 @@
+/* A column's bytes on their way into a draft. */
+#ifndef SMD_BUILD_COLUMNS_H
+#define SMD_BUILD_COLUMNS_H
+
+#include "format/layout.h"
+
+/* Copies a caller's specs, and sets the fields that their pointers imply. free() the result. */
+shmds_status_t smd_columns_import(const shmds_column_spec_t *given, size_t count, uint64_t rows,
+                                  shmds_column_spec_t **out);
+
+/* Copies whichever parts the spec brings. */
+shmds_status_t smd_column_copy(const smd_column_t *column, shmds_buffers_t to,
+                               const shmds_column_spec_t *from, const shmds_progress_t *progress);
+
+/* Brings a filled column to its stored form: masks of 0 and 1, zeros under them, sound offsets. */
+shmds_status_t smd_column_settle(const smd_column_t *column, uint64_t rows, shmds_buffers_t buffers,
+                                 const shmds_progress_t *progress);
+
+/* memcpy with progress reports. */
+shmds_status_t smd_copy(void *to, const void *from, uint64_t size, const char *stage,
+                        const shmds_progress_t *progress);
+
+#endif

@@ -1,0 +1,39 @@
+/* This host's segment while it is being made: claim, reserve, fill, seal. */
+#ifndef SMD_BUILD_DRAFT_H
+#define SMD_BUILD_DRAFT_H
+
+#include "place/policy.h"
+#include "segment/segment.h"
+
+#include <stdatomic.h>
+
+struct shmds_draft {
+    atomic_size_t references;
+    smd_segment_t *segment; /* NULL once discarded */
+    smd_policy_t policy;
+    shmds_progress_t progress;
+    char *key;
+    shmds_range_t range;
+
+    /* Shared with the segment until it is sealed or discarded, and private afterwards. */
+    uint8_t *mapping;
+    size_t mapping_size;
+    bool lent; /* a caller has pointers into it */
+    bool finished;
+};
+
+/* Imports and checks the options, and resolves the name. */
+shmds_status_t smd_draft_prepare(const char *name, const shmds_create_options_t *given,
+                                 shmds_create_options_t *options, smd_name_t *resolved);
+
+/* Takes the name. If a live dataset has it, *out is NULL. */
+shmds_status_t smd_draft_claim(const smd_name_t *name, const char *key,
+                               const shmds_create_options_t *options, shmds_draft_t **out);
+
+/* Lays out, places and reserves the columns. The draft supplies the plan's key and copies. */
+shmds_status_t smd_draft_reserve(shmds_draft_t *draft, smd_plan_t plan);
+
+/* A column of a reserved draft, from the first resident row of the first copy. */
+shmds_buffers_t smd_draft_column(const shmds_draft_t *draft, size_t index);
+
+#endif

@@ -1,0 +1,148 @@
+#include "dataset/dataset.h"
+
+#include "base/error.h"
+#include "place/policy.h"
+#include "rows/rows.h"
+#include "segment/segment.h"
+
+#include <stdlib.h>
+
+shmds_status_t smd_dataset_adopt(smd_segment_t *segment, shmds_dataset_t **out)
+{
+    const smd_copies_t *copies = &segment->layout->copies;
+    shmds_dataset_t *dataset = calloc(1, sizeof *dataset);
+
+    if (dataset == NULL) {
+        smd_segment_release(segment);
+        return smd_fail_memory("a dataset's handle");
+    }
+    dataset->references = 1;
+    dataset->segment = segment;
+    dataset->layout = segment->layout;
+    dataset->base = segment->data;
+    if (copies->copy_count > 1)
+        dataset->copy = smd_policy_nearest(copies->copy_nodes, copies->copy_count);
+    *out = dataset;
+    return SHMDS_OK;
+}
+
+shmds_dataset_t *shmds_retain(shmds_dataset_t *dataset)
+{
+    if (dataset != NULL)
+        dataset->references++;
+    return dataset;
+}
+
+void shmds_release(shmds_dataset_t *dataset)
+{
+    if (dataset == NULL || --dataset->references > 0)
+        return;
+    if (dataset->route != NULL)
+        dataset->release_route(dataset->route);
+    smd_segment_release(dataset->segment);
+    free(dataset);
+}
+
+const char *shmds_name(const shmds_dataset_t *dataset)
+{
+    return dataset != NULL ? dataset->segment->name.name : NULL;
+}
+
+const char *shmds_namespace(const shmds_dataset_t *dataset)
+{
+    return dataset != NULL ? dataset->segment->name.name_space : NULL;
+}
+
+const uint8_t *shmds_id(const shmds_dataset_t *dataset)
+{
+    return dataset != NULL ? dataset->segment->header.id : NULL;
+}
+
+shmds_lifetime_t shmds_lifetime(const shmds_dataset_t *dataset)
+{
+    return dataset != NULL ? (shmds_lifetime_t)dataset->segment->header.lifetime : SHMDS_HELD;
+}
+
+shmds_layout_t shmds_layout(const shmds_dataset_t *dataset)
+{
+    return dataset != NULL ? dataset->layout->kind : SHMDS_SINGLE;
+}
+
+uint64_t shmds_row_count(const shmds_dataset_t *dataset)
+{
+    return dataset != NULL ? dataset->layout->rows : 0;
+}
+
+uint64_t shmds_byte_count(const shmds_dataset_t *dataset)
+{
+    return dataset != NULL ? dataset->layout->bytes : 0;
+}
+
+shmds_range_t shmds_local_range(const shmds_dataset_t *dataset)
+{
+    return dataset != NULL ? dataset->layout->resident : (shmds_range_t){0};
+}
+
+size_t shmds_column_count(const shmds_dataset_t *dataset)
+{
+    return dataset != NULL ? dataset->layout->column_count : 0;
+}
+
+const shmds_column_t *shmds_column_at(const shmds_dataset_t *dataset, size_t index)
+{
+    return index < shmds_column_count(dataset) ? &dataset->layout->columns[index].info : NULL;
+}
+
+shmds_status_t smd_dataset_column(const shmds_dataset_t *dataset, const char *name,
+                                  const smd_column_t **out)
+{
+    if (dataset == NULL || name == NULL)
+        return smd_fail(SHMDS_E_INVALID, "the dataset and the column's name must not be NULL");
+    return smd_layout_column(dataset->layout, shmds_name(dataset), name, out);
+}
+
+shmds_status_t shmds_column(const shmds_dataset_t *dataset, const char *column,
+                            const shmds_column_t **out)
+{
+    const smd_column_t *found;
+
+    SMD_REQUIRE(out);
+    SMD_TRY(smd_dataset_column(dataset, column, &found));
+    *out = &found->info;
+    return SHMDS_OK;
+}
+
+shmds_status_t shmds_rows_all(const shmds_dataset_t *dataset, shmds_rows_t **out)
+{
+    SMD_REQUIRE(dataset);
+    SMD_REQUIRE(out);
+    return smd_rows_root(dataset->layout->rows, out);
+}
+
+bool shmds_is_shared(const void *address, size_t size)
+{
+    return smd_segments_contain(address, size);
+}
+
+static _Atomic(void (*)(void)) before_exit;
+
+void smd_before_exit(void (*finish)(void))
+{
+    before_exit = finish;
+}
+
+void shmds_at_exit(void)
+{
+    void (*finish)(void) = atomic_exchange(&before_exit, NULL);
+
+    if (finish != NULL)
+        finish();
+    smd_segments_let_go();
+}
+
+/* A destructor runs after the program's atexit handlers, which may still use datasets. It is in
+ * this file because a static link takes only the files that a program refers to. */
+__attribute__((destructor(101))) static void at_exit(void)
+{
+    shmds_at_exit();
+}

@@ -1,5 +1,0 @@
-#include <shmds.h>
-
-void shmds_at_exit(void)
-{
-}

@@ -1,0 +1,269 @@
+/* Pointers into a column. A view of a selection is a link to the view that it selects from. */
+#include "base/checked.h"
+#include "base/error.h"
+#include "base/text.h"
+#include "dataset/dataset.h"
+#include "rows/rows.h"
+#include "segment/segment.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+struct shmds_view {
+    atomic_size_t references;
+    const smd_column_t *column;
+    uint64_t count;
+
+    /* The resident rows... */
+    shmds_dataset_t *dataset;
+    const uint8_t *parts[SMD_PART_COUNT];
+    void *private_mapping;
+    size_t private_size;
+
+    /* ...or a selection, whose row number `origin` is row 0 of `parent`. */
+    shmds_view_t *parent;
+    shmds_rows_t *rows;
+    uint64_t origin;
+};
+
+static shmds_status_t new_view(const smd_column_t *column, uint64_t count, shmds_view_t **out)
+{
+    shmds_view_t *view = calloc(1, sizeof *view);
+
+    if (view == NULL)
+        return smd_fail_memory("a view");
+    view->references = 1;
+    view->column = column;
+    view->count = count;
+    *out = view;
+    return SHMDS_OK;
+}
+
+shmds_status_t shmds_view_local(shmds_dataset_t *dataset, const char *column, shmds_view_t **out)
+{
+    const smd_column_t *found;
+
+    SMD_REQUIRE(out);
+    SMD_TRY(smd_dataset_column(dataset, column, &found));
+    SMD_TRY(new_view(found, dataset->layout->resident.count, out));
+    (*out)->dataset = shmds_retain(dataset);
+    for (int part = 0; part < SMD_PART_COUNT; part++)
+        (*out)->parts[part] = smd_dataset_part(dataset, found, (smd_part_t)part);
+    return SHMDS_OK;
+}
+
+static shmds_status_t fail_remote(const shmds_dataset_t *dataset)
+{
+    const smd_layout_t *layout = dataset->layout;
+
+    return smd_fail(SHMDS_E_REMOTE,
+                    "\"%s\" is a shard, and this host has only %" PRIu64 " of its %" PRIu64
+                    " rows, from row %" PRIu64 "; gather the rows, view the local ones, or load it "
+                    "with layout \"replicate\"",
+                    shmds_name(dataset), layout->resident.count, layout->rows,
+                    layout->resident.first);
+}
+
+shmds_status_t shmds_view(shmds_dataset_t *dataset, const char *column, shmds_view_t **out)
+{
+    SMD_REQUIRE(dataset);
+    if (!smd_dataset_is_whole(dataset))
+        return fail_remote(dataset);
+    return shmds_view_local(dataset, column, out);
+}
+
+/* Moves the values and the mask to a copy-on-write mapping. The offsets stay read-only. */
+static shmds_status_t make_private(shmds_view_t *view)
+{
+    const shmds_dataset_t *dataset = view->dataset;
+    uint64_t starts[2], first = UINT64_MAX, end = 0;
+
+    for (int part = SMD_VALUES; part <= SMD_MASK; part++) {
+        starts[part] = (uint64_t)(view->parts[part] - dataset->base);
+        first = smd_min(first, starts[part]);
+        end = smd_max(end, starts[part] + view->column->parts[part].size);
+    }
+    first -= first % (uint64_t)sysconf(_SC_PAGESIZE);
+    size_t size = smd_max(end - first, 1);
+    uint8_t *mapping = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_NORESERVE,
+                            dataset->segment->fd, (off_t)first);
+    if (mapping == MAP_FAILED)
+        return smd_fail_errno("cannot map a private view of %s (see ulimit -v)", SMD_SIZE(size));
+    view->private_mapping = mapping;
+    view->private_size = size;
+    for (int part = SMD_VALUES; part <= SMD_MASK; part++)
+        view->parts[part] = mapping + (starts[part] - first);
+    return SHMDS_OK;
+}
+
+shmds_status_t shmds_view_private(shmds_dataset_t *dataset, const char *column, shmds_view_t **out)
+{
+    shmds_view_t *view;
+
+    SMD_REQUIRE(out);
+    SMD_TRY(shmds_view(dataset, column, &view));
+    shmds_status_t status = make_private(view);
+    if (status != SHMDS_OK) {
+        shmds_view_release(view);
+        return status;
+    }
+    *out = view;
+    return SHMDS_OK;
+}
+
+/* SHMDS_E_RANGE, with the row, if the selection names one outside `allowed`. */
+static shmds_status_t check_rows(const shmds_rows_t *rows, shmds_range_t allowed, uint64_t *stray)
+{
+    shmds_range_t bounds = smd_rows_bounds(rows);
+    uint64_t block[512], count = shmds_rows_count(rows);
+
+    if (smd_within(bounds.first - allowed.first, bounds.count, allowed.count))
+        return SHMDS_OK;
+    for (uint64_t first = 0; first < count; first += SMD_COUNT(block)) {
+        size_t size = smd_min(SMD_COUNT(block), count - first);
+        SMD_TRY(shmds_rows_at(rows, first, size, block));
+        for (size_t i = 0; i < size; i++) {
+            if (block[i] - allowed.first < allowed.count)
+                continue;
+            *stray = block[i];
+            return smd_fail(SHMDS_E_RANGE,
+                            "the selection names row %" PRIu64 ", but there are only %" PRIu64
+                            " rows; select from the same dataset",
+                            block[i], allowed.count);
+        }
+    }
+    return SHMDS_OK;
+}
+
+static shmds_status_t select_from(shmds_view_t *parent, uint64_t origin, shmds_rows_t *rows,
+                                  uint64_t *stray, shmds_view_t **out)
+{
+    SMD_TRY(check_rows(rows, (shmds_range_t){origin, parent->count}, stray));
+    SMD_TRY(new_view(parent->column, shmds_rows_count(rows), out));
+    (*out)->parent = shmds_view_retain(parent);
+    (*out)->rows = shmds_rows_retain(rows);
+    (*out)->origin = origin;
+    return SHMDS_OK;
+}
+
+shmds_status_t shmds_view_select(shmds_view_t *view, shmds_rows_t *rows, shmds_view_t **out)
+{
+    uint64_t stray;
+
+    SMD_REQUIRE(view);
+    SMD_REQUIRE(rows);
+    SMD_REQUIRE(out);
+    return select_from(view, 0, rows, &stray, out);
+}
+
+shmds_status_t shmds_view_rows(shmds_dataset_t *dataset, const char *column, shmds_rows_t *rows,
+                               shmds_view_t **out)
+{
+    shmds_view_t *local;
+    uint64_t stray = UINT64_MAX;
+
+    SMD_REQUIRE(rows);
+    SMD_REQUIRE(out);
+    SMD_TRY(shmds_view_local(dataset, column, &local));
+    shmds_status_t status = select_from(local, dataset->layout->resident.first, rows, &stray, out);
+    shmds_view_release(local);
+    return stray < dataset->layout->rows ? fail_remote(dataset) : status;
+}
+
+shmds_view_t *shmds_view_retain(shmds_view_t *view)
+{
+    if (view != NULL)
+        view->references++;
+    return view;
+}
+
+void shmds_view_release(shmds_view_t *view)
+{
+    while (view != NULL && --view->references == 0) {
+        shmds_view_t *parent = view->parent;
+
+        if (view->private_mapping != NULL)
+            munmap(view->private_mapping, view->private_size);
+        shmds_rows_release(view->rows);
+        shmds_release(view->dataset);
+        free(view);
+        view = parent;
+    }
+}
+
+const shmds_column_t *shmds_view_column(const shmds_view_t *view)
+{
+    return view != NULL ? &view->column->info : NULL;
+}
+
+uint64_t shmds_view_row_count(const shmds_view_t *view)
+{
+    return view != NULL ? view->count : 0;
+}
+
+const void *shmds_view_data(const shmds_view_t *view)
+{
+    return view != NULL ? view->parts[SMD_VALUES] : NULL;
+}
+
+const uint8_t *shmds_view_mask(const shmds_view_t *view)
+{
+    return view != NULL && view->column->info.masked ? view->parts[SMD_MASK] : NULL;
+}
+
+const uint64_t *shmds_view_offsets(const shmds_view_t *view)
+{
+    return view != NULL && view->column->info.ragged ? (const uint64_t *)view->parts[SMD_OFFSETS]
+                                                     : NULL;
+}
+
+void *shmds_view_writable(shmds_view_t *view)
+{
+    return view != NULL && view->private_mapping != NULL ? (void *)view->parts[SMD_VALUES] : NULL;
+}
+
+/* Follows a row down to the view that has the pointers, and gives its entries there. NULL if the
+ * row is out of range, or its offsets are damaged. */
+static const shmds_view_t *locate(const shmds_view_t *view, uint64_t row, shmds_range_t *entries)
+{
+    if (view == NULL || row >= view->count)
+        return NULL;
+    for (; view->parent != NULL; view = view->parent)
+        row = smd_rows_one(view->rows, row) - view->origin;
+
+    const uint64_t *offsets = shmds_view_offsets(view);
+    if (offsets == NULL) {
+        *entries = (shmds_range_t){row, 1};
+        return view;
+    }
+    uint64_t first = offsets[row];
+    *entries = (shmds_range_t){first, offsets[row + 1] - first};
+    return smd_within(first, entries->count, view->column->resident_entries) ? view : NULL;
+}
+
+const void *shmds_view_row(const shmds_view_t *view, uint64_t row)
+{
+    shmds_range_t entries;
+
+    if ((view = locate(view, row, &entries)) == NULL)
+        return NULL;
+    return view->parts[SMD_VALUES] + entries.first * view->column->info.row_size;
+}
+
+const uint8_t *shmds_view_row_mask(const shmds_view_t *view, uint64_t row)
+{
+    shmds_range_t entries;
+
+    if ((view = locate(view, row, &entries)) == NULL || !view->column->info.masked)
+        return NULL;
+    return view->parts[SMD_MASK] + entries.first * view->column->info.row_elements;
+}
+
+uint64_t shmds_view_row_length(const shmds_view_t *view, uint64_t row)
+{
+    shmds_range_t entries;
+
+    return locate(view, row, &entries) != NULL ? entries.count : 0;
+}
