@@ -14,7 +14,8 @@ shmds_status_t smd_sources_key(const shmds_source_t *sources, size_t count, char
 typedef struct smd_reader smd_reader_t;
 
 /* Opens the sources and reads their headers. Whatever can be refused without reading the values
- * is refused here, before anything is reserved. */
+ * is refused here, before anything is reserved. `sources` must outlive the reader, which keeps no
+ * file open between calls. */
 shmds_status_t smd_reader_open(const shmds_source_t *sources, size_t count, smd_reader_t **out);
 void smd_reader_close(smd_reader_t *reader);
 
@@ -23,7 +24,8 @@ uint64_t smd_reader_rows(const smd_reader_t *reader);
 const shmds_column_spec_t *smd_reader_columns(const smd_reader_t *reader, size_t *count);
 
 /* Streams a range of rows into one target for each column, in C order and native byte order.
- * Reads only that range of the files where their format allows it. */
+ * Reads only that range of the files where their format allows it. SHMDS_E_CONFLICT if a file has
+ * changed since the reader was opened. */
 shmds_status_t smd_reader_fill(smd_reader_t *reader, shmds_range_t range,
                                const shmds_buffers_t *targets, const shmds_progress_t *progress);
 

@@ -1,0 +1,25 @@
+/* A source's file: whether it is usable, what it is called, and whether it has changed. */
+#ifndef SMD_SOURCE_FILE_H
+#define SMD_SOURCE_FILE_H
+
+#include <shmds.h>
+
+/* Differs once a file has been written or replaced. The change time catches tools that restore
+ * the modification time. The device is left out, since it varies from mount to mount of NFS. */
+typedef struct {
+    uint64_t inode;
+    uint64_t size;
+    uint64_t modified_ns;
+    uint64_t changed_ns;
+} smd_stamp_t;
+
+/* Checks the arguments, and that each path leads to a regular file. Free the stamps. */
+shmds_status_t smd_sources_stamp(const shmds_source_t *sources, size_t count, smd_stamp_t **out);
+
+/* SHMDS_E_CONFLICT unless the open file still has this stamp. */
+shmds_status_t smd_file_check(int fd, const smd_stamp_t *stamp);
+
+/* The file's name without its folder and its endings. */
+void smd_file_stem(const char *path, char out[SHMDS_MAX_COLUMN_NAME + 1]);
+
+#endif

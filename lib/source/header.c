@@ -1,0 +1,105 @@
+/* Telling a stream's format by its first bytes. */
+#include "source/array.h"
+
+#include "base/checked.h"
+#include "base/error.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#define CONVERT "read it in Python, then use shmds.create() or numpy.save()"
+
+typedef struct {
+    uint8_t bytes[64];
+    size_t size;
+} start_t;
+
+static bool starts_with(const start_t *start, const char *magic)
+{
+    return start->size >= strlen(magic) && memcmp(start->bytes, magic, strlen(magic)) == 0;
+}
+
+static bool is_text(const start_t *start)
+{
+    if (starts_with(start, "\xff\xfe") || starts_with(start, "\xfe\xff")) /* UTF-16 */
+        return true;
+    for (size_t i = 0; i < start->size; i++)
+        if (start->bytes[i] < ' ' && (start->bytes[i] < '\t' || start->bytes[i] > '\r'))
+            return false;
+    return true;
+}
+
+static const char *describe_foreign(const start_t *start)
+{
+    static const struct {
+        const char *magic, *advice;
+    } known[] = {
+        {"\x89HDF", "HDF5; " CONVERT},
+        {"CDF\x01", "NetCDF; " CONVERT},
+        {"CDF\x02", "NetCDF; " CONVERT},
+        {"PAR1", "Parquet; " CONVERT},
+        {"ARROW1", "Arrow; " CONVERT},
+        {"PK\3\4", "a compressed zip archive; unpack it first"},
+        {"BZh", "bzip2 data; unpack it first"},
+        {"\3757zXZ", "xz data; unpack it first"},
+        {"\x28\xb5\x2f\xfd", "zstd data; unpack it first"},
+        {"version https://git-lfs", "a Git LFS pointer; run git lfs pull"},
+    };
+
+    for (size_t i = 0; i < SMD_COUNT(known); i++)
+        if (starts_with(start, known[i].magic))
+            return known[i].advice;
+    if (start->size == 0)
+        return "empty; copy it again";
+    if (is_text(start))
+        return "text, such as CSV; " CONVERT;
+    return "of an unknown kind; if it is a raw file, give its dtype and shape; otherwise " CONVERT;
+}
+
+/* Reads the rest of a header of `size` bytes. The parser sees a short one for itself. */
+static shmds_status_t parse(smd_stream_t *stream, const start_t *start, size_t size,
+                            shmds_status_t (*parser)(const uint8_t *, size_t, smd_array_t *),
+                            smd_array_t *array)
+{
+    if (size <= start->size)
+        return parser(start->bytes, start->size, array);
+    uint8_t *bytes = malloc(size);
+    if (bytes == NULL)
+        return smd_fail_memory("a header");
+
+    size_t got;
+    memcpy(bytes, start->bytes, start->size);
+    shmds_status_t status = smd_stream_pull(stream, bytes + start->size, size - start->size, &got);
+    if (status == SHMDS_OK)
+        status = parser(bytes, start->size + got, array);
+    free(bytes);
+    return status;
+}
+
+/* Reads on until `start` has `size` bytes. A stream cannot go back, so never past the header. */
+static shmds_status_t extend(smd_stream_t *stream, start_t *start, size_t size)
+{
+    size_t got;
+
+    SMD_TRY(smd_stream_pull(stream, start->bytes + start->size, size - start->size, &got));
+    start->size += got;
+    return SHMDS_OK;
+}
+
+shmds_status_t smd_header_read(smd_stream_t *stream, smd_array_t *array)
+{
+    start_t start = {0};
+
+    SMD_TRY(extend(stream, &start, SMD_IDX_PREFIX_SIZE));
+    size_t size = smd_idx_header_size(start.bytes, start.size);
+    if (size != 0)
+        return parse(stream, &start, size, smd_idx_parse, array);
+    if (starts_with(&start, "\x93NUM")) {
+        SMD_TRY(extend(stream, &start, SMD_NPY_PREFIX_SIZE));
+        SMD_TRY(smd_npy_header_size(start.bytes, start.size, &size));
+        return parse(stream, &start, size, smd_npy_parse, array);
+    }
+    SMD_TRY(extend(stream, &start, sizeof start.bytes));
+    return smd_fail(SHMDS_E_FORMAT, "it is not npy, npz or IDX: it is %s",
+                    describe_foreign(&start));
+}

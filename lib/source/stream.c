@@ -1,0 +1,97 @@
+#include "source/stream.h"
+
+#include "base/checked.h"
+#include "base/system.h"
+#include "base/wait.h"
+
+#include <inttypes.h>
+
+#define REPORT_SECONDS 0.05
+
+shmds_status_t smd_meter_add(smd_meter_t *meter, uint64_t bytes)
+{
+    if (meter == NULL)
+        return SHMDS_OK;
+    meter->done += bytes;
+    double now = smd_now();
+    if (now < meter->next_report)
+        return SHMDS_OK;
+    meter->next_report = now + REPORT_SECONDS;
+    return smd_report(meter->progress, "reading", meter->done, meter->total);
+}
+
+static shmds_status_t pull_plain(smd_stream_t *stream, void *out, size_t size, size_t *got)
+{
+    ssize_t length = smd_read_at(stream->fd, out, size, stream->position);
+
+    if (length < 0)
+        return smd_fail_errno("cannot read it");
+    *got = (size_t)length;
+    return SHMDS_OK;
+}
+
+smd_stream_t smd_stream_plain(int fd, uint64_t file_size)
+{
+    static const smd_stream_kind_t kind = {.pull = pull_plain};
+
+    return (smd_stream_t){.kind = &kind, .fd = fd, .plain = true, .size = file_size};
+}
+
+void smd_stream_close(smd_stream_t *stream)
+{
+    if (stream->kind->close != NULL)
+        stream->kind->close(stream);
+}
+
+shmds_status_t smd_stream_pull(smd_stream_t *stream, void *out, size_t size, size_t *got)
+{
+    SMD_TRY(stream->kind->pull(stream, out, size, got));
+    stream->position += *got;
+    return SHMDS_OK;
+}
+
+static shmds_status_t read_on(smd_stream_t *stream, uint64_t offset)
+{
+    char scratch[16384];
+
+    for (size_t got = 1; got > 0 && stream->position < offset;) {
+        size_t size = smd_min(sizeof scratch, offset - stream->position);
+
+        SMD_TRY(smd_stream_pull(stream, scratch, size, &got));
+        SMD_TRY(smd_meter_add(stream->meter, 0));
+    }
+    return SHMDS_OK;
+}
+
+shmds_status_t smd_stream_seek(smd_stream_t *stream, uint64_t offset)
+{
+
+    if (!stream->plain && (stream->kind->seek == NULL || !stream->partial))
+        return read_on(stream, offset);
+    if (stream->kind->seek != NULL && offset != stream->position)
+        SMD_TRY(stream->kind->seek(stream, offset));
+    stream->position = offset;
+    return SHMDS_OK;
+}
+
+shmds_status_t smd_stream_read(smd_stream_t *stream, void *out, size_t size, uint64_t offset)
+{
+    size_t got = 0;
+
+    SMD_TRY(smd_stream_seek(stream, offset));
+    if (stream->position == offset)
+        SMD_TRY(smd_stream_pull(stream, out, size, &got));
+    if (got < size)
+        return smd_fail(SHMDS_E_FORMAT,
+                        "it is truncated: it ends after %" PRIu64 " bytes; copy it again",
+                        stream->position);
+    return SHMDS_OK;
+}
+
+shmds_status_t smd_stream_verify(smd_stream_t *stream, uint64_t offset)
+{
+    if (stream->plain)
+        return SHMDS_OK;
+    SMD_TRY(smd_stream_seek(stream, offset));
+    return read_on(stream, UINT64_MAX);
+}
