@@ -53,7 +53,7 @@ shmds_status_t smd_idx_parse(const uint8_t *bytes, size_t size, smd_array_t *arr
 shmds_status_t smd_raw_describe(const shmds_source_t *source, uint64_t file_size,
                                 smd_array_t *array);
 /* Tells the format by content, and parses the header. */
-shmds_status_t smd_header_read(smd_stream_t *stream, smd_array_t *array);
+shmds_status_t smd_array_read_header(smd_stream_t *stream, smd_array_t *array);
 void smd_array_free(smd_array_t *array);
 
 /* The size of the whole header, from a file's first bytes. */

@@ -14,7 +14,7 @@ static shmds_status_t visit_stream(smd_walk_t *walk, const shmds_source_t *sourc
 {
     smd_array_t array = {0};
     shmds_status_t status = source->dtype != NULL ? smd_raw_describe(source, stream->size, &array)
-                                                  : smd_header_read(stream, &array);
+                                                  : smd_array_read_header(stream, &array);
 
     if (status == SHMDS_OK) {
         smd_found_t found = {source, source->column, &array, stream};

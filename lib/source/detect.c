@@ -86,7 +86,7 @@ static shmds_status_t extend(smd_stream_t *stream, start_t *start, size_t size)
     return SHMDS_OK;
 }
 
-shmds_status_t smd_header_read(smd_stream_t *stream, smd_array_t *array)
+shmds_status_t smd_array_read_header(smd_stream_t *stream, smd_array_t *array)
 {
     start_t start = {0};
 
