@@ -1,0 +1,82 @@
+#include "base/fork.h"
+#include "base/options.h"
+#include "group/members.h"
+
+#include <stdlib.h>
+
+static shmds_status_t connect_ranks(shmds_group_t *group, const shmds_group_options_t *options,
+                                    const smd_launch_t *launch)
+{
+    group->rank = launch->rank;
+    group->size = launch->size;
+    group->generation = smd_fork_generation();
+    atomic_flag_clear(&group->busy);
+    if (options->allgather != NULL || launch->size == 1)
+        SMD_TRY(smd_link_callback(options, launch->size, &group->link));
+    else
+        SMD_TRY(smd_link_folder(options, launch, &group->link));
+    return smd_group_find_hosts(group, &options->progress);
+}
+
+shmds_status_t shmds_group_join(const shmds_group_options_t *options, shmds_group_t **out)
+{
+    shmds_group_options_t own;
+    smd_launch_t launch;
+
+    SMD_REQUIRE(out);
+    SMD_TRY(SMD_IMPORT(&own, options));
+    if (own.allgather != NULL && own.size == 0)
+        return smd_fail(SHMDS_E_INVALID, "a group with an `allgather` needs its `rank` and `size`");
+    SMD_TRY(smd_launch_find(&own, &launch));
+    shmds_group_t *group = calloc(1, sizeof *group);
+    if (group == NULL)
+        return smd_fail_memory("a group");
+
+    shmds_status_t status = connect_ranks(group, &own, &launch);
+    if (status == SHMDS_OK)
+        *out = group;
+    else
+        shmds_group_release(group);
+    return status;
+}
+
+void shmds_group_release(shmds_group_t *group)
+{
+    if (group == NULL)
+        return;
+    if (group->link != NULL)
+        group->link->close(group->link);
+    free(group->hosts);
+    free(group->host_of);
+    free(group);
+}
+
+uint32_t shmds_group_rank(const shmds_group_t *group)
+{
+    return group->rank;
+}
+
+uint32_t shmds_group_size(const shmds_group_t *group)
+{
+    return group->size;
+}
+
+uint32_t shmds_group_local_rank(const shmds_group_t *group)
+{
+    return group->local_rank;
+}
+
+uint32_t shmds_group_local_size(const shmds_group_t *group)
+{
+    return group->hosts[shmds_group_host(group)].rank_count;
+}
+
+uint32_t shmds_group_host(const shmds_group_t *group)
+{
+    return group->host_of[group->rank];
+}
+
+uint32_t shmds_group_host_count(const shmds_group_t *group)
+{
+    return group->host_count;
+}

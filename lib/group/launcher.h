@@ -1,0 +1,18 @@
+/* What the environment says about this process's place in a job. */
+#ifndef SMD_GROUP_LAUNCHER_H
+#define SMD_GROUP_LAUNCHER_H
+
+#include <shmds.h>
+
+typedef struct {
+    uint32_t rank;
+    uint32_t size;
+    uint64_t job;  /* the same on all ranks, and as far as can be told on no other job's */
+    bool unique;   /* the launcher names each job, so `job` is safe in a folder that all jobs use */
+    bool one_host; /* the launcher put all ranks on this machine */
+} smd_launch_t;
+
+/* A rank and size in `options` take the place of the launcher's. */
+shmds_status_t smd_launch_find(const shmds_group_options_t *options, smd_launch_t *out);
+
+#endif

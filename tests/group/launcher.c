@@ -1,0 +1,101 @@
+#include "group/launcher.h"
+#include "group/ranks.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+
+GROUP_SUITE(launcher);
+
+/* Takes "NAME=VALUE NAME=VALUE". */
+static void set_all(const char *settings, bool set)
+{
+    char name[64], value[64];
+
+    for (int used; sscanf(settings, " %63[^=]=%63s%n", name, value, &used) == 2; settings += used)
+        cr_assert_eq(set ? setenv(name, value, 1) : unsetenv(name), 0);
+}
+
+static smd_launch_t launched_with(const char *settings)
+{
+    smd_launch_t launch;
+
+    set_all(settings, true);
+    assert_ok(smd_launch_find(&(shmds_group_options_t){0}, &launch));
+    set_all(settings, false);
+    return launch;
+}
+
+#define SRUN     "SLURM_PROCID=1 SLURM_STEP_NUM_TASKS=2 SLURM_JOB_ID=9 SLURM_STEP_ID=0 "
+#define MPIRUN   "OMPI_COMM_WORLD_RANK=2 OMPI_COMM_WORLD_SIZE=3 PMIX_NAMESPACE=77 "
+#define MPIEXEC  "PMI_RANK=3 PMI_SIZE=4 "
+#define JSRUN    "JSM_NAMESPACE_RANK=4 JSM_NAMESPACE_SIZE=5 PMIX_NAMESPACE=1 "
+#define TORCHRUN "RANK=5 WORLD_SIZE=6 MASTER_ADDR=a MASTER_PORT=1 "
+#define BY_HAND  "SHMDS_RANK=6 SHMDS_SIZE=7 "
+
+Test(launcher, the_innermost_launcher_gives_the_rank_and_size)
+{
+    static const char *const cases[] = {SRUN,         SRUN MPIRUN,          SRUN MPIEXEC,
+                                        MPIRUN JSRUN, SRUN MPIRUN TORCHRUN, TORCHRUN BY_HAND};
+
+    for (uint32_t i = 0; i < sizeof cases / sizeof *cases; i++) {
+        smd_launch_t launch = launched_with(cases[i]);
+        cr_assert(launch.rank == i + 1 && launch.size == i + 2, "%s", cases[i]);
+    }
+}
+
+Test(launcher, a_batch_script_without_srun_is_one_rank)
+{
+    cr_assert_eq(launched_with("SLURM_PROCID=0 SLURM_NTASKS=8 SLURM_JOB_ID=9").size, 1);
+}
+
+Test(launcher, ranks_of_one_job_agree_on_its_name_and_other_jobs_differ)
+{
+    cr_assert_eq(launched_with(SRUN).job, launched_with(SRUN "SLURM_PROCID=0").job);
+    cr_assert_neq(launched_with(SRUN).job, launched_with(SRUN "SLURM_STEP_ID=1").job);
+    cr_assert_neq(launched_with(MPIRUN).job, launched_with(MPIRUN "PMIX_NAMESPACE=78").job);
+    cr_assert_neq(launched_with(BY_HAND).job, launched_with(BY_HAND "SHMDS_NAMESPACE=x").job);
+    /* Inside an allocation mpirun starts some ranks itself, and the others through srun. */
+    cr_assert_eq(launched_with(MPIRUN).job, launched_with(SRUN MPIRUN).job);
+}
+
+Test(launcher, no_launcher_means_a_group_of_one_that_writes_nothing)
+{
+    shmds_group_t *group;
+    int mine = 5, all = 0;
+
+    assert_ok(shmds_group_join(NULL, &group));
+    cr_assert(shmds_group_rank(group) == 0 && shmds_group_size(group) == 1);
+    cr_assert(shmds_group_local_size(group) == 1 && shmds_group_host_count(group) == 1);
+    assert_ok(shmds_group_allgather(group, &mine, sizeof mine, &all, sizeof all, NULL));
+    cr_assert_eq(all, 5);
+    cr_assert_eq(rendezvous_file_count() + segment_file_count(), 0);
+    shmds_group_release(group);
+}
+
+Test(launcher, wrong_settings_are_named)
+{
+    static const char *const cases[][2] = {
+        {"SHMDS_RANK=1", "SHMDS_SIZE is unset"},
+        {"SHMDS_RANK=2 SHMDS_SIZE=2", "SHMDS_RANK is 2 and SHMDS_SIZE is 2"},
+        {"SHMDS_RANK=-1 SHMDS_SIZE=2", "SHMDS_RANK is -1"},
+        {"SHMDS_RANK=0 SHMDS_SIZE=4294967298", "SHMDS_SIZE is 4294967298"},
+        {"PMI_RANK=one PMI_SIZE=2", "PMI_RANK is one"},
+        {BY_HAND "SHMDS_TIMEOUT=soon", "SHMDS_TIMEOUT"},
+        {BY_HAND "SHMDS_TIMEOUT=nan", "SHMDS_TIMEOUT"},
+        {BY_HAND, "set SHMDS_RENDEZVOUS"},
+        {MPIEXEC, "set SHMDS_RENDEZVOUS"},
+    };
+    shmds_group_t *group;
+
+    unsetenv("SHMDS_RENDEZVOUS");
+    for (size_t i = 0; i < sizeof cases / sizeof *cases; i++) {
+        set_all(cases[i][0], true);
+        assert_fails(shmds_group_join(NULL, &group), SHMDS_E_INVALID, cases[i][1]);
+        set_all(cases[i][0], false);
+    }
+    shmds_group_options_t options = {sizeof options, .rank = 2, .size = 2};
+    assert_fails(shmds_group_join(&options, &group), SHMDS_E_INVALID, "no rank 2");
+    options.rank = 0;
+    options.rendezvous = scratch_path("no/such");
+    assert_fails(shmds_group_join(&options, &group), SHMDS_E_SYSTEM, "no/such");
+}
