@@ -2,6 +2,7 @@
 
 #include "base/system.h"
 
+#include <dirent.h>
 #include <sched.h>
 #include <stdlib.h>
 #include <string.h>
@@ -10,6 +11,7 @@
 
 enum {
     TEXT_SIZE = 8192,
+    MAX_PASSES = 10,
     UNREACHABLE = 255 /* the greatest distance that firmware can state */
 };
 
@@ -127,4 +129,36 @@ smd_set_t smd_cpus_near(uint32_t node)
 bool smd_cpus_confine(int thread, const smd_set_t *cpus)
 {
     return sched_setaffinity(thread, sizeof cpus->words, (const cpu_set_t *)cpus->words) == 0;
+}
+
+/* A thread that is pinned inside `cpus` already stays where it is. Returns whether it moved. */
+static bool move_thread(int thread, const smd_set_t *cpus)
+{
+    smd_set_t now = {0};
+
+    return sched_getaffinity(thread, sizeof now.words, (cpu_set_t *)now.words) == 0 &&
+           smd_set_count_common(&now, cpus) < smd_set_count(&now) && smd_cpus_confine(thread, cpus);
+}
+
+shmds_status_t smd_cpus_confine_process(const smd_set_t *cpus)
+{
+    DIR *threads = opendir("/proc/self/task");
+    bool moved = true;
+
+    if (threads == NULL)
+        return smd_fail_errno("cannot list this process's threads in /proc/self/task");
+    if (!smd_cpus_confine(0, cpus)) {
+        shmds_status_t status = smd_fail_errno("cannot bind to CPUs %s", smd_set_text(cpus).text);
+        closedir(threads);
+        return status;
+    }
+    /* A thread that has not moved yet may start another, so go round until none moves. */
+    for (int pass = 0; moved && pass < MAX_PASSES; pass++) {
+        moved = false;
+        rewinddir(threads);
+        for (const struct dirent *entry; (entry = readdir(threads)) != NULL;)
+            moved |= move_thread((int)strtol(entry->d_name, NULL, 10), cpus);
+    }
+    closedir(threads);
+    return SHMDS_OK;
 }

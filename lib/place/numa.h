@@ -36,4 +36,7 @@ smd_set_t smd_cpus_near(uint32_t node);
 /* Confines a thread, or with 0 the calling one, to `cpus`. False, with errno, if refused. */
 bool smd_cpus_confine(int thread, const smd_set_t *cpus);
 
+/* The same for every thread of the process. */
+shmds_status_t smd_cpus_confine_process(const smd_set_t *cpus);
+
 #endif
