@@ -70,7 +70,7 @@ shmds_status_t shmds_gather_start(shmds_dataset_t *dataset, const char *column,
                                   const uint64_t *rows, size_t count, void *out, size_t out_size,
                                   const shmds_gather_options_t *options, shmds_pending_t **pending);
 
-/* Whether the wait would return at once. */
+/* Whether nothing is left to wait for but the result. */
 bool shmds_gather_done(const shmds_pending_t *pending);
 
 /* Call one of these, once, on any thread. Both free `pending`, and nothing is written to the

@@ -1,0 +1,53 @@
+/* Loops that copy and convert runs of elements, over plain pointers. */
+#ifndef SMD_KERNEL_KERNEL_H
+#define SMD_KERNEL_KERNEL_H
+
+#include <shmds.h>
+
+/* Runs of one length, from scattered places to consecutive slots of `out`: the rows of a gather,
+ * or the lines of a crop. Run i starts at base + (index[i] - range.first) * stride. If index[i] is
+ * outside `range` its slot is left alone, so no index can lead a loop astray. */
+typedef struct {
+    const uint8_t *base;
+    size_t stride;
+    shmds_range_t range;
+    const uint64_t *index;
+    size_t count;
+    size_t size; /* of a run, in the source */
+    uint8_t *out;
+    bool stream; /* the result is too large for the caches, so try to write past them */
+} smd_runs_t;
+
+/* x * scale + offset, in float32, or in float64 if that is `to`. An offset of -0.0 changes no
+ * value, whereas 0.0 would drop the sign of a zero. */
+typedef struct {
+    shmds_type_t from; /* a number */
+    shmds_type_t to;   /* floating-point */
+    double scale;
+    double offset;
+} smd_conversion_t;
+
+/* One instruction set's loops. All give the same bits. */
+typedef struct {
+    const char *name;
+    void (*copy)(const smd_runs_t *runs);
+    void (*convert)(const smd_runs_t *runs, const smd_conversion_t *conversion);
+} smd_kernel_t;
+
+extern const smd_kernel_t smd_kernel_portable;
+extern const smd_kernel_t smd_kernel_avx2;   /* only on x86-64 */
+extern const smd_kernel_t smd_kernel_avx512; /* likewise */
+
+/* The kernels that this CPU can run, the best first; NULL past the last. */
+const smd_kernel_t *smd_kernel(size_t rank);
+
+/* Copies the runs with the best kernel, converting them unless `conversion` is NULL. */
+void smd_move_runs(const smd_runs_t *runs, const smd_conversion_t *conversion);
+/* The same for one run. */
+void smd_move(void *out, const void *from, size_t size, const smd_conversion_t *conversion);
+
+/* Sets `count` elements of `size` bytes to `value`: those whose mask byte is set, or all if
+ * `mask` is NULL. */
+void smd_fill(void *out, const uint8_t *mask, size_t count, const void *value, size_t size);
+
+#endif

@@ -1,0 +1,238 @@
+/* The batch iterator. */
+#include "read/batch.h"
+
+#include "base/checked.h"
+#include "base/error.h"
+#include "base/fork.h"
+#include "base/options.h"
+
+#include <inttypes.h>
+#include <pthread.h>
+#include <stdlib.h>
+
+enum {
+    MOST_AHEAD = 1024,
+    SPARE_BATCHES = 16 /* how many a caller may keep, and still have their buffers reused */
+};
+
+struct shmds_batches {
+    smd_recipe_t recipe;
+    void **storage; /* for each column */
+    shmds_batches_options_t options;
+
+    _Atomic uint64_t generation; /* of the process to which `lock` and `ahead` belong */
+    pthread_mutex_t lock;        /* guards the rest */
+    uint64_t position;
+    smd_shelf_t shelf;
+    smd_ahead_t *ahead; /* started by the first call, and again after a failure or a fork */
+    const shmds_batch_t *lent;
+};
+
+static shmds_status_t settle_options(shmds_batches_options_t *options, uint64_t rows,
+                                     size_t batch_size)
+{
+    if (batch_size == 0)
+        return smd_fail(SHMDS_E_INVALID, "the batch size is 0; it must be at least 1");
+    if (options->start > rows)
+        return smd_fail(SHMDS_E_RANGE,
+                        "cannot start at position %" PRIu64 " of a selection of %" PRIu64 " rows",
+                        options->start, rows);
+    if (options->prefetch > MOST_AHEAD || options->threads > MOST_AHEAD)
+        return smd_fail(SHMDS_E_INVALID,
+                        "`prefetch` is %u and `threads` is %u; each may be at most %d",
+                        options->prefetch, options->threads, MOST_AHEAD);
+    if (options->prefetch == 0)
+        options->prefetch = options->threads;
+    options->threads = (unsigned)smd_min(smd_max(options->threads, 1), options->prefetch);
+    return SHMDS_OK;
+}
+
+static shmds_status_t open_column(shmds_batches_t *batches, size_t i,
+                                  const shmds_batch_column_t *column)
+{
+    shmds_gather_options_t options = {.struct_size = sizeof options,
+                                      .type = column->type,
+                                      .has_scale = column->has_scale,
+                                      .scale = column->scale,
+                                      .offset = column->offset,
+                                      .fill = column->fill,
+                                      .pad = column->pad,
+                                      .width = column->width};
+    smd_read_t *read = &batches->recipe.reads[i];
+
+    if (column->name == NULL)
+        return smd_fail(SHMDS_E_INVALID, "column %zu of the batches has no name", i);
+    SMD_TRY(smd_read_open(read, batches->recipe.dataset, column->name, &options));
+    return smd_read_detach(read, &batches->storage[i]);
+}
+
+static shmds_status_t open_columns(shmds_batches_t *batches, const shmds_batch_column_t *columns,
+                                   size_t count)
+{
+    smd_recipe_t *recipe = &batches->recipe;
+    size_t total = count > 0 ? count : shmds_column_count(recipe->dataset);
+
+    recipe->reads = calloc(total, sizeof *recipe->reads);
+    batches->storage = calloc(total, sizeof *batches->storage);
+    if (recipe->reads == NULL || batches->storage == NULL)
+        return smd_fail_memory("the columns of a batch");
+    recipe->column_count = total;
+    for (size_t i = 0; i < total; i++) {
+        shmds_batch_column_t column = {0};
+
+        if (count > 0)
+            column = columns[i];
+        else
+            column.name = shmds_column_at(recipe->dataset, i)->name;
+        SMD_TRY(open_column(batches, i, &column));
+    }
+    return SHMDS_OK;
+}
+
+static shmds_status_t prepare(shmds_batches_t *batches, const shmds_batch_column_t *given,
+                              size_t count, const shmds_batches_options_t *options)
+{
+    smd_recipe_t *recipe = &batches->recipe;
+    void *columns;
+
+    recipe->end = shmds_rows_count(recipe->rows);
+    SMD_TRY(SMD_IMPORT(&batches->options, options));
+    SMD_TRY(settle_options(&batches->options, recipe->end, recipe->batch_size));
+    batches->position = batches->options.start;
+    if (batches->options.drop_last)
+        recipe->end -= (recipe->end - batches->position) % recipe->batch_size;
+
+    size_t places = batches->options.prefetch + SPARE_BATCHES;
+    batches->shelf.batches = calloc(places, sizeof *batches->shelf.batches);
+    if (batches->shelf.batches == NULL)
+        return smd_fail_memory("a batch iterator");
+    batches->shelf.size = places;
+
+    SMD_TRY(smd_import_array(&columns, sizeof *given, given, count));
+    shmds_status_t status = open_columns(batches, columns, count);
+    free(columns);
+    return status;
+}
+
+shmds_status_t shmds_batches(shmds_dataset_t *dataset, shmds_rows_t *rows, size_t batch_size,
+                             const shmds_batch_column_t *columns, size_t count,
+                             const shmds_batches_options_t *options, shmds_batches_t **out)
+{
+    SMD_REQUIRE(dataset);
+    SMD_REQUIRE(rows);
+    SMD_REQUIRE(out);
+    if (count > 0)
+        SMD_REQUIRE(columns);
+    shmds_batches_t *batches = calloc(1, sizeof *batches);
+    if (batches == NULL)
+        return smd_fail_memory("a batch iterator");
+    batches->recipe.dataset = shmds_retain(dataset);
+    batches->recipe.rows = shmds_rows_retain(rows);
+    batches->recipe.batch_size = batch_size;
+    atomic_init(&batches->generation, smd_fork_generation());
+    pthread_mutex_init(&batches->lock, NULL);
+
+    shmds_status_t status = prepare(batches, columns, count, options);
+    if (status == SHMDS_OK)
+        *out = batches;
+    else
+        shmds_batches_release(batches);
+    return status;
+}
+
+/* A forked child has none of the threads, so it starts afresh from `position`. It abandons the
+ * batches that they were filling, whose buffers may have been in the middle of growing. */
+static void enter(shmds_batches_t *batches)
+{
+    if (atomic_load(&batches->generation) != smd_fork_generation()) {
+        smd_fork_lock();
+        if (atomic_load(&batches->generation) != smd_fork_generation()) {
+            pthread_mutex_init(&batches->lock, NULL);
+            batches->ahead = NULL;
+            atomic_store(&batches->generation, smd_fork_generation());
+        }
+        smd_fork_unlock();
+    }
+    pthread_mutex_lock(&batches->lock);
+
+    /* Forgotten before it is released, lest a child forked in between release it again. */
+    const shmds_batch_t *lent = batches->lent;
+    batches->lent = NULL;
+    shmds_batch_release(lent);
+}
+
+static void stop_threads(shmds_batches_t *batches)
+{
+    smd_ahead_stop(batches->ahead);
+    batches->ahead = NULL;
+}
+
+static shmds_status_t read_now(shmds_batches_t *batches, shmds_batch_t **out)
+{
+    SMD_TRY(smd_shelf_take(&batches->shelf, &batches->recipe, batches->position, out));
+    shmds_status_t status = smd_batch_fill(*out, &batches->recipe, batches->options.progress);
+    if (status != SHMDS_OK)
+        shmds_batch_release(*out);
+    return status;
+}
+
+static shmds_status_t read_ahead(shmds_batches_t *batches, shmds_batch_t **out)
+{
+    const shmds_batches_options_t *options = &batches->options;
+
+    if (batches->ahead == NULL)
+        SMD_TRY(smd_ahead_start(&batches->recipe, &batches->shelf, batches->position,
+                                options->prefetch, options->threads, &batches->ahead));
+    return smd_ahead_next(batches->ahead, &options->progress, out);
+}
+
+static shmds_status_t advance(shmds_batches_t *batches, bool lend, const shmds_batch_t **out)
+{
+    shmds_status_t status = SHMDS_OK;
+    shmds_batch_t *batch = NULL;
+
+    enter(batches);
+    if (batches->position < batches->recipe.end)
+        status = (batches->options.prefetch > 0 ? read_ahead : read_now)(batches, &batch);
+    if (status == SHMDS_OK) {
+        batches->position += batch != NULL ? batch->count : 0;
+        batches->lent = lend ? batch : NULL;
+        *out = batch;
+    }
+    if (status != SHMDS_OK || batches->position == batches->recipe.end)
+        stop_threads(batches);
+    pthread_mutex_unlock(&batches->lock);
+    return status;
+}
+
+shmds_status_t shmds_batches_next(shmds_batches_t *batches, const shmds_batch_t **out)
+{
+    SMD_REQUIRE(batches);
+    SMD_REQUIRE(out);
+    return advance(batches, true, out);
+}
+
+shmds_status_t shmds_batches_take(shmds_batches_t *batches, const shmds_batch_t **out)
+{
+    SMD_REQUIRE(batches);
+    SMD_REQUIRE(out);
+    return advance(batches, false, out);
+}
+
+void shmds_batches_release(shmds_batches_t *batches)
+{
+    if (batches == NULL)
+        return;
+    enter(batches);
+    stop_threads(batches);
+    pthread_mutex_unlock(&batches->lock);
+    pthread_mutex_destroy(&batches->lock);
+    smd_shelf_clear(&batches->shelf);
+    for (size_t i = 0; i < batches->recipe.column_count; i++)
+        free(batches->storage[i]);
+    free(batches->storage);
+    free(batches->recipe.reads);
+    shmds_rows_release(batches->recipe.rows);
+    shmds_release(batches->recipe.dataset);
+    free(batches);
+}

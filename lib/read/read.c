@@ -1,0 +1,183 @@
+/* A read's options and buffers, checked against its column. */
+#include "read/read.h"
+
+#include "base/checked.h"
+#include "base/error.h"
+#include "base/options.h"
+
+#include <float.h>
+#include <inttypes.h>
+#include <stdlib.h>
+#include <string.h>
+
+static bool is_floating(shmds_type_t type)
+{
+    return type >= SHMDS_FLOAT16 && type <= SHMDS_FLOAT64;
+}
+
+/* Which NaN comes of two is up to the order of operands, so the kernels would differ. */
+static shmds_status_t check_operand(const char *name, double value, shmds_type_t type)
+{
+    double largest = type == SHMDS_FLOAT64 ? DBL_MAX : FLT_MAX;
+
+    if (value >= -largest && value <= largest)
+        return SHMDS_OK;
+    return smd_fail(SHMDS_E_INVALID, "the %s is %g; it must be a finite %s", name, value,
+                    type == SHMDS_FLOAT64 ? "float64" : "float32");
+}
+
+static shmds_status_t choose_conversion(smd_read_t *read)
+{
+    const shmds_gather_options_t *options = &read->options;
+    const shmds_column_t *column = &read->column->info;
+    bool has_scale = options->has_scale || options->scale != 0;
+    bool computes = has_scale || options->offset != 0;
+    shmds_type_t to = options->type;
+
+    if (to == SHMDS_TYPE_DEFAULT)
+        to = computes && !is_floating(column->type) ? SHMDS_FLOAT32 : column->type;
+    read->converts = computes || to != column->type;
+    read->extent.type = to;
+    read->extent.element_size = read->converts ? smd_type_size(to) : column->element_size;
+    if (!read->converts)
+        return SHMDS_OK;
+    if (!smd_type_is_number(column->type))
+        return smd_fail(SHMDS_E_INVALID,
+                        "column \"%s\" is %s, and only real numbers can be converted; leave out "
+                        "the type, scale and offset",
+                        column->name, column->dtype);
+    if (!is_floating(to))
+        return smd_fail(SHMDS_E_INVALID,
+                        "cannot convert column \"%s\" from %s to %s; ask for float16, bfloat16, "
+                        "float32 or float64",
+                        column->name, column->dtype, smd_type_name(to));
+    read->conversion = (smd_conversion_t){column->type, to, has_scale ? options->scale : 1,
+                                          computes ? options->offset : -0.0};
+    SMD_TRY(check_operand("scale", read->conversion.scale, to));
+    return check_operand("offset", read->conversion.offset, to);
+}
+
+static shmds_status_t check_ragged_options(const smd_read_t *read)
+{
+    const shmds_gather_options_t *options = &read->options;
+
+    if (!read->column->info.ragged &&
+        (options->pad != NULL || options->offsets != NULL || options->lengths != NULL))
+        return smd_fail(SHMDS_E_INVALID,
+                        "column \"%s\" is not ragged; leave out `pad`, `offsets` and `lengths`",
+                        read->column->name);
+    if (options->width != 0 && options->pad == NULL)
+        return smd_fail(SHMDS_E_INVALID, "a `width` for column \"%s\" needs a `pad` to fill it",
+                        read->column->name);
+    return SHMDS_OK;
+}
+
+shmds_status_t smd_read_open(smd_read_t *read, shmds_dataset_t *dataset, const char *column,
+                             const shmds_gather_options_t *options)
+{
+    *read = (smd_read_t){.dataset = dataset};
+    SMD_TRY(SMD_IMPORT(&read->options, options));
+    SMD_TRY(smd_dataset_column(dataset, column, &read->column));
+    SMD_TRY(choose_conversion(read));
+    return check_ragged_options(read);
+}
+
+shmds_status_t smd_read_detach(smd_read_t *read, void **storage)
+{
+    size_t size = read->extent.element_size;
+    uint8_t *copies = malloc(2 * size);
+
+    if (copies == NULL)
+        return smd_fail_memory("a read's options");
+    if (read->options.fill != NULL)
+        read->options.fill = memcpy(copies, read->options.fill, size);
+    if (read->options.pad != NULL)
+        read->options.pad = memcpy(copies + size, read->options.pad, size);
+    *storage = copies;
+    return SHMDS_OK;
+}
+
+shmds_status_t smd_read_measure(smd_read_t *read, uint64_t entries, uint64_t elements)
+{
+    uint64_t all, size;
+
+    if (!smd_multiply(entries, elements, &all) ||
+        !smd_multiply(all, read->extent.element_size, &size) || size > PTRDIFF_MAX)
+        return smd_fail(SHMDS_E_INVALID,
+                        "%" PRIu64 " times %" PRIu64 " elements of column \"%s\" fit in no buffer; "
+                        "read fewer at a time",
+                        entries, elements, read->column->name);
+    read->extent.entries = entries;
+    read->extent.elements = all;
+    read->extent.size = size;
+    return SHMDS_OK;
+}
+
+static shmds_status_t check_buffer(const smd_read_t *read, const char *name, const void *buffer,
+                                   size_t size, uint64_t count, size_t unit)
+{
+    if (buffer == NULL)
+        size = 0;
+    if (size / unit >= count)
+        return SHMDS_OK;
+    return smd_fail(SHMDS_E_INVALID,
+                    "`%s` has %zu bytes%s, but this read of column \"%s\" needs %.0f; enlarge it",
+                    name, size, buffer == NULL ? " (it is NULL)" : "", read->column->name,
+                    (double)count * (double)unit);
+}
+
+static shmds_status_t check_mask(const smd_read_t *read)
+{
+    const shmds_gather_options_t *options = &read->options;
+
+    if (options->mask != NULL)
+        return check_buffer(read, "mask", options->mask, options->mask_size, read->extent.elements,
+                            1);
+    if (read->column->info.masked && options->fill == NULL && read->extent.elements > 0)
+        return smd_fail(SHMDS_E_INVALID,
+                        "column \"%s\" has missing elements; give a `mask` of %zu bytes, or a "
+                        "`fill` to stand for them",
+                        read->column->name, read->extent.elements);
+    return SHMDS_OK;
+}
+
+static shmds_status_t check_ragged(const smd_read_t *read, size_t count)
+{
+    const shmds_gather_options_t *options = &read->options;
+
+    if (options->pad == NULL && options->offsets == NULL)
+        return smd_fail(SHMDS_E_INVALID,
+                        "column \"%s\" is ragged; give `offsets`, or `pad` and `lengths`",
+                        read->column->name);
+    if (options->offsets != NULL)
+        SMD_TRY(check_buffer(read, "offsets", options->offsets, options->offsets_size,
+                             (uint64_t)count + 1, sizeof(uint64_t)));
+    if (options->pad != NULL || options->lengths != NULL)
+        SMD_TRY(check_buffer(read, "lengths", options->lengths, options->lengths_size, count,
+                             sizeof(uint64_t)));
+    return SHMDS_OK;
+}
+
+shmds_status_t smd_read_into(smd_read_t *read, size_t count, void *out, size_t out_size)
+{
+    read->out = out;
+    SMD_TRY(check_buffer(read, "out", out, out_size, read->extent.size, 1));
+    SMD_TRY(check_mask(read));
+    return read->column->info.ragged ? check_ragged(read, count) : SHMDS_OK;
+}
+
+static void add(_Atomic uint64_t *counter, uint64_t amount)
+{
+    if (amount > 0)
+        atomic_fetch_add_explicit(counter, amount, memory_order_relaxed);
+}
+
+void smd_read_count(const smd_read_t *read, smd_tally_t tally)
+{
+    size_t stored = read->column->info.element_size + read->column->info.masked;
+
+    add(&read->dataset->local_rows, tally.rows - tally.remote_rows);
+    add(&read->dataset->local_bytes, (tally.elements - tally.remote_elements) * stored);
+    add(&read->dataset->remote_rows, tally.remote_rows);
+    add(&read->dataset->remote_bytes, tally.remote_elements * stored);
+}
