@@ -1,0 +1,172 @@
+#include "base/system.h"
+#include "support/datasets.h"
+#include "support/support.h"
+
+#include <sched.h>
+#include <stdlib.h>
+#include <sys/mman.h>
+#include <sys/mount.h>
+#include <sys/resource.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+SHMDS_SUITE(space);
+
+#define MIB_ROWS (((uint64_t)1 << 20) / sizeof(uint64_t))
+#define SKIPPED  77
+
+/* In a mount namespace, which ends with the child. */
+static bool mount_folder(const char *options)
+{
+    return unshare(CLONE_NEWNS) == 0 && mount(NULL, "/", NULL, MS_REC | MS_PRIVATE, NULL) == 0 &&
+           mount("tmpfs", getenv("SHMDS_DIR"), "tmpfs", 0, options) == 0;
+}
+
+static void run_mounted(int (*body)(void *))
+{
+    int result = child_wait(child_start(body, NULL));
+
+    if (result == SKIPPED)
+        cr_skip_test("mounting a tmpfs needs root");
+    cr_assert_eq(result, 0);
+}
+
+static int overfill(void *unused)
+{
+    shmds_dataset_t *dataset;
+
+    (void)unused;
+    if (!mount_folder("size=64m"))
+        return SKIPPED;
+    CHILD_CHECK(counting_create("big", 256 * MIB_ROWS, 1, NULL, &dataset) == SHMDS_E_NO_SPACE);
+    CHILD_CHECK(strstr(shmds_last_error(), "needs 256 MiB") != NULL);
+    CHILD_CHECK(strstr(shmds_last_error(), "has 64 MiB free") != NULL);
+    CHILD_CHECK(strstr(shmds_last_error(), "--shm-size") &&
+                strstr(shmds_last_error(), "SHMDS_DIR"));
+    CHILD_CHECK(segment_file_count() == 0);
+    CHILD_CHECK(counting_create("fits", 63 * MIB_ROWS, 1, NULL, &dataset) == SHMDS_OK);
+    CHILD_CHECK(counting_is_intact(dataset, 1));
+    return 0;
+}
+
+Test(space, a_small_folder_is_an_error_with_both_sizes_and_the_ways_out)
+{
+    run_mounted(overfill);
+}
+
+static bool take_the_space(void *rival, const char *stage, uint64_t done, uint64_t total)
+{
+    (void)total;
+    if (strcmp(stage, "reserving") == 0 && done == 0)
+        CHILD_CHECK(counting_create("rival", 40 * MIB_ROWS, 2, NULL, rival) == SHMDS_OK);
+    return true;
+}
+
+static int lose_the_race(void *unused)
+{
+    shmds_dataset_t *dataset, *rival;
+    shmds_create_options_t options = {.struct_size = sizeof options,
+                                      .progress = {take_the_space, &rival}};
+
+    (void)unused;
+    if (!mount_folder("size=64m"))
+        return SKIPPED;
+    CHILD_CHECK(counting_create("late", 40 * MIB_ROWS, 1, &options, &dataset) == SHMDS_E_NO_SPACE);
+    CHILD_CHECK(segment_file_count() == 1);
+    return 0;
+}
+
+Test(space, space_that_goes_after_the_check_is_an_error_too)
+{
+    run_mounted(lose_the_race);
+}
+
+static int exceed_the_host(void *unused)
+{
+    shmds_dataset_t *dataset;
+
+    (void)unused;
+    if (!mount_folder("size=0"))
+        return SKIPPED;
+    CHILD_CHECK(counting_create("big", MIB_ROWS << 28, 1, NULL, &dataset) == SHMDS_E_NO_MEMORY);
+    CHILD_CHECK(strstr(shmds_last_error(), "needs 256 TiB") != NULL);
+    CHILD_CHECK(segment_file_count() == 0);
+    return 0;
+}
+
+Test(space, more_than_the_host_has_is_refused_in_a_folder_without_a_limit)
+{
+    run_mounted(exceed_the_host);
+}
+
+Test(space, a_file_size_limit_is_an_error_and_not_a_signal)
+{
+    shmds_dataset_t *dataset;
+
+    cr_assert_eq(setrlimit(RLIMIT_FSIZE, &(struct rlimit){1 << 20, 1 << 20}), 0);
+    assert_fails(counting_create("a", 2 * MIB_ROWS, 1, NULL, &dataset), SHMDS_E_NO_SPACE,
+                 "ulimit -f");
+    cr_assert_eq(segment_file_count(), 0);
+}
+
+Test(space, every_page_exists_before_the_first_write)
+{
+    shmds_column_spec_t column = {.struct_size = sizeof column, .name = "x", .dtype = "uint8"};
+    shmds_draft_t *draft;
+    struct stat file;
+
+    assert_ok(shmds_build("a", 5 << 20, &column, 1, NULL, &draft));
+    cr_assert_eq(stat(segment_path("a"), &file), 0);
+    cr_assert_geq(file.st_blocks * 512, 5 << 20);
+    cr_assert_leq(file.st_blocks * 512, (5 << 20) + (2 << 20));
+    shmds_draft_release(draft);
+    cr_assert_eq(segment_file_count(), 0);
+}
+
+static bool kernel_collapses_shared_memory(void)
+{
+    const size_t huge = 2 << 20;
+    const int collapse = 25; /* MADV_COLLAPSE */
+    int fd = memfd_create("probe", 0);
+    uint8_t *area = mmap(NULL, 2 * huge, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    uint8_t *aligned = area + -(uintptr_t)area % huge;
+
+    cr_assert(ftruncate(fd, (off_t)huge) == 0 && write(fd, "x", 1) == 1);
+    cr_assert_eq(mmap(aligned, huge, PROT_READ, MAP_SHARED | MAP_FIXED, fd, 0), aligned);
+    bool collapsed = madvise(aligned, huge, collapse) == 0;
+    munmap(area, 2 * huge);
+    close(fd);
+    return collapsed;
+}
+
+Test(space, readers_map_a_large_column_with_huge_pages)
+{
+    shmds_dataset_t *dataset;
+    uint64_t huge = 0;
+    char text[4096];
+
+    if (!kernel_collapses_shared_memory())
+        cr_skip_test("this kernel has no MADV_COLLAPSE for shared memory (Linux 6.1)");
+    assert_ok(counting_create("a", 17 * MIB_ROWS, 1, NULL, &dataset));
+    cr_assert(counting_is_intact(dataset, 1));
+    cr_assert(smd_read_text(text, sizeof text, "/proc/self/smaps_rollup"));
+    cr_assert(smd_text_field(text, "ShmemPmdMapped:", &huge));
+    cr_assert_eq(huge, 16 << 20);
+    shmds_release(dataset);
+}
+
+static bool cancel(void *context, const char *stage, uint64_t done, uint64_t total)
+{
+    (void)context, (void)stage, (void)total;
+    return done == 0;
+}
+
+Test(space, reserving_can_be_cancelled_and_leaves_nothing)
+{
+    shmds_create_options_t options = {.struct_size = sizeof options, .progress = {cancel, NULL}};
+    shmds_dataset_t *dataset;
+
+    assert_fails(counting_create("a", 80 * MIB_ROWS, 1, &options, &dataset), SHMDS_E_CANCELLED,
+                 "reserving");
+    cr_assert_eq(segment_file_count(), 0);
+}
