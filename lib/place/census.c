@@ -93,8 +93,18 @@ static shmds_status_t add_mapping(const char *start, size_t size, smd_census_t *
     return SHMDS_OK;
 }
 
-static shmds_status_t add_window(int fd, uint64_t offset, size_t size, bool all_resident,
-                                 smd_census_t *census)
+/* mincore misses pages that are reserved but not yet written, so we do without it if we can. Ask
+ * for each window, since the pages of a dead builder may be freed meanwhile. */
+static bool is_all_resident(int fd)
+{
+    struct sysinfo host;
+    struct stat file;
+
+    return fstat(fd, &file) == 0 && file.st_blocks * 512 >= file.st_size && sysinfo(&host) == 0 &&
+           host.freeswap == host.totalswap;
+}
+
+static shmds_status_t add_window(int fd, uint64_t offset, size_t size, smd_census_t *census)
 {
     shmds_status_t status;
     char *space = mmap(NULL, size + HUGE_PAGE, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
@@ -105,18 +115,11 @@ static shmds_status_t add_window(int fd, uint64_t offset, size_t size, bool all_
     if (mmap(start, size, PROT_READ, MAP_SHARED | MAP_FIXED, fd, (off_t)offset) == MAP_FAILED) {
         status = smd_fail_errno("cannot map a segment to count its pages");
     } else {
-        (all_resident ? map_pages : map_resident_pages)(start, size);
+        (is_all_resident(fd) ? map_pages : map_resident_pages)(start, size);
         status = add_mapping(start, size, census);
     }
     munmap(space, size + HUGE_PAGE);
     return status;
-}
-
-static bool swap_is_unused(void)
-{
-    struct sysinfo host;
-
-    return sysinfo(&host) == 0 && host.freeswap == host.totalswap;
 }
 
 shmds_status_t smd_census_take(int fd, smd_census_t *out)
@@ -133,9 +136,7 @@ shmds_status_t smd_census_take(int fd, smd_census_t *out)
         add(out, smd_set_next(&nodes, 0), allocated);
         return SHMDS_OK;
     }
-    /* mincore misses pages that are reserved but not yet written, so do without it if we can. */
-    bool all_resident = allocated >= size && swap_is_unused();
     for (uint64_t offset = 0; offset < size; offset += WINDOW)
-        SMD_TRY(add_window(fd, offset, smd_min(WINDOW, size - offset), all_resident, out));
+        SMD_TRY(add_window(fd, offset, smd_min(WINDOW, size - offset), out));
     return SHMDS_OK;
 }
