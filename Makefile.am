@@ -6,7 +6,7 @@ AM_CFLAGS = -std=c11 -pthread -fvisibility=hidden -ffp-contract=off $(WARNINGS)
 
 include_HEADERS = include/shmds.h
 pkgconfig_DATA = shmds.pc
-EXTRA_DIST = LICENSE lib/shmds.map
+EXTRA_DIST = LICENSE lib/shmds.map run check scripts
 CLEANFILES =
 bin_PROGRAMS =
 noinst_PROGRAMS =
@@ -37,7 +37,8 @@ TESTS = $(SUITES) $(SCRIPT_TESTS)
 TEST_EXTENSIONS = .py
 PY_LOG_COMPILER = $(TEST_PYTHON) -B -m pytest -q -rs -p no:cacheprovider
 LOG_COMPILER = timeout 600
-AM_TESTS_ENVIRONMENT = export SHMDS_BUILD_DIR='$(abs_builddir)' CRITERION_JOBS=2;
+AM_TESTS_ENVIRONMENT = export SHMDS_BUILD_DIR='$(abs_builddir)' CRITERION_JOBS=2 \
+	CRITERION_VERBOSITY_LEVEL=1;
 EXTRA_DIST += $(SCRIPT_TESTS) tests/conftest.py
 
 if !HAVE_CRITERION
