@@ -3,6 +3,7 @@
 #include "support/support.h"
 
 #include <sched.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <sys/mman.h>
 #include <sys/mount.h>
@@ -168,5 +169,55 @@ Test(space, reserving_can_be_cancelled_and_leaves_nothing)
 
     assert_fails(counting_create("a", 80 * MIB_ROWS, 1, &options, &dataset), SHMDS_E_CANCELLED,
                  "reserving");
+    cr_assert_eq(segment_file_count(), 0);
+}
+
+/* A cgroup below this process's own, in the memory hierarchy of version 1. The virtual machines
+ * cover version 2, where a cgroup with processes cannot hand the controller down. */
+static bool make_cgroup(char *folder, size_t size)
+{
+    char text[4096];
+
+    cr_assert(smd_read_text(text, sizeof text, "/proc/self/cgroup"));
+    char *own = strstr(text, ":memory:");
+    if (own == NULL)
+        return false;
+    own += strlen(":memory:");
+    snprintf(folder, size, "/sys/fs/cgroup/memory%.*s/shmds-test-%d", (int)strcspn(own, "\n"), own,
+             getpid());
+    return mkdir(folder, 0700) == 0;
+}
+
+static void write_setting(const char *folder, const char *file, const char *value)
+{
+    char path[1200];
+
+    snprintf(path, sizeof path, "%s/%s", folder, file);
+    FILE *setting = fopen(path, "w");
+    CHILD_CHECK(setting != NULL && fputs(value, setting) >= 0 && fclose(setting) == 0);
+}
+
+static int exceed_the_cgroup(void *folder)
+{
+    shmds_dataset_t *first, *second;
+
+    write_setting(folder, "memory.limit_in_bytes", "256M");
+    write_setting(folder, "cgroup.procs", "0");
+    CHILD_CHECK(counting_create("a", 300 * MIB_ROWS, 1, NULL, &first) == SHMDS_E_NO_MEMORY);
+    CHILD_CHECK(strstr(shmds_last_error(), "limit of 256 MiB") != NULL);
+    CHILD_CHECK(counting_create("a", 32 * MIB_ROWS, 1, NULL, &first) == SHMDS_OK);
+    CHILD_CHECK(counting_create("b", 230 * MIB_ROWS, 1, NULL, &second) == SHMDS_E_NO_MEMORY);
+    return 0;
+}
+
+Test(space, more_than_the_cgroup_allows_is_refused_before_the_oom_killer_acts)
+{
+    char folder[1024];
+
+    if (!make_cgroup(folder, sizeof folder))
+        cr_skip_test("needs root and a memory cgroup of version 1");
+    int result = child_wait(child_start(exceed_the_cgroup, folder));
+    rmdir(folder);
+    cr_assert_eq(result, 0);
     cr_assert_eq(segment_file_count(), 0);
 }
