@@ -37,8 +37,8 @@ TESTS = $(SUITES) $(SCRIPT_TESTS)
 TEST_EXTENSIONS = .py
 PY_LOG_COMPILER = $(TEST_PYTHON) -B -m pytest -q -rs -p no:cacheprovider
 LOG_COMPILER = timeout 600
-AM_TESTS_ENVIRONMENT = export SHMDS_BUILD_DIR='$(abs_builddir)' CRITERION_JOBS=2 \
-	CRITERION_VERBOSITY_LEVEL=1;
+AM_TESTS_ENVIRONMENT = export SHMDS_BUILD_DIR='$(abs_builddir)' \
+	SHMDS_SOURCE_DIR='$(abs_srcdir)' CRITERION_JOBS=2 CRITERION_VERBOSITY_LEVEL=1;
 EXTRA_DIST += $(SCRIPT_TESTS) tests/conftest.py
 
 if !HAVE_CRITERION
@@ -70,3 +70,5 @@ include mk/remote.am
 include mk/audit.am
 include mk/python.am
 include mk/learners.am
+include mk/faults.am
+include mk/packages.am
