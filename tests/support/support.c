@@ -63,6 +63,15 @@ const char *scratch_path(const char *name)
     return path;
 }
 
+const char *source_path(const char *name)
+{
+    static char path[PATH_MAX];
+    const char *folder = getenv("SHMDS_SOURCE_DIR");
+
+    snprintf(path, sizeof path, "%s/%s", folder != NULL ? folder : ".", name);
+    return path;
+}
+
 void assert_status(shmds_status_t got, shmds_status_t wanted, const char *text, const char *call,
                    const char *file, int line)
 {

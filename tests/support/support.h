@@ -17,6 +17,9 @@ size_t segment_file_count(void);
 /* The path of a file in the scratch folder. The last eight results stay valid. */
 const char *scratch_path(const char *name);
 
+/* The path of a file of the source tree: SHMDS_SOURCE_DIR, or the current folder. */
+const char *source_path(const char *name);
+
 #define assert_ok(call) assert_status((call), SHMDS_OK, "", #call, __FILE__, __LINE__)
 /* The call fails with this status, and its message contains `text`. */
 #define assert_fails(call, status, text)                                                           \
