@@ -29,7 +29,8 @@ static shmds_status_t load(arguments_t *arguments, shmds_dataset_t **out)
 
     options.progress = (shmds_progress_t){report, arguments};
     if (options.layout != SHMDS_SINGLE) {
-        shmds_group_options_t joining = {.struct_size = sizeof joining, .progress = options.progress};
+        shmds_group_options_t joining = {.struct_size = sizeof joining,
+                                         .progress = options.progress};
 
         SMD_TRY(shmds_group_join(&joining, &options.group));
         arguments->quiet |= shmds_group_rank(options.group) != 0;

@@ -253,7 +253,10 @@ shmds_status_t smd_archive_stream(smd_archive_t *archive, uint64_t index, smd_st
     static const smd_stream_kind_t deflated = {.pull = pull, .close = close_member};
     zip_stat_t member;
 
-    if (zip_stat_index(archive->zip, index, 0, &member) != 0)
+    smd_fork_lock(); /* later releases of libzip call mktime() here */
+    int result = zip_stat_index(archive->zip, index, 0, &member);
+    smd_fork_unlock();
+    if (result != 0)
         return fail_zip(zip_get_error(archive->zip));
     SMD_TRY(check_member(&member, archive->size));
     zip_file_t *file = zip_fopen_index(archive->zip, index, 0);

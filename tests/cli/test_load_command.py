@@ -173,7 +173,10 @@ for _ in range(2):
     print(flush=True)
     last = signal.sigwait(awaited)
 raise SystemExit(int(last))"""
-    with on_terminal(loader, "data", "x.npy", "--", sys.executable, "-c", script) as (process, keys):
+    with on_terminal(loader, "data", "x.npy", "--", sys.executable, "-c", script) as (
+        process,
+        keys,
+    ):
         process.stdout.readline()
         process.send_signal(signal.SIGSTOP)  # so that a second SIGINT cannot merge with the first
         os.waitpid(process.pid, os.WUNTRACED)

@@ -100,7 +100,9 @@ def test_a_petabyte_that_the_gzip_trailer_confirms_is_refused(loader):
 def test_a_long_gzip_file_is_refused_when_cut_and_read_when_joined(loader):
     data = gzip.compress(idx_bytes(np.zeros(140 << 20, "u1")), 1)
     assert "do not hold" in loader.refusal(write("cut.gz", data[:-100]))
-    write("joined.gz", gzip.compress(b"\0\0\x08\1\x08\xc0\0\0") + gzip.compress(bytes(1 << 20)) * 140)
+    write(
+        "joined.gz", gzip.compress(b"\0\0\x08\1\x08\xc0\0\0") + gzip.compress(bytes(1 << 20)) * 140
+    )
     assert b"140 MiB" in loader.run("data", "joined.gz", "--", "true").stderr
 
 
@@ -140,6 +142,6 @@ def test_wrong_sources_are_refused(loader, arguments, text):
 
 
 def test_text_from_a_file_cannot_drive_the_terminal(loader):
-    message = loader.refusal(write("x.npz", zip_bytes({"\x1b[2J.npy": b"text"})))
+    message = loader.refusal(write("x.npy", header([("\x1b[2J", "|O")])))
     assert "\\x1b[2J" in message
     assert "\x1b" not in message
