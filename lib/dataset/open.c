@@ -18,9 +18,10 @@ static shmds_status_t wait_for_name(const smd_name_t *name, const shmds_open_opt
         SMD_TRY(smd_segment_open(name, &options->progress, out));
         if (*out != NULL)
             return SHMDS_OK;
-        if (smd_now() >= deadline)
-            return smd_name_fail_absent(name,
-                                        options->timeout > 0 ? SHMDS_E_TIMEOUT : SHMDS_E_NOT_FOUND);
+        if (smd_now() >= deadline) {
+            smd_name_explain_absence(name, options->timeout > 0);
+            return options->timeout > 0 ? SHMDS_E_TIMEOUT : SHMDS_E_NOT_FOUND;
+        }
         SMD_TRY(smd_poll_pause(&poll));
     }
 }

@@ -34,7 +34,7 @@ static shmds_status_t new_view(const smd_column_t *column, uint64_t count, shmds
 
     if (view == NULL)
         return smd_fail_memory("a view");
-    view->references = 1;
+    atomic_init(&view->references, 1);
     view->column = column;
     view->count = count;
     *out = view;

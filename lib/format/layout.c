@@ -31,6 +31,8 @@ void smd_layout_free(smd_layout_t *layout)
 {
     if (layout == NULL)
         return;
+    for (size_t i = 0; layout->columns != NULL && i < layout->column_count; i++)
+        free(layout->columns[i].shape);
     free(layout->key);
     free(layout->columns);
     free(layout->by_name);
@@ -87,7 +89,10 @@ shmds_status_t smd_layout_describe(smd_layout_t *layout, size_t index,
     smd_extent_t whole[SMD_PART_COUNT];
 
     SMD_TRY(check_spec(spec, index, &column->dtype));
-    memcpy(column->name, spec->name, strlen(spec->name) + 1);
+    size_t name_size = strlen(spec->name) + 1;
+    if ((column->shape = malloc(spec->ndim * sizeof *column->shape + name_size)) == NULL)
+        return smd_fail_memory("a dataset's columns");
+    column->name = memcpy(column->shape + spec->ndim, spec->name, name_size);
     for (size_t axis = 0; axis < spec->ndim; axis++)
         column->shape[axis] = spec->shape[axis];
     column->info = (shmds_column_t){.name = column->name,

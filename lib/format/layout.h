@@ -23,12 +23,12 @@ typedef struct {
 } smd_extent_t;
 
 typedef struct {
-    shmds_column_t info; /* its pointers lead into this struct */
+    shmds_column_t info; /* its pointers lead to the fields below */
     uint64_t resident_entries;
     smd_extent_t parts[SMD_PART_COUNT]; /* from the start of a copy */
     smd_dtype_t dtype;
-    uint64_t shape[SHMDS_MAX_DIMS];
-    char name[SHMDS_MAX_COLUMN_NAME + 1];
+    uint64_t *shape; /* one allocation, with the name after it */
+    char *name;
 } smd_column_t;
 
 /* How the pages were placed. */

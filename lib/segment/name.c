@@ -146,20 +146,19 @@ static shmds_status_t note_namespace(const smd_name_t *name, void *context)
     return SHMDS_OK;
 }
 
-shmds_status_t smd_name_fail_absent(const smd_name_t *name, shmds_status_t status)
+void smd_name_explain_absence(const smd_name_t *name, bool waited)
 {
     search_t search = {.wanted = name};
-    const char *verb = status == SHMDS_E_TIMEOUT ? "timed out waiting for a" : "there is no";
+    const char *verb = waited ? "timed out waiting for a" : "there is no";
 
     if (smd_name_each(name->folder, note_namespace, &search) != SHMDS_OK)
-        return smd_fail(status, "%s dataset \"%s\"; %s", verb, name->name, shmds_last_error());
-    if (*search.found != '\0')
-        return smd_fail(status,
-                        "%s dataset \"%s\" in namespace \"%s\", but there is one in %s; set "
-                        "SHMDS_NAMESPACE, or pass the namespace",
-                        verb, name->name, name->name_space, search.found);
-    return smd_fail(status,
-                    "%s dataset \"%s\" in namespace \"%s\" under %s; load it first, and keep a "
-                    "holder alive or make it persistent",
-                    verb, name->name, name->name_space, name->folder);
+        smd_set_error("%s dataset \"%s\"; %s", verb, name->name, shmds_last_error());
+    else if (*search.found != '\0')
+        smd_set_error("%s dataset \"%s\" in namespace \"%s\", but there is one in %s; set "
+                      "SHMDS_NAMESPACE, or pass the namespace",
+                      verb, name->name, name->name_space, search.found);
+    else
+        smd_set_error("%s dataset \"%s\" in namespace \"%s\" under %s; load it first, and keep a "
+                      "holder alive or make it persistent",
+                      verb, name->name, name->name_space, name->folder);
 }

@@ -24,7 +24,7 @@ shmds_status_t smd_name_resolve(const char *name, const char *name_space, smd_na
 typedef shmds_status_t (*smd_name_visitor_t)(const smd_name_t *name, void *context);
 shmds_status_t smd_name_each(const char *folder, smd_name_visitor_t visit, void *context);
 
-/* SHMDS_E_NOT_FOUND, or `status`, naming any other namespace that has the name. */
-shmds_status_t smd_name_fail_absent(const smd_name_t *name, shmds_status_t status);
+/* Sets the error for a name that nothing has, naming any other namespace that has it. */
+void smd_name_explain_absence(const smd_name_t *name, bool waited);
 
 #endif

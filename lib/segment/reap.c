@@ -117,8 +117,10 @@ shmds_status_t smd_remove(const smd_name_t *name, const shmds_progress_t *progre
 
     while ((failure = try_remove(name)) == EAGAIN)
         SMD_TRY(smd_poll_pause(&poll));
-    if (failure == ENOENT)
-        return smd_name_fail_absent(name, SHMDS_E_NOT_FOUND);
+    if (failure == ENOENT) {
+        smd_name_explain_absence(name, false);
+        return SHMDS_E_NOT_FOUND;
+    }
     errno = failure;
     return failure == 0 ? SHMDS_OK : smd_fail_obstacle(name);
 }
