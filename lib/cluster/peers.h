@@ -4,7 +4,9 @@
 #define SMD_CLUSTER_PEERS_H
 
 #include "format/layout.h"
-#include "remote/contact.h"
+#include "remote/network.h"
+
+#define SMD_MAX_HOSTS ((uint64_t)1 << 20)
 
 /* A host's card, as stored. */
 typedef struct {
@@ -29,6 +31,9 @@ shmds_status_t smd_peers_read(int fd, const smd_layout_t *layout, smd_peers_t **
 shmds_status_t smd_peers_check(const void *block, size_t size);
 
 const smd_card_t *smd_peers_card(const smd_peers_t *peers, size_t host);
+
+/* Connections to these hosts. The block must outlive them. */
+shmds_status_t smd_peers_network(const smd_peers_t *peers, smd_network_t **out);
 
 /* The host that has a row, which exists. */
 size_t smd_peers_owner(const smd_peers_t *peers, uint64_t row);

@@ -12,8 +12,8 @@ typedef enum {
 
 #define SMD_SECRET_SIZE 16
 
-/* A server offers one range of bytes, its window: a page about itself, then the data. */
-#define SMD_WINDOW_DATA 4096
+/* A server offers one range of bytes, its window: 4 KiB about itself, then its file. */
+#define SMD_WINDOW_FILE 4096
 
 /* Part of the segment format. Texts end in a NUL. */
 typedef struct {
@@ -36,8 +36,5 @@ shmds_status_t smd_contact_settings(smd_contact_t *out);
 bool smd_contact_is_valid(const smd_contact_t *contact);
 
 const char *smd_transport_name(smd_transport_t transport);
-
-/* SHMDS_TIMEOUT. */
-shmds_status_t smd_peer_timeout(double *seconds);
 
 #endif

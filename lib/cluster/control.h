@@ -1,0 +1,45 @@
+/* What a server and its maker say to each other, over a socket pair:
+ *
+ *   maker   an smd_order_t
+ *   server  an smd_answer_t, once it serves
+ *   maker   the size of the block of peers, as a uint64_t, and the block
+ *   server  an smd_answer_t
+ *
+ * If the maker hangs up before that, or sends anything after it, the server ends at once. */
+#ifndef SMD_CLUSTER_CONTROL_H
+#define SMD_CLUSTER_CONTROL_H
+
+#include "base/error.h"
+#include "cluster/peers.h"
+#include "cluster/serve.h"
+#include "segment/name.h"
+
+/* The descriptors that a server starts with. */
+enum {
+    SMD_CONTROL_FD = 0,
+    SMD_SERVED_FD = 3
+};
+
+#define SMD_CONTROL_VERSION 1
+
+typedef struct {
+    uint64_t version;
+    smd_contact_t contact; /* the settings, and the size of the window */
+    smd_name_t name;       /* only its path; empty for a stage, which ends with its maker */
+} smd_order_t;
+
+typedef struct {
+    uint64_t status;
+    char message[SMD_MESSAGE_SIZE];
+    smd_contact_t contact;
+} smd_answer_t;
+
+/* Starts a server for the first `size` bytes of a file. */
+shmds_status_t smd_server_launch(int fd, const char *path, uint64_t size,
+                                 const shmds_progress_t *progress, smd_contact_t *contact,
+                                 smd_server_t **out);
+
+/* Starts the program, which is then no child of this process. Gives our end of the socket pair. */
+shmds_status_t smd_spawn_server(int fd, const char *label, int *control);
+
+#endif

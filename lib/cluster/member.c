@@ -1,0 +1,127 @@
+/* The wait at exit. Schedulers end a host's processes with its last task, the server included, so
+ * that task stays until no other host needs the rows.
+ *
+ * A member is a connection to its host's server, on which it sends one byte at its exit. The
+ * server then sends a byte now and then, and hangs up when the member may go. */
+#include "base/error.h"
+#include "base/fork.h"
+#include "cluster/route.h"
+#include "cluster/serve.h"
+#include "remote/socket.h"
+
+#include <poll.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+typedef struct membership {
+    int fd;
+    double timeout;
+    uint64_t generation; /* a forked child is no member */
+    struct membership *next;
+} membership_t;
+
+/* Under the fork lock. */
+static membership_t *memberships;
+static bool knows_exit_status, is_failing;
+
+/* A rank that has failed must go at once: the others may be waiting for it in a collective call,
+ * until the launcher sees its status. */
+static void note_exit_status(int status, void *unused)
+{
+    (void)unused;
+    smd_fork_lock();
+    is_failing = status != 0;
+    smd_fork_unlock();
+}
+
+/* Leaves all before waiting for any, or two hosts could wait for each other on different shards. */
+static void leave_all(void)
+{
+    uint64_t generation = smd_fork_generation();
+    char byte = 0;
+
+    smd_fork_lock();
+    membership_t *all = memberships;
+    bool waits = !is_failing;
+    memberships = NULL;
+    smd_fork_unlock();
+
+    for (const membership_t *each = all; each != NULL && waits; each = each->next)
+        if (each->generation == generation)
+            smd_send_all(each->fd, &byte, 1, each->timeout);
+    for (membership_t *each = all, *next; each != NULL; each = next) {
+        while (waits && each->generation == generation &&
+               smd_receive_all(each->fd, &byte, 1, each->timeout))
+            continue;
+        next = each->next;
+        close(each->fd);
+        free(each);
+    }
+}
+
+/* With the fork lock. A program may make shard after shard. */
+static void forget_ended_servers(void)
+{
+    for (membership_t **link = &memberships, *each; (each = *link) != NULL;)
+        if (poll(&(struct pollfd){.fd = each->fd, .events = POLLIN}, 1, 0) > 0) {
+            *link = each->next;
+            close(each->fd);
+            free(each);
+        } else {
+            link = &each->next;
+        }
+}
+
+static void remember(membership_t *membership)
+{
+    smd_fork_lock();
+    forget_ended_servers();
+    membership->next = memberships;
+    memberships = membership;
+    if (!knows_exit_status)
+        knows_exit_status = on_exit(note_exit_status, NULL) == 0;
+    smd_fork_unlock();
+    smd_before_exit(leave_all);
+}
+
+static shmds_status_t enrol(const smd_contact_t *server, membership_t *membership)
+{
+    smd_request_t request = {.magic = SMD_WIRE_MAGIC, .kind = SMD_ENROL};
+    smd_reply_t reply;
+    int fd = smd_connect(server, true);
+
+    memcpy(request.secret, server->secret, sizeof request.secret);
+    if (fd >= 0 && smd_send_all(fd, &request, sizeof request, membership->timeout) &&
+        smd_receive_all(fd, &reply, sizeof reply, membership->timeout) &&
+        reply.status == SHMDS_OK) {
+        membership->fd = fd;
+        return SHMDS_OK;
+    }
+    shmds_status_t status = smd_fail_errno("cannot reach this host's shmds-server; ranks that "
+                                           "share SHMDS_DIR must share a network namespace too");
+    if (fd >= 0)
+        close(fd);
+    return status;
+}
+
+shmds_status_t smd_member_enrol(shmds_dataset_t *dataset)
+{
+    smd_route_t *route;
+
+    if (dataset->layout->peers.size == 0)
+        return SHMDS_OK;
+    SMD_TRY(smd_route_of(dataset, &route));
+    membership_t *membership = malloc(sizeof *membership);
+    if (membership == NULL)
+        return smd_fail_memory("joining the shard");
+    *membership =
+        (membership_t){.timeout = route->network->timeout, .generation = smd_fork_generation()};
+    shmds_status_t status =
+        enrol(&smd_peers_card(route->peers, route->peers->self)->contact, membership);
+    if (status == SHMDS_OK)
+        remember(membership);
+    else
+        free(membership);
+    return status;
+}

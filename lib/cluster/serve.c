@@ -1,0 +1,130 @@
+/* A server, as its maker sees it. */
+#include "base/timeout.h"
+#include "base/wait.h"
+#include "cluster/control.h"
+#include "remote/socket.h"
+
+#include <poll.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#define REPORT_MS 50
+
+struct smd_server {
+    int control;
+    double timeout;
+};
+
+shmds_status_t smd_serve_check(void)
+{
+    smd_contact_t settings;
+    double timeout;
+
+    SMD_TRY(smd_timeout(&timeout));
+    return smd_contact_settings(&settings);
+}
+
+static shmds_status_t fail_server(void)
+{
+    return smd_fail_errno("this host's shmds-server has ended or is silent; check that it is of "
+                          "the library's release, and that the host has memory left");
+}
+
+static shmds_status_t take_answer(const smd_server_t *server, smd_answer_t *answer)
+{
+    if (!smd_receive_all(server->control, answer, sizeof *answer, server->timeout))
+        return fail_server();
+    return answer->status == SHMDS_OK ? SHMDS_OK : smd_fail(answer->status, "%s", answer->message);
+}
+
+static shmds_status_t give_order(const smd_server_t *server, const smd_order_t *order,
+                                 const shmds_progress_t *progress, smd_contact_t *contact)
+{
+    smd_answer_t answer;
+
+    if (!smd_send_all(server->control, order, sizeof *order, server->timeout))
+        return fail_server();
+    /* No deadline: a terabyte takes minutes to register, and a death closes the socket. */
+    while (poll(&(struct pollfd){.fd = server->control, .events = POLLIN}, 1, REPORT_MS) <= 0)
+        SMD_TRY(smd_report(progress, "serving", 0, 0));
+    SMD_TRY(take_answer(server, &answer));
+    *contact = answer.contact;
+    return SHMDS_OK;
+}
+
+shmds_status_t smd_server_launch(int fd, const char *path, uint64_t size,
+                                 const shmds_progress_t *progress, smd_contact_t *contact,
+                                 smd_server_t **out)
+{
+    smd_order_t order = {.version = SMD_CONTROL_VERSION};
+    double timeout;
+
+    SMD_TRY(smd_timeout(&timeout));
+    SMD_TRY(smd_contact_settings(&order.contact));
+    order.contact.window_size = SMD_WINDOW_FILE + size;
+    snprintf(order.name.path, sizeof order.name.path, "%s", path);
+    smd_server_t *server = malloc(sizeof *server);
+    if (server == NULL)
+        return smd_fail_memory("the shard's server");
+    *server = (smd_server_t){.control = -1, .timeout = timeout};
+    shmds_status_t status = smd_spawn_server(fd, path, &server->control);
+    if (status == SHMDS_OK)
+        status = give_order(server, &order, progress, contact);
+    if (status == SHMDS_OK)
+        *out = server;
+    else
+        smd_server_stop(server);
+    return status;
+}
+
+shmds_status_t smd_server_start(int fd, const char *path, const smd_layout_t *layout,
+                                const shmds_progress_t *progress, void *card, smd_server_t **out)
+{
+    smd_card_t head = {.rows = layout->resident};
+    char *next = (char *)card + sizeof head;
+
+    /* Mirrors are alike, so the first copy serves for all. */
+    SMD_TRY(smd_server_launch(fd, path, layout->data_offset + layout->copy_size, progress,
+                              &head.contact, out));
+    memcpy(card, &head, sizeof head);
+    for (size_t i = 0; i < layout->column_count; i++)
+        for (smd_part_t part = 0; part < SMD_PART_COUNT; part++, next += sizeof(smd_extent_t)) {
+            const smd_column_t *column = &layout->columns[i];
+            smd_extent_t extent = {SMD_WINDOW_FILE + smd_layout_offset(layout, 0, column, part),
+                                   column->parts[part].size};
+
+            memcpy(next, &extent, sizeof extent);
+        }
+    return SHMDS_OK;
+}
+
+shmds_status_t smd_server_introduce(smd_server_t *server, const void *block, size_t size)
+{
+    uint64_t announced = size;
+    smd_answer_t answer;
+
+    if (!smd_send_all(server->control, &announced, sizeof announced, server->timeout) ||
+        !smd_send_all(server->control, block, size, server->timeout))
+        return fail_server();
+    return take_answer(server, &answer);
+}
+
+void smd_server_detach(smd_server_t *server)
+{
+    if (server != NULL && server->control >= 0)
+        close(server->control);
+    free(server);
+}
+
+void smd_server_stop(smd_server_t *server)
+{
+    uint64_t nothing = 0; /* also refused as the size of a block */
+
+    if (server != NULL && server->control >= 0 &&
+        smd_send_all(server->control, &nothing, sizeof nothing, server->timeout))
+        while (smd_receive_all(server->control, &nothing, sizeof nothing, server->timeout))
+            continue;
+    smd_server_detach(server);
+}

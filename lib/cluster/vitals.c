@@ -1,0 +1,69 @@
+#include "cluster/vitals.h"
+
+#include "base/error.h"
+#include "cluster/peers.h"
+#include "remote/transfer.h"
+
+#include <stdlib.h>
+
+static const smd_span_t vitals_span = {0, SMD_VITAL_COUNT * sizeof(uint64_t)};
+
+static shmds_status_t ask(smd_network_t *network, smd_reading_t *readings, smd_leg_t *legs,
+                          struct iovec *targets)
+{
+    size_t count = 0;
+
+    for (size_t host = 0; host < network->contacts.count; host++) {
+        targets[host] = (struct iovec){readings[host].vitals, vitals_span.size};
+        if (readings[host].is_alive)
+            legs[count++] = (smd_leg_t){.host = host,
+                                        .spans = &vitals_span,
+                                        .span_count = 1,
+                                        .size = vitals_span.size,
+                                        .targets = {&targets[host], 1}};
+    }
+    SMD_TRY(smd_transfer_try(network, legs, count));
+    for (size_t i = 0; i < count; i++)
+        readings[legs[i].host].is_alive = legs[i].size == 0;
+    return SHMDS_OK;
+}
+
+shmds_status_t smd_vitals_read(smd_network_t *network, smd_reading_t *readings)
+{
+    smd_leg_t *legs = calloc(network->contacts.count, sizeof *legs);
+    struct iovec *targets = calloc(network->contacts.count, sizeof *targets);
+    shmds_status_t status = legs != NULL && targets != NULL ? ask(network, readings, legs, targets)
+                                                            : smd_fail_memory("asking the peers");
+
+    free(targets);
+    free(legs);
+    return status;
+}
+
+static shmds_status_t probe(smd_network_t *network, bool *alive)
+{
+    size_t count = network->contacts.count;
+    smd_reading_t *readings = calloc(count, sizeof *readings);
+
+    if (readings == NULL)
+        return smd_fail_memory("asking the peers");
+    for (size_t host = 0; host < count; host++)
+        readings[host].is_alive = true;
+    shmds_status_t status = smd_vitals_read(network, readings);
+    for (size_t host = 0; status == SHMDS_OK && host < count; host++)
+        alive[host] = readings[host].is_alive && readings[host].vitals[SMD_ENDED] == 0;
+    free(readings);
+    return status;
+}
+
+shmds_status_t smd_peers_probe(const smd_peers_t *peers, double seconds, bool *alive)
+{
+    smd_network_t *network;
+
+    SMD_TRY(smd_peers_network(peers, &network));
+    network->timeout = seconds;
+    network->is_relayed = network->contacts.first->transport != SMD_TCP;
+    shmds_status_t status = probe(network, alive);
+    smd_network_close(network);
+    return status;
+}

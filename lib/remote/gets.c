@@ -1,0 +1,108 @@
+#include "remote/gets.h"
+
+#include "base/checked.h"
+#include "base/error.h"
+
+#include <string.h>
+
+/* Two chunks of these fill a send queue several times over; UCX holds the rest back. */
+#define GETS_IN_A_CHUNK 512
+
+static shmds_status_t check(const char *reason)
+{
+    return reason == NULL ? SHMDS_OK : smd_fail(SHMDS_E_PEER, "UCX reports \"%s\"", reason);
+}
+
+/* No get is queued before the link is ready: UCX 1.13 aborts if connecting then times out. */
+static shmds_status_t check_link(smd_gets_t *gets, bool *moved)
+{
+    const smd_engine_t *engine = gets->engine;
+    bool was_connected = gets->is_connected;
+
+    if (was_connected && *gets->link == NULL)
+        return smd_fail(SHMDS_E_PEER, "another read has found it dead");
+    if (*gets->link == NULL)
+        SMD_TRY(check(engine->call->connect(engine->ucx, gets->peer, gets->link)));
+    SMD_TRY(check(engine->call->link_state(*gets->link, &gets->is_connected)));
+    *moved |= gets->is_connected && !was_connected;
+    return SHMDS_OK;
+}
+
+static shmds_status_t launch_chunk(smd_gets_t *gets, smd_leg_t *leg)
+{
+    SMD_TRY(smd_engine_take_chunk(gets->engine, &gets->flight[gets->chunk_count].chunk));
+    smd_landing_t *landing = &gets->flight[gets->chunk_count].chunk->landing;
+    size_t *used = &gets->flight[gets->chunk_count++].size;
+
+    *used = 0;
+    for (int i = 0; i < GETS_IN_A_CHUNK && leg->span_count > 0 && *used < landing->size; i++) {
+        size_t size = smd_min(leg->spans->size - gets->span_done, landing->size - *used);
+
+        SMD_TRY(check(gets->engine->call->get(*gets->link, leg->spans->offset + gets->span_done,
+                                              size, landing, *used)));
+        leg->operations++;
+        *used += size;
+        gets->span_done += size;
+        if (gets->span_done == leg->spans->size) {
+            gets->span_done = 0;
+            leg->spans++;
+            leg->span_count--;
+        }
+    }
+    return SHMDS_OK;
+}
+
+/* With the lock held. */
+static shmds_status_t advance(smd_gets_t *gets, smd_leg_t *leg, bool *moved)
+{
+    gets->engine->call->progress(gets->engine->ucx);
+    SMD_TRY(check_link(gets, moved));
+    while (gets->is_connected && leg->span_count > 0 && gets->chunk_count < SMD_CHUNKS_IN_FLIGHT)
+        SMD_TRY(launch_chunk(gets, leg));
+    if (gets->chunk_count == 0)
+        return SHMDS_OK;
+
+    const smd_landing_t *oldest = &gets->flight[0].chunk->landing;
+    *moved |= oldest->pending != gets->pending || oldest->pending == 0;
+    gets->pending = oldest->pending;
+    return check(oldest->failure);
+}
+
+static shmds_status_t deliver_oldest(smd_gets_t *gets, smd_leg_t *leg)
+{
+    smd_chunk_t *chunk = gets->flight[0].chunk;
+    size_t size = gets->flight[0].size;
+
+    if (leg->sink == NULL)
+        smd_pieces_scatter(&leg->targets, chunk->landing.bytes, size);
+    else if (!leg->sink(leg->context, chunk->landing.bytes, size))
+        return smd_fail(SHMDS_E_CANCELLED, "the reader has gone");
+    leg->size -= size;
+    memmove(gets->flight, gets->flight + 1, --gets->chunk_count * sizeof *gets->flight);
+    pthread_mutex_lock(&gets->engine->lock);
+    chunk->is_taken = false;
+    pthread_mutex_unlock(&gets->engine->lock);
+    return SHMDS_OK;
+}
+
+shmds_status_t smd_gets_step(smd_gets_t *gets, smd_leg_t *leg, bool *moved)
+{
+    pthread_mutex_lock(&gets->engine->lock);
+    shmds_status_t status = advance(gets, leg, moved);
+    pthread_mutex_unlock(&gets->engine->lock);
+    if (status != SHMDS_OK || gets->chunk_count == 0 || gets->pending > 0)
+        return status;
+    return deliver_oldest(gets, leg);
+}
+
+void smd_gets_end(smd_gets_t *gets, bool peer_failed)
+{
+    pthread_mutex_lock(&gets->engine->lock);
+    while (gets->chunk_count > 0)
+        gets->flight[--gets->chunk_count].chunk->is_taken = false;
+    if (peer_failed && *gets->link != NULL) {
+        gets->engine->call->disconnect(*gets->link);
+        *gets->link = NULL;
+    }
+    pthread_mutex_unlock(&gets->engine->lock);
+}

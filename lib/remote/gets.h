@@ -1,0 +1,32 @@
+/* Carrying a leg as one-sided gets: while one chunk is copied out, the next is on its way. */
+#ifndef SMD_REMOTE_GETS_H
+#define SMD_REMOTE_GETS_H
+
+#include "remote/engine.h"
+#include "remote/leg.h"
+
+#define SMD_CHUNKS_IN_FLIGHT 2
+
+/* Start with the first three fields set, and the rest zero. */
+typedef struct {
+    smd_engine_t *engine;
+    const smd_contact_t *peer;
+    smd_link_t **link; /* shared with other legs to this host; NULL until it is needed */
+    bool is_connected;
+    uint64_t span_done; /* bytes of the leg's first span that have been asked for */
+    size_t pending;     /* gets of the oldest chunk, when last seen */
+    size_t chunk_count;
+    struct {
+        smd_chunk_t *chunk;
+        size_t size;
+    } flight[SMD_CHUNKS_IN_FLIGHT]; /* the oldest first */
+} smd_gets_t;
+
+/* Does what it can without blocking, and sets `*moved` if that was anything. The message of a
+ * failure is only the reason. */
+shmds_status_t smd_gets_step(smd_gets_t *gets, smd_leg_t *leg, bool *moved);
+
+/* Abandons what is in flight. After `peer_failed` the next leg connects afresh. */
+void smd_gets_end(smd_gets_t *gets, bool peer_failed);
+
+#endif

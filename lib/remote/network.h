@@ -1,0 +1,57 @@
+/* One process's connections to the servers of one dataset. They open on first use. Any thread may
+ * use it, and so may a forked child, which gets connections of its own. */
+#ifndef SMD_REMOTE_NETWORK_H
+#define SMD_REMOTE_NETWORK_H
+
+#include "remote/gets.h"
+#include "remote/stream.h"
+
+#include <stdatomic.h>
+
+#define SMD_IDLE_SOCKETS 8 /* kept for each host */
+
+/* `count` contacts, `stride` bytes apart, which must outlive the network. */
+typedef struct {
+    const smd_contact_t *first;
+    size_t stride;
+    size_t count;
+    size_t self;
+} smd_contacts_t;
+
+typedef struct {
+    smd_link_t *link; /* under the engine's lock */
+    int idle_count;   /* under the fork lock, with the sockets */
+    int idle[SMD_IDLE_SOCKETS];
+} smd_connections_t;
+
+typedef struct {
+    smd_contacts_t contacts;
+    /* The opener may change these three before the first transfer. */
+    double timeout;
+    bool is_relayed;      /* this host's server does the gets */
+    smd_engine_t *engine; /* opened on first use, and closed with the network */
+
+    pthread_mutex_t engine_lock;
+    uint64_t generation;
+    atomic_size_t transfer_count; /* started and not finished */
+    _Atomic uint64_t operations;
+    smd_connections_t hosts[];
+} smd_network_t;
+
+shmds_status_t smd_network_open(const smd_contacts_t *contacts, smd_network_t **out);
+/* Waits for no peer. */
+void smd_network_close(smd_network_t *network);
+
+/* Call it before any other use. In a forked child it forgets what belongs to the parent. */
+void smd_network_enter(smd_network_t *network);
+
+const smd_contact_t *smd_network_contact(const smd_network_t *network, size_t host);
+
+/* Whether legs go as gets. Otherwise they go as streams. */
+bool smd_network_uses_gets(const smd_network_t *network);
+shmds_status_t smd_network_start_gets(smd_network_t *network, size_t host, smd_gets_t *out);
+/* A stream has its socket to itself. After a whole leg, the socket is kept for the next. */
+shmds_status_t smd_network_start_stream(smd_network_t *network, size_t host, smd_stream_t *out);
+void smd_network_end_stream(smd_network_t *network, size_t host, int fd, bool is_whole);
+
+#endif

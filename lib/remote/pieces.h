@@ -1,0 +1,27 @@
+/* Scattered memory, taken in order as one stream of bytes. */
+#ifndef SMD_REMOTE_PIECES_H
+#define SMD_REMOTE_PIECES_H
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <sys/uio.h>
+
+/* A buffer of this size stays in the cache between a system call and a copy. */
+#define SMD_BOUNCE_SIZE ((size_t)64 << 10)
+
+/* What is left of a list. Each operation uses up its front, and changes the entries. */
+typedef struct {
+    struct iovec *next;
+    size_t count;
+} smd_pieces_t;
+
+/* Passes over `size` bytes, which the list has. */
+void smd_pieces_skip(smd_pieces_t *pieces, size_t size);
+void smd_pieces_scatter(smd_pieces_t *pieces, const void *bytes, size_t size);
+/* Copies out up to `capacity` bytes, and returns how many. */
+size_t smd_pieces_gather(smd_pieces_t *pieces, void *out, size_t capacity);
+
+/* Whether the kernel should take the pieces one by one, instead of through a bounce buffer. */
+bool smd_pieces_are_large(const smd_pieces_t *pieces, size_t total_size);
+
+#endif

@@ -1,0 +1,30 @@
+/* Stream sockets to and from servers. All are close-on-exec. Failures are -1 or false, with errno.
+ */
+#ifndef SMD_REMOTE_SOCKET_H
+#define SMD_REMOTE_SOCKET_H
+
+#include "remote/contact.h"
+
+/* The local socket is abstract, so that not even SIGKILL leaves a file. Such a socket has no
+ * permissions: both ends check that the other is the same user. */
+int smd_listen_local(const smd_contact_t *self);
+/* Listens on the contact's address alone, and writes the port into it. */
+int smd_listen_tcp(smd_contact_t *self);
+/* The connection blocks. */
+int smd_accept(int listener, bool is_local);
+
+/* The connection does not block, and over TCP may still be under way. */
+int smd_connect(const smd_contact_t *server, bool is_local);
+/* Also ends it for the copies that forked children have. */
+void smd_hang_up(int fd);
+
+/* These wait, on either kind of socket, and fail with ETIMEDOUT after `patience` seconds without
+ * a byte moved; 0 is for ever. The end of the stream is ECONNRESET. */
+bool smd_send_all(int fd, const void *bytes, size_t size, double patience);
+bool smd_receive_all(int fd, void *out, size_t size, double patience);
+
+/* The seconds since `*last`, which becomes now; but at most one, so that a job that was suspended
+ * does not wake up to find all its deadlines passed. */
+double smd_lap(double *last);
+
+#endif

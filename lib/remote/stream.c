@@ -1,0 +1,122 @@
+#include "remote/stream.h"
+
+#include "base/checked.h"
+#include "base/error.h"
+
+#include <errno.h>
+#include <limits.h>
+#include <sys/socket.h>
+
+shmds_status_t smd_fail_connection(void)
+{
+    bool is_ours = errno == EMFILE || errno == ENFILE || errno == ENOMEM || errno == ENOBUFS ||
+                   errno == EFAULT;
+
+    smd_set_system_error("the connection failed");
+    return is_ours ? smd_failure(smd_errno_status()) : SHMDS_E_PEER;
+}
+
+/* For a call that moved nothing. */
+static shmds_status_t check_stall(ssize_t result)
+{
+    if (result == 0)
+        return smd_fail(SHMDS_E_PEER, "the connection was closed");
+    return errno == EAGAIN || errno == EINTR ? SHMDS_OK : smd_fail_connection();
+}
+
+static void next_request(smd_stream_t *stream, smd_leg_t *leg)
+{
+    size_t count = smd_min(leg->span_count, SMD_MAX_SPANS);
+
+    stream->request.span_count = (uint32_t)count;
+    stream->message[0] = (struct iovec){&stream->request, sizeof stream->request};
+    stream->message[1] = (struct iovec){(void *)leg->spans, count * sizeof *leg->spans};
+    stream->unsent = (smd_pieces_t){stream->message, SMD_COUNT(stream->message)};
+    stream->reply_size = 0;
+    for (size_t i = 0; i < count; i++)
+        stream->expected += leg->spans[i].size;
+    leg->spans += count;
+    leg->span_count -= count;
+    leg->operations++;
+}
+
+shmds_status_t smd_stream_send(smd_stream_t *stream, smd_leg_t *leg, bool *moved)
+{
+    if (stream->expected == 0 && leg->span_count > 0)
+        next_request(stream, leg);
+    if (stream->unsent.count == 0)
+        return SHMDS_OK;
+
+    struct msghdr message = {.msg_iov = stream->unsent.next, .msg_iovlen = stream->unsent.count};
+    ssize_t sent = sendmsg(stream->fd, &message, MSG_NOSIGNAL);
+    if (sent <= 0)
+        return check_stall(sent);
+    smd_pieces_skip(&stream->unsent, (size_t)sent);
+    *moved = true;
+    return SHMDS_OK;
+}
+
+static shmds_status_t check_reply(const smd_stream_t *stream)
+{
+    char text[SMD_MESSAGE_SIZE] = "";
+
+    if (stream->reply.magic != SMD_WIRE_MAGIC || stream->reply.status > SHMDS_E_SYSTEM)
+        return smd_fail(SHMDS_E_PEER, "its port now belongs to another program");
+    if (stream->reply.status == SHMDS_OK)
+        return SHMDS_OK;
+    /* The message was sent in one piece with the status. */
+    bool has_text = recv(stream->fd, text, sizeof text - 1, 0) > 0;
+    return smd_fail(stream->reply.status, "%s", has_text ? text : "the request was refused");
+}
+
+static shmds_status_t receive_reply(smd_stream_t *stream, bool *moved)
+{
+    ssize_t got = recv(stream->fd, (char *)&stream->reply + stream->reply_size,
+                       sizeof stream->reply - stream->reply_size, 0);
+
+    if (got <= 0)
+        return check_stall(got);
+    stream->reply_size += (size_t)got;
+    *moved = true;
+    return stream->reply_size < sizeof stream->reply ? SHMDS_OK : check_reply(stream);
+}
+
+static ssize_t receive_directly(int fd, smd_pieces_t *targets)
+{
+    struct msghdr message = {.msg_iov = targets->next,
+                             .msg_iovlen = smd_min(targets->count, IOV_MAX)};
+    ssize_t got = recvmsg(fd, &message, 0);
+
+    if (got > 0)
+        smd_pieces_skip(targets, (size_t)got);
+    return got;
+}
+
+static ssize_t receive_through(int fd, void *bounce, size_t size, smd_pieces_t *targets)
+{
+    ssize_t got = recv(fd, bounce, smd_min(size, SMD_BOUNCE_SIZE), 0);
+
+    if (got > 0)
+        smd_pieces_scatter(targets, bounce, (size_t)got);
+    return got;
+}
+
+shmds_status_t smd_stream_receive(smd_stream_t *stream, smd_leg_t *leg, void *bounce, bool *moved)
+{
+    if (stream->unsent.count > 0 || stream->expected == 0)
+        return SHMDS_OK;
+    if (stream->reply_size < sizeof stream->reply)
+        return receive_reply(stream, moved);
+
+    ssize_t got = smd_pieces_are_large(&leg->targets, leg->size)
+                      ? receive_directly(stream->fd, &leg->targets)
+                      : receive_through(stream->fd, bounce, stream->expected, &leg->targets);
+    if (got <= 0)
+        return check_stall(got);
+    if ((uint64_t)got > stream->expected)
+        return smd_fail(SHMDS_E_PEER, "it sent more than was asked for");
+    stream->expected -= (uint64_t)got;
+    leg->size -= (uint64_t)got;
+    *moved = true;
+    return SHMDS_OK;
+}

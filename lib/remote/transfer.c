@@ -1,0 +1,260 @@
+#include "remote/transfer.h"
+
+#include "base/checked.h"
+#include "base/error.h"
+#include "base/fork.h"
+#include "base/wait.h"
+#include "remote/socket.h"
+
+#include <poll.h>
+#include <sched.h>
+#include <stdlib.h>
+#include <time.h>
+
+/* Together these bound a process's sockets and registered memory. */
+enum {
+    MAX_LANES = 32,     /* legs of one transfer that move at once */
+    EAGER_TRANSFERS = 8 /* further ones that are started wait for their finish */
+};
+
+#define CONNECT_SECONDS 20.0 /* before UCX's own limit of 30, which it does not always survive */
+#define SPIN_SECONDS    200e-6
+#define REPORT_SECONDS  0.05
+
+typedef struct {
+    smd_leg_t *leg; /* NULL if the lane is free */
+    double silence;
+    union {
+        smd_stream_t stream;
+        smd_gets_t gets;
+    };
+} lane_t;
+
+struct smd_transfer {
+    smd_network_t *network;
+    uint64_t generation;
+    bool uses_gets;
+    bool skips_dead_hosts;
+    smd_leg_t *legs;
+    size_t count, started, ended;
+    uint64_t size, arrived;
+    size_t lane_count;
+    lane_t lanes[MAX_LANES];
+    uint8_t bounce[];
+};
+
+static shmds_status_t blame(const smd_transfer_t *transfer, const smd_leg_t *leg,
+                            shmds_status_t status)
+{
+    const smd_network_t *network = transfer->network;
+
+    if (status != SHMDS_E_PEER)
+        return status;
+    if (transfer->skips_dead_hosts)
+        return SHMDS_OK;
+    if (leg->sink != NULL) /* whoever asked for the relay adds the rest */
+        return status;
+    return smd_fail(status,
+                    "cannot read from host %s%s: %s; if it is only slow, raise SHMDS_TIMEOUT, and "
+                    "otherwise load the dataset again",
+                    smd_network_contact(network, leg->host)->host,
+                    network->is_relayed ? " through this host's server" : "", shmds_last_error());
+}
+
+static shmds_status_t fill_lane(smd_transfer_t *transfer, lane_t *lane)
+{
+    smd_leg_t *leg = &transfer->legs[transfer->started++];
+    shmds_status_t status =
+        transfer->uses_gets ? smd_network_start_gets(transfer->network, leg->host, &lane->gets)
+                            : smd_network_start_stream(transfer->network, leg->host, &lane->stream);
+
+    lane->leg = status == SHMDS_OK ? leg : NULL;
+    lane->silence = 0;
+    transfer->ended += status != SHMDS_OK;
+    return blame(transfer, leg, status);
+}
+
+static void clear_lane(smd_transfer_t *transfer, lane_t *lane, bool peer_failed)
+{
+    const smd_leg_t *leg = lane->leg;
+
+    if (transfer->uses_gets)
+        smd_gets_end(&lane->gets, peer_failed);
+    else
+        smd_network_end_stream(transfer->network, leg->host, lane->stream.fd, leg->size == 0);
+    transfer->network->operations += leg->operations;
+    transfer->ended++;
+    lane->leg = NULL;
+}
+
+static shmds_status_t carry(smd_transfer_t *transfer, lane_t *lane, bool *moved)
+{
+    if (transfer->uses_gets)
+        return smd_gets_step(&lane->gets, lane->leg, moved);
+    SMD_TRY(smd_stream_send(&lane->stream, lane->leg, moved));
+    return smd_stream_receive(&lane->stream, lane->leg, transfer->bounce, moved);
+}
+
+static shmds_status_t check_deadline(const smd_transfer_t *transfer, const lane_t *lane)
+{
+    double limit = transfer->network->timeout;
+
+    if (transfer->uses_gets && !lane->gets.is_connected && limit > CONNECT_SECONDS)
+        limit = CONNECT_SECONDS;
+    return lane->silence <= limit ? SHMDS_OK
+                                  : smd_fail(SHMDS_E_PEER, "it was silent for %g s", limit);
+}
+
+static shmds_status_t step_lane(smd_transfer_t *transfer, lane_t *lane, double lap, bool *any_moved)
+{
+    const smd_leg_t *leg = lane->leg;
+    uint64_t before = leg->size;
+    bool moved = false;
+    shmds_status_t status = carry(transfer, lane, &moved);
+
+    transfer->arrived += before - leg->size;
+    lane->silence = moved ? 0 : lane->silence + lap;
+    if (status == SHMDS_OK)
+        status = check_deadline(transfer, lane);
+    if (status != SHMDS_OK || leg->size == 0)
+        clear_lane(transfer, lane, status == SHMDS_E_PEER);
+    *any_moved |= moved || lane->leg == NULL;
+    return blame(transfer, leg, status);
+}
+
+/* `lap` is the time since the last step. */
+static shmds_status_t step(smd_transfer_t *transfer, double lap, bool *moved)
+{
+    for (lane_t *lane = transfer->lanes; lane < transfer->lanes + transfer->lane_count; lane++) {
+        bool is_new = lane->leg == NULL;
+
+        while (lane->leg == NULL && transfer->started < transfer->count)
+            SMD_TRY(fill_lane(transfer, lane));
+        if (lane->leg != NULL)
+            SMD_TRY(step_lane(transfer, lane, is_new ? 0 : lap, moved));
+    }
+    return SHMDS_OK;
+}
+
+static void wait_for_sockets(const smd_transfer_t *transfer)
+{
+    struct pollfd sockets[MAX_LANES];
+    nfds_t count = 0;
+
+    for (const lane_t *lane = transfer->lanes; lane < transfer->lanes + transfer->lane_count;
+         lane++)
+        if (lane->leg != NULL)
+            sockets[count++] = (struct pollfd){
+                .fd = lane->stream.fd, .events = lane->stream.unsent.count > 0 ? POLLOUT : POLLIN};
+    if (count > 0)
+        poll(sockets, count, (int)(REPORT_SECONDS * 1000));
+}
+
+/* A get takes microseconds, less than a sleep. One that takes longer is worth less of the CPU. */
+static void wait_for_gets(double idle)
+{
+    double pause = idle / 8 < REPORT_SECONDS ? idle / 8 : REPORT_SECONDS;
+
+    if (idle < SPIN_SECONDS)
+        sched_yield();
+    else
+        nanosleep(&(struct timespec){.tv_nsec = (long)(pause * 1e9)}, NULL);
+}
+
+static shmds_status_t complete(smd_transfer_t *transfer, const shmds_progress_t *progress)
+{
+    double now = smd_now(), reported = now, last_move = now;
+
+    while (transfer->ended < transfer->count) {
+        bool moved = false;
+
+        SMD_TRY(step(transfer, smd_lap(&now), &moved));
+        if (moved)
+            last_move = now;
+        else if (transfer->uses_gets)
+            wait_for_gets(now - last_move);
+        else
+            wait_for_sockets(transfer);
+        if (now - reported >= REPORT_SECONDS) {
+            reported = now;
+            SMD_TRY(smd_report(progress, "reading", transfer->arrived, transfer->size));
+        }
+    }
+    return SHMDS_OK;
+}
+
+static shmds_status_t create(smd_network_t *network, smd_leg_t *legs, size_t count,
+                             smd_transfer_t **out)
+{
+    smd_transfer_t *transfer = malloc(sizeof *transfer + SMD_BOUNCE_SIZE);
+
+    if (transfer == NULL)
+        return smd_fail_memory("a remote read");
+    smd_network_enter(network);
+    *transfer = (smd_transfer_t){.network = network,
+                                 .generation = smd_fork_generation(),
+                                 .uses_gets = smd_network_uses_gets(network),
+                                 .legs = legs,
+                                 .count = count,
+                                 .lane_count = smd_min(count, MAX_LANES)};
+    for (size_t i = 0; i < count; i++)
+        transfer->size += legs[i].size;
+    network->transfer_count++;
+    *out = transfer;
+    return SHMDS_OK;
+}
+
+static void destroy(smd_transfer_t *transfer)
+{
+    for (size_t i = 0; i < transfer->lane_count; i++)
+        if (transfer->lanes[i].leg != NULL)
+            clear_lane(transfer, &transfer->lanes[i], false);
+    transfer->network->transfer_count--;
+    free(transfer);
+}
+
+shmds_status_t smd_transfer_start(smd_network_t *network, smd_leg_t *legs, size_t count,
+                                  smd_transfer_t **out)
+{
+    smd_transfer_t *transfer;
+    bool moved = false;
+
+    SMD_TRY(create(network, legs, count, &transfer));
+    shmds_status_t status =
+        network->transfer_count <= EAGER_TRANSFERS ? step(transfer, 0, &moved) : SHMDS_OK;
+    if (status == SHMDS_OK)
+        *out = transfer;
+    else
+        destroy(transfer);
+    return status;
+}
+
+shmds_status_t smd_transfer_finish(smd_transfer_t *transfer, const shmds_progress_t *progress)
+{
+    if (transfer->generation != smd_fork_generation()) {
+        free(transfer);
+        return smd_fail(SHMDS_E_INVALID, "this read was started before a fork, so only the parent "
+                                         "can finish it; start it again");
+    }
+    shmds_status_t status = complete(transfer, progress);
+    destroy(transfer);
+    return status;
+}
+
+shmds_status_t smd_transfer_run(smd_network_t *network, smd_leg_t *legs, size_t count,
+                                const shmds_progress_t *progress)
+{
+    smd_transfer_t *transfer;
+
+    SMD_TRY(create(network, legs, count, &transfer));
+    return smd_transfer_finish(transfer, progress);
+}
+
+shmds_status_t smd_transfer_try(smd_network_t *network, smd_leg_t *legs, size_t count)
+{
+    smd_transfer_t *transfer;
+
+    SMD_TRY(create(network, legs, count, &transfer));
+    transfer->skips_dead_hosts = true;
+    return smd_transfer_finish(transfer, NULL);
+}

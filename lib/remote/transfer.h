@@ -1,0 +1,24 @@
+/* Reading from several hosts at once, under our own deadline. A transfer has no thread: it moves
+ * only inside these calls. */
+#ifndef SMD_REMOTE_TRANSFER_H
+#define SMD_REMOTE_TRANSFER_H
+
+#include "remote/network.h"
+
+typedef struct smd_transfer smd_transfer_t;
+
+/* Sends the first requests or gets. The legs, none of them empty, must stay until the finish. */
+shmds_status_t smd_transfer_start(smd_network_t *network, smd_leg_t *legs, size_t count,
+                                  smd_transfer_t **out);
+
+/* Waits, on any thread, and frees the transfer. Nothing is written to its targets afterwards. A
+ * host that is dead, or silent for the network's timeout, is SHMDS_E_PEER. */
+shmds_status_t smd_transfer_finish(smd_transfer_t *transfer, const shmds_progress_t *progress);
+
+shmds_status_t smd_transfer_run(smd_network_t *network, smd_leg_t *legs, size_t count,
+                                const shmds_progress_t *progress);
+
+/* The same, but a dead host fails only its own leg, whose size then stays above 0. */
+shmds_status_t smd_transfer_try(smd_network_t *network, smd_leg_t *legs, size_t count);
+
+#endif

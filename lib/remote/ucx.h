@@ -1,0 +1,47 @@
+/* The table of functions behind which UCX hides, in a module of its own. */
+#ifndef SMD_REMOTE_UCX_H
+#define SMD_REMOTE_UCX_H
+
+#include "remote/contact.h"
+
+#define SMD_UCX_TABLE "smd_ucx_table_1" /* the number changes with anything in this file */
+
+typedef struct smd_ucx smd_ucx_t;   /* a context and its one worker */
+typedef struct smd_link smd_link_t; /* a connection to a server's window */
+
+/* Where gets land. It must stay registered, and in its place, while any are pending. */
+typedef struct {
+    uint8_t *bytes;
+    size_t size;
+    size_t pending;
+    const char *failure; /* of a get that has completed */
+    void *registration;
+} smd_landing_t;
+
+/* One thread at a time. Nothing blocks. A text is UCX's reason for a failure, and NULL success. */
+typedef struct {
+    const char *(*open)(const smd_contact_t *self, smd_ucx_t **out);
+    void (*close)(smd_ucx_t *ucx);
+    /* Registers the window until the process ends, and fills in how to reach it. */
+    const char *(*expose)(smd_ucx_t *ucx, void *window, smd_contact_t *self);
+    /* True if anything happened. */
+    bool (*progress)(smd_ucx_t *ucx);
+    /* A descriptor that becomes readable when progress is due; -1 if it is due now. */
+    int (*arm)(smd_ucx_t *ucx);
+
+    const char *(*connect)(smd_ucx_t *ucx, const smd_contact_t *peer, smd_link_t **out);
+    const char *(*link_state)(smd_link_t *link, bool *ready);
+    /* Its pending gets then complete with a failure. */
+    void (*disconnect)(smd_link_t *link);
+
+    const char *(*pin)(smd_ucx_t *ucx, smd_landing_t *landing);
+    void (*unpin)(smd_ucx_t *ucx, smd_landing_t *landing);
+    /* Reads from `offset` in the window to `at` in the landing. The link must be ready. */
+    const char *(*get)(smd_link_t *link, uint64_t offset, size_t size, smd_landing_t *landing,
+                       size_t at);
+} smd_ucx_table_t;
+
+/* Loads the module on first use, and never unloads it. */
+shmds_status_t smd_ucx_load(const smd_ucx_table_t **out);
+
+#endif

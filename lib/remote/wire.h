@@ -1,0 +1,43 @@
+/* What is said to a server, over TCP or its local socket. docs/remote.md gives the bytes. */
+#ifndef SMD_REMOTE_WIRE_H
+#define SMD_REMOTE_WIRE_H
+
+#include "remote/contact.h"
+
+#define SMD_WIRE_MAGIC 0x31646d73u /* "smd1" */
+#define SMD_MAX_SPANS  65536u      /* in one request */
+
+/* Bytes of a window. */
+typedef struct {
+    uint64_t offset;
+    uint64_t size;
+} smd_span_t;
+
+typedef enum {
+    SMD_READ = 1, /* of this server's window */
+    SMD_RELAY,    /* of host `host`'s window; local only */
+    SMD_ENROL     /* the connection now stands for a group member; local only */
+} smd_request_kind_t;
+
+/* Followed by its spans. */
+typedef struct {
+    uint32_t magic;
+    uint32_t kind;
+    uint32_t host;
+    uint32_t span_count;
+    uint8_t secret[SMD_SECRET_SIZE];
+} smd_request_t;
+
+/* Followed by the spans' bytes, end to end; or after a failure by its message, and a close. */
+typedef struct {
+    uint32_t magic;
+    uint32_t status; /* a shmds_status_t */
+} smd_reply_t;
+
+/* Both take foreign bytes. The first says whether the spans may be received at all. */
+shmds_status_t smd_request_check(const smd_request_t *request, const uint8_t *secret,
+                                 bool is_local);
+shmds_status_t smd_spans_check(const smd_span_t *spans, size_t count, uint64_t window_size,
+                               uint64_t *total_size);
+
+#endif

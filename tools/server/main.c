@@ -1,0 +1,145 @@
+#include "base/checked.h"
+#include "remote/socket.h"
+#include "segment/lock.h"
+#include "segment/reap.h"
+#include "server.h"
+
+#include <errno.h>
+#include <poll.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/socket.h>
+#include <unistd.h>
+
+/* Over RDMA a server that has gone is only silent. So it stays to be seen to have ended, or its
+ * peers would wait out their timeouts. */
+#define FAREWELL_MS 1000
+
+static void let_go(server_t *server)
+{
+    if (server->hold < 0)
+        return;
+    close(server->hold);
+    smd_reap(&server->order.name);
+}
+
+/* _exit(), since other threads are still inside UCX. */
+static _Noreturn void stop(server_t *server)
+{
+    let_go(server);
+    _exit(EXIT_FAILURE);
+}
+
+static _Noreturn void finish(server_t *server)
+{
+    let_go(server);
+    server->vitals[SMD_ENDED] = 1;
+    if (server->engine != NULL)
+        poll(NULL, 0, FAREWELL_MS);
+    _exit(EXIT_SUCCESS);
+}
+
+static void answer(server_t *server, shmds_status_t status)
+{
+    smd_answer_t answer = {.status = status, .contact = server->order.contact};
+
+    snprintf(answer.message, sizeof answer.message, "%s", shmds_last_error());
+    if (!smd_send_all(SMD_CONTROL_FD, &answer, sizeof answer, 0) || status != SHMDS_OK)
+        stop(server);
+}
+
+static shmds_status_t meet_peers(server_t *server, uint64_t size)
+{
+    static smd_peers_t *peers;
+    smd_network_t *network;
+
+    peers = malloc(size);
+    if (peers == NULL)
+        return smd_fail_memory("the block of peers");
+    if (!smd_receive_all(SMD_CONTROL_FD, peers, size, 0))
+        stop(server);
+    SMD_TRY(smd_peers_check(peers, size));
+    SMD_TRY(smd_peers_network(peers, &network));
+    network->is_relayed = false; /* this process was forked, but before it loaded UCX */
+    network->engine = server->engine;
+    server->network = network;
+    return server->hold >= 0 ? start_watch(server) : SHMDS_OK;
+}
+
+/* Returns whether the maker is still there. */
+static bool hear_maker(server_t *server)
+{
+    uint64_t size;
+    bool has_hung_up = !smd_receive_all(SMD_CONTROL_FD, &size, sizeof size, 0);
+
+    if (has_hung_up && server->network != NULL && server->hold >= 0)
+        return false;
+    if (has_hung_up || size == 0 || server->network != NULL)
+        stop(server);
+    answer(server, meet_peers(server, size));
+    return true;
+}
+
+static void beat(server_t *server)
+{
+    _Atomic uint64_t *vitals = server->vitals;
+    bool is_held = server->hold < 0 || smd_lock_probe(server->hold, SMD_HELD) != F_UNLCK;
+
+    vitals[SMD_HELD_BEATS] += is_held;
+    vitals[SMD_WORKING_BEATS] += is_held && server->members > 0;
+    vitals[SMD_BEATS]++;
+    server->is_held = is_held;
+    /* The exclusive lock decides a race with someone who is opening the dataset just now. */
+    if (!is_held && (server->idle_at == vitals[SMD_HELD_BEATS] + 1 || is_asked_to_end()) &&
+        smd_lock_try(server->hold, SMD_HELD, F_WRLCK))
+        finish(server);
+}
+
+static void admit(server_t *server, int listener)
+{
+    bool is_local = listener == server->local_listener;
+    int fd = smd_accept(listener, is_local);
+
+    if (fd >= 0)
+        start_session(server, fd, is_local);
+    else if (errno == EMFILE || errno == ENFILE || errno == ENOMEM)
+        poll(NULL, 0, SMD_BEAT_MS); /* the listener stays readable */
+}
+
+static _Noreturn void serve(server_t *server)
+{
+    struct pollfd events[] = {{.fd = SMD_CONTROL_FD, .events = POLLIN},
+                              {.fd = server->local_listener, .events = POLLIN},
+                              {.fd = server->tcp_listener, .events = POLLIN}};
+
+    for (;;) {
+        beat(server);
+        if (poll(events, SMD_COUNT(events), SMD_BEAT_MS) <= 0)
+            continue;
+        if (events[0].revents != 0 && !hear_maker(server))
+            events[0].fd = -1;
+        for (size_t i = 1; i < SMD_COUNT(events); i++)
+            if (events[i].revents != 0)
+                admit(server, events[i].fd);
+    }
+}
+
+/* Its one argument, the segment's path, is only for people who read a list of processes. */
+int main(void)
+{
+    static server_t server = {.hold = -1, .tcp_listener = -1};
+    struct stat control;
+
+    if (fstat(SMD_CONTROL_FD, &control) != 0 || !S_ISSOCK(control.st_mode) ||
+        fcntl(SMD_SERVED_FD, F_GETFD) < 0) {
+        fputs("shmds-server: the library starts this for a shard; do not run it yourself\n",
+              stderr);
+        return 2;
+    }
+    become_daemon();
+    if (!smd_receive_all(SMD_CONTROL_FD, &server.order, sizeof server.order, 0) ||
+        server.order.version != SMD_CONTROL_VERSION)
+        return EXIT_FAILURE;
+    answer(&server, open_shard(&server));
+    serve(&server);
+}
