@@ -1,5 +1,6 @@
 /* Prints the median microseconds of a cold shmds_open, and of shm_open and mmap on a file of the
- * same size. Another process holds the dataset, and this one has no handle between two opens. */
+ * same size. Another process holds the dataset, and this one has no handle between two opens.
+ * The argument is how many other datasets the folder holds. */
 #include <fcntl.h>
 #include <shmds.h>
 #include <stdio.h>
@@ -31,8 +32,8 @@ static double now(void)
     return (double)time.tv_sec * 1e6 + (double)time.tv_nsec / 1e3;
 }
 
-/* Makes both files, and keeps them until the other end of `line` closes. */
-static void hold(const char *name, int line)
+/* Makes the files, and keeps them until the other end of `line` closes. */
+static void hold(const char *name, long others, int line)
 {
     shmds_column_spec_t columns[] = {
         {sizeof *columns, "X", "uint8", 1, .shape = (uint64_t[]){1020}},
@@ -44,6 +45,8 @@ static void hold(const char *name, int line)
     require(shmds_build(name, SIZE / 1024, columns, 2, NULL, &draft) == SHMDS_OK &&
                 shmds_draft_seal(draft, &dataset) == SHMDS_OK,
             "building");
+    while (others-- > 0)
+        require(shmds_create(NULL, 0, columns, 2, NULL, &dataset) == SHMDS_OK, "creating");
     int fd = shm_open(name, O_RDWR | O_CREAT | O_EXCL, 0600);
     require(fd >= 0, "shm_open");
     bool done = ftruncate(fd, SIZE) == 0 && write(line, &byte, 1) == 1 && read(line, &byte, 1) == 0;
@@ -87,7 +90,7 @@ static double median(double *times)
     return times[ROUNDS / 2];
 }
 
-int main(void)
+int main(int argc, char **argv)
 {
     static double ours[ROUNDS], bare[ROUNDS];
     char name[64], byte;
@@ -98,7 +101,7 @@ int main(void)
     pid_t holder = fork();
     close(line[holder == 0 ? 0 : 1]);
     if (holder == 0)
-        hold(name, line[1]);
+        hold(name, argc > 1 ? strtol(argv[1], NULL, 10) : 0, line[1]);
     require(read(line[0], &byte, 1) == 1, "the holder");
     for (int round = 0; round < ROUNDS; round++) {
         ours[round] = time_shmds(name);
