@@ -12,10 +12,10 @@ typedef struct {
     const uint32_t *cpus; /* the cores' hardware threads, ascending, as the kernel numbers them */
     const char *network_device; /* such as "mlx5_0:1" or "eth0", RDMA first; NULL if none is up */
 
-    uint32_t gpus_on_node;  /* that this host's ranks may open, even if a variable masks them */
-    uint32_t ranks_per_gpu; /* on this rank's GPU, itself included; 0 if it has none */
-    int32_t gpu;            /* for cudaSetDevice() or hipSetDevice() here; -1 if it has none */
-    int32_t gpu_rank;       /* its index among the job's ranks that have a GPU; or -1 */
+    uint32_t gpus_on_node;   /* that this host's ranks may open, even if a variable masks them */
+    uint32_t ranks_per_gpu;  /* on this rank's GPU, itself included; 0 if it has none */
+    int32_t gpu;             /* for cudaSetDevice() or hipSetDevice() here; -1 if it has none */
+    int32_t gpu_rank;        /* its index among the job's ranks that have a GPU; or -1 */
     uint32_t gpu_rank_count; /* how many of those there are */
     bool gpu_is_far;         /* none of `cpus` is on the GPU's socket */
     const char *gpu_pci;     /* such as "0000:3b:00.0"; NULL if there is no GPU, or it is unknown */

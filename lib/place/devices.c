@@ -18,9 +18,9 @@ static void add_bridges(smd_site_t *site, hwloc_obj_t device)
     /* The ring keeps the topmost ones of a deeper chain. */
     for (hwloc_obj_t above = device->parent; above != NULL; above = above->parent)
         if (above->type == HWLOC_OBJ_BRIDGE)
-            upward[count++ % SMD_MAX_BRIDGES] =
-                (uint32_t)above->attr->bridge.downstream.pci.domain << 8 |
-                above->attr->bridge.downstream.pci.secondary_bus;
+            upward[count++ % SMD_MAX_BRIDGES] = (uint32_t)above->attr->bridge.downstream.pci.domain
+                                                    << 8 |
+                                                above->attr->bridge.downstream.pci.secondary_bus;
     while (count > 0 && site->bridge_count < SMD_MAX_BRIDGES)
         site->bridges[site->bridge_count++] = upward[--count % SMD_MAX_BRIDGES];
 }

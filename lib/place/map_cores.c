@@ -1,5 +1,6 @@
 /* Which rank gets which cores. A binding that a rank has to itself stays as it is. Ranks that have
- * the same one each get an area inside it, near their GPU, and those with the same area divide it. */
+ * the same one each get an area inside it, near their GPU, and those with the same area divide it.
+ */
 #include "base/error.h"
 #include "place/map.h"
 

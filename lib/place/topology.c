@@ -147,8 +147,10 @@ static shmds_status_t describe(hwloc_topology_t tree, smd_topology_t **out)
     smd_devices_find(tree, topology);
     if (smd_set_count(&topology->self.cpus) == 0) {
         free(topology);
-        return smd_fail(SHMDS_E_INVALID, "hwloc's topology allows no CPU below number %d; "
-                                         "check it with lstopo", SMD_SET_SIZE);
+        return smd_fail(SHMDS_E_INVALID,
+                        "hwloc's topology allows no CPU below number %d; "
+                        "check it with lstopo",
+                        SMD_SET_SIZE);
     }
     *out = topology;
     return SHMDS_OK;
@@ -189,7 +191,8 @@ smd_set_t smd_topology_cpus(const smd_topology_t *topology, int32_t node, int32_
     smd_set_t cpus = {0};
 
     for (const smd_cpu_t *cpu = topology->cpus; cpu < topology->cpus + topology->cpu_count; cpu++)
-        if ((node == SMD_NONE || cpu->node == node) && (socket == SMD_NONE || cpu->socket == socket))
+        if ((node == SMD_NONE || cpu->node == node) &&
+            (socket == SMD_NONE || cpu->socket == socket))
             smd_set_add(&cpus, cpu->id);
     return cpus;
 }

@@ -62,7 +62,7 @@ static void apply(smd_gpus_t *gpus, const char *list)
 
     if (list == NULL)
         return;
-    for (uint32_t i = 0; i < gpus->count; i++)
+    for (uint32_t i = 0; i < SMD_MAX_GPUS; i++)
         ordinals[i] = SMD_NONE;
     while (next_entry(&list, entry)) {
         const smd_gpu_t *gpu = find(gpus, entry);

@@ -8,7 +8,9 @@ from pathlib import Path
 import pytest
 
 JOBS = Path(__file__).resolve().parents[2] / "examples" / "jobs"
-LINE = re.compile(r"rank (\d) \((\d) of 2 on its host\): NUMA node \d+, network \S+, CPUs ([\d ]+),")
+LINE = re.compile(
+    r"rank (\d) \((\d) of 2 on its host\): NUMA node \d+, network \S+, CPUs ([\d ]+),"
+)
 
 
 def needs(program):

@@ -44,8 +44,8 @@ static int run_rank(void *context)
     shmds_placement_t *placement = NULL;
     shmds_group_t *group;
 
-    machine_use((machine_t){
-        .sockets = 2, .cores_per_node = 4, .gpu_nodes = gpu_nodes[self->rank % HOSTS]});
+    machine_use(
+        (machine_t){.sockets = 2, .cores_per_node = 4, .gpu_nodes = gpu_nodes[self->rank % HOSTS]});
     if (self->has_bad_topology)
         setenv("HWLOC_XMLFILE", scratch_path("absent.xml"), 1);
     mkdir(scratch_path(folders[self->rank % HOSTS]), 0700);

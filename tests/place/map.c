@@ -271,8 +271,11 @@ Test(map, ranks_on_a_numa_node_without_memory_get_the_nearest_with_some)
 
 Test(map, a_cpuset_confines_both_cores_and_memory)
 {
-    machine_use((machine_t){.sockets = 2, .cores_per_node = 4, .gpu_nodes = "01",
-                            .allowed_cpus = "3,6-7", .allowed_nodes = "1"});
+    machine_use((machine_t){.sockets = 2,
+                            .cores_per_node = 4,
+                            .gpu_nodes = "01",
+                            .allowed_cpus = "3,6-7",
+                            .allowed_nodes = "1"});
     launch(2, NULL, NULL);
     cr_assert_eq(map(0), 0, "%s", warnings);
     assert_set(&seats[0].cpus, "3");

@@ -25,7 +25,8 @@ static void describe_uneven_host(void)
     machine_file("0-1,4-5", NODES "has_cpu");
     machine_file("0-8191", NODES "node5/cpulist");
     machine_file("32 32 12 10 80", NODES "node5/distance");
-    machine_file("Name:\tx\nMems_allowed:\t111\nMems_allowed_list:\t0,4,8", "proc/thread-self/status");
+    machine_file("Name:\tx\nMems_allowed:\t111\nMems_allowed_list:\t0,4,8",
+                 "proc/thread-self/status");
 }
 
 static smd_set_text_t nodes_of(const char *text)

@@ -181,14 +181,13 @@ static json_t *seat_json(const report_t *report, uint32_t rank)
 {
     const smd_seat_t *seat = &report->seats[rank];
 
-    return json_pack("{si si si so so so si si sb}", "local_rank", (int)rank, "numa_node",
-                     (int)seat->numa_node, "cores",
-                     (int)smd_topology_cores(report->host, &seat->cpus), "cpus",
-                     set_json(&seat->cpus), "network_device",
-                     text_or_null(seat->network != NULL ? seat->network->name : ""), "gpu",
-                     number_or_null(seat->gpu != NULL ? seat->gpu->ordinal : SMD_NONE),
-                     "gpus_on_node", (int)seat->outcome.gpus_on_node, "ranks_per_gpu",
-                     (int)seat->outcome.ranks_per_gpu, "gpu_is_far", seat->outcome.is_far);
+    return json_pack(
+        "{si si si so so so si si sb}", "local_rank", (int)rank, "numa_node", (int)seat->numa_node,
+        "cores", (int)smd_topology_cores(report->host, &seat->cpus), "cpus", set_json(&seat->cpus),
+        "network_device", text_or_null(seat->network != NULL ? seat->network->name : ""), "gpu",
+        number_or_null(seat->gpu != NULL ? seat->gpu->ordinal : SMD_NONE), "gpus_on_node",
+        (int)seat->outcome.gpus_on_node, "ranks_per_gpu", (int)seat->outcome.ranks_per_gpu,
+        "gpu_is_far", seat->outcome.is_far);
 }
 
 static void append_warning(void *array, const char *message)
@@ -212,10 +211,10 @@ static shmds_status_t print_json(FILE *out, const report_t *report)
         append(&seats, seat_json(report, rank));
     smd_map_warn(report->outcomes, report->ranks, append_warning, &warnings);
 
-    json_t *all = json_pack("{sb so so so so so so}", "this_host", host->is_this_host,
-                            "allowed_cpus", set_json(&host->self.cpus), "numa_nodes", nodes,
-                            "gpu_devices", gpus, "network_devices", networks, "ranks", seats,
-                            "warnings", warnings);
+    json_t *all =
+        json_pack("{sb so so so so so so}", "this_host", host->is_this_host, "allowed_cpus",
+                  set_json(&host->self.cpus), "numa_nodes", nodes, "gpu_devices", gpus,
+                  "network_devices", networks, "ranks", seats, "warnings", warnings);
     if (all == NULL)
         return smd_fail_memory("the report");
     json_dumpf(all, out, 0);

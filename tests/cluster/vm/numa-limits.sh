@@ -1,6 +1,6 @@
 # shellcheck shell=bash
 # Policies and the map of ranks work on what a cpuset, numactl, seccomp or a device cgroup allows.
-# shellcheck source=tests/place/expect.bash
+# shellcheck source=/dev/null
 . "$SOURCE/tests/place/expect.bash"
 
 # inside CGROUP COMMAND...
@@ -16,21 +16,21 @@ if [ "$NODE" = 0 ]; then
   echo 1 >"$cpuset/cpuset.mems"
   echo 0 >"$cpuset/cpuset.cpus"
   for policy in auto mirror local; do
-    inside "$cpuset" "$probe" create "$policy" 8
-    expect "0 100 [0-9]+" "$probe" pages
+    inside "$cpuset" probe create "$policy" 8
+    expect "0 100 [0-9]+" probe pages
   done
-  expect "failed: .*node 0 is outside this process's cpuset.*" inside "$cpuset" "$probe" create 0 8
-  expect 0 inside "$cpuset" "$probe" threads
+  expect "failed: .*node 0 is outside this process's cpuset.*" inside "$cpuset" probe create 0 8
+  expect 0 inside "$cpuset" probe threads
   rmdir "$cpuset"
 
-  numactl --membind=1 "$probe" create auto 8
-  expect "0 100 [0-9]+" "$probe" pages
+  numactl --membind=1 probe create auto 8
+  expect "0 100 [0-9]+" probe pages
 
-  "$probe" create mirror 8
-  expect "0:8 1:8" inspected "$probe" forbid
-  expect "failed: .*mbind is forbidden.*" "$probe" forbid "$probe" create mirror 8
-  taskset -c 1 "$probe" forbid "$probe" create auto 8
-  expect "0 100 [0-9]+" "$probe" pages
+  probe create mirror 8
+  expect "0:8 1:8" inspected probe forbid
+  expect "failed: .*mbind is forbidden.*" probe forbid probe create mirror 8
+  taskset -c 1 probe forbid probe create auto 8
+  expect "0 100 [0-9]+" probe pages
 else
   # Two GPUs, as NVIDIA's driver would list them. Their device files are /dev/null and /dev/zero.
   mount -t tmpfs driver /proc/driver
@@ -47,7 +47,7 @@ else
   echo 'c 1:3 rw' >"$devices/second-gpu/devices.deny"
   trap 'rmdir "$devices/second-gpu"; umount "$devices" /proc/driver; rm /dev/nvidia[01]' EXIT
 
-  topology=("$BUILD/tools/shmds-inspect" --topology --ranks 2)
+  topology=(shmds-inspect --topology --ranks 2)
   expect ".*GPU 0: NVIDIA 0000:10.*GPU 1: NVIDIA 0000:11.* 0 +0 +0 +1 .* 1 +1 +1 +1 .* 1" "${topology[@]}"
   expect ".*GPU 0: NVIDIA 0000:11:00.0 GPU-1.*2 of 2 ranks share a GPU.*" \
     inside "$devices/second-gpu" "${topology[@]}"
