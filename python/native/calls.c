@@ -1,0 +1,156 @@
+/* What comes back from a call into the library: callbacks, warnings and its status. A ctypes
+ * callback would print an exception and carry on; these keep it, and cancel the call. */
+#include "native.h"
+
+#include <stdatomic.h>
+#include <time.h>
+
+#define SECONDS_BETWEEN_SIGNAL_CHECKS 0.05
+
+typedef struct warning {
+    struct warning *earlier;
+    char text[];
+} warning_t;
+
+static _Atomic(warning_t *) warnings;
+static _Thread_local PyObject *raised; /* by a callback of the call under way */
+static PyObject *on_trouble;
+
+static void keep_exception(void)
+{
+    PyObject *type, *value, *traceback;
+
+    PyErr_Fetch(&type, &value, &traceback);
+    PyErr_NormalizeException(&type, &value, &traceback);
+    if (traceback != NULL)
+        PyException_SetTraceback(value, traceback);
+    if (raised == NULL)
+        raised = value;
+    else
+        Py_XDECREF(value);
+    Py_XDECREF(type);
+    Py_XDECREF(traceback);
+}
+
+/* Runs signal handlers, then `function` unless it is NULL. False if either raised. */
+static bool call_back(PyObject *function, const char *format, ...)
+{
+    PyGILState_STATE gil = PyGILState_Ensure();
+    bool fine = PyErr_CheckSignals() == 0;
+
+    if (fine && function != NULL) {
+        va_list list;
+
+        va_start(list, format);
+        PyObject *arguments = Py_VaBuildValue(format, list);
+        va_end(list);
+        PyObject *result = arguments != NULL ? PyObject_CallObject(function, arguments) : NULL;
+        fine = result != NULL;
+        Py_XDECREF(arguments);
+        Py_XDECREF(result);
+    }
+    if (!fine)
+        keep_exception();
+    PyGILState_Release(gil);
+    return fine;
+}
+
+/* Beside a busy thread each taking of the GIL costs milliseconds. */
+static bool signal_check_is_due(void)
+{
+    static _Thread_local double last;
+    struct timespec time;
+
+    clock_gettime(CLOCK_MONOTONIC_COARSE, &time);
+    double now = (double)time.tv_sec + (double)time.tv_nsec * 1e-9;
+    if (now - last < SECONDS_BETWEEN_SIGNAL_CHECKS)
+        return false;
+    last = now;
+    return true;
+}
+
+static bool report(void *function, const char *stage, uint64_t done, uint64_t total)
+{
+    if (function == NULL && !signal_check_is_due())
+        return true;
+    return call_back(function, "(sKK)", stage, (unsigned long long)done, (unsigned long long)total);
+}
+
+static shmds_status_t make(void *function, shmds_draft_t *draft)
+{
+    return call_back(function, "(n)", (Py_ssize_t)draft) ? SHMDS_OK : SHMDS_E_CANCELLED;
+}
+
+static int allgather(void *function, const void *mine, void *all, size_t size)
+{
+    return !call_back(function, "(nnn)", (Py_ssize_t)mine, (Py_ssize_t)all, (Py_ssize_t)size);
+}
+
+/* Any thread may warn, with the library's locks held, so this must not wait for the GIL. */
+static void queue_warning(void *Py_UNUSED(context), const char *message)
+{
+    size_t size = strlen(message) + 1;
+    warning_t *warning = malloc(sizeof *warning + size);
+
+    if (warning == NULL)
+        return;
+    memcpy(warning->text, message, size);
+    warning->earlier = warnings;
+    while (!atomic_compare_exchange_weak(&warnings, &warning->earlier, warning))
+        continue;
+}
+
+/* Oldest first. */
+static PyObject *take_warnings(void)
+{
+    PyObject *list = PyList_New(0);
+
+    for (warning_t *warning = atomic_exchange(&warnings, NULL), *next; warning; warning = next) {
+        PyObject *text = list != NULL ? PyBytes_FromString(warning->text) : NULL;
+
+        if (text == NULL || PyList_Insert(list, 0, text) < 0)
+            Py_CLEAR(list);
+        Py_XDECREF(text);
+        next = warning->earlier;
+        free(warning);
+    }
+    return list;
+}
+
+/* A ctypes errcheck. It takes the message before any finalizer can make another call. */
+static PyObject *check(PyObject *Py_UNUSED(module), PyObject *arguments)
+{
+    long status = PyLong_AsLong(PyTuple_GetItem(arguments, 0));
+
+    if (status == SHMDS_OK && raised == NULL && warnings == NULL)
+        Py_RETURN_NONE;
+    PyObject *message = PyBytes_FromString(shmds_last_error());
+    PyObject *exception = raised != NULL ? raised : Py_BuildValue("");
+    raised = NULL;
+    return PyObject_CallFunction(on_trouble, "lNNN", status, message, take_warnings(), exception);
+}
+
+static PyObject *set_on_trouble(PyObject *Py_UNUSED(module), PyObject *function)
+{
+    Py_INCREF(function);
+    Py_XDECREF(on_trouble);
+    on_trouble = function;
+    shmds_set_log(queue_warning, NULL);
+    Py_RETURN_NONE;
+}
+
+int smd_add_calls(PyObject *module)
+{
+    static PyMethodDef functions[] = {{"check", check, METH_VARARGS, NULL},
+                                      {"set_on_trouble", set_on_trouble, METH_O, NULL},
+                                      {0}};
+    const shmds_progress_t progress = {.report = report};
+    const shmds_make_fn maker = make;
+    const shmds_allgather_fn gatherer = allgather;
+
+    if (smd_add_value(module, "REPORT", PyLong_FromVoidPtr(progress.report)) < 0 ||
+        smd_add_value(module, "MAKE", PyLong_FromVoidPtr(maker)) < 0 ||
+        smd_add_value(module, "ALLGATHER", PyLong_FromVoidPtr(gatherer)) < 0)
+        return -1;
+    return PyModule_AddFunctions(module, functions);
+}

@@ -1,0 +1,96 @@
+"""A training dataset held once, in shared memory, for any number of worker processes.
+
+    ds = shmds.create("train", {"X": X, "y": y})    # or load(), build(), open()
+    bag = ds.rows.bootstrap(seed=7, member=3)
+    model.fit(ds["X"], ds["y"], sample_weight=bag.counts())
+
+`shmds.sklearn` and `shmds.torch` are imported separately.
+"""
+
+from . import _library
+from ._batches import Batch, Batches
+from ._columns import Column, Ragged
+from ._create import create, open_or_create
+from ._dataset import Dataset, open, remove
+from ._draft import Draft, build
+from ._errors import (
+    CancelledError,
+    ClosedError,
+    ColumnError,
+    ConflictError,
+    CopyError,
+    Error,
+    ExistsError,
+    FormatError,
+    GrowthError,
+    InvalidError,
+    NoMemoryError,
+    NoSpaceError,
+    NotFoundError,
+    PeerError,
+    RangeError,
+    RemoteError,
+    SystemCallError,
+    TimeoutError,
+    UnsupportedError,
+    Warning,
+)
+from ._group import Group
+from ._load import File, load
+from ._options import CreateOptions
+from ._rows import Rows
+from ._sample import Sample, SampleColumn
+from ._source import Spec
+from ._views import RaggedView, SharedArray, SharedMaskedArray, is_shared
+
+__version__: str = _library.decode(_library.lib.version())
+
+__all__ = [
+    "Batch",
+    "Batches",
+    "CancelledError",
+    "ClosedError",
+    "Column",
+    "ColumnError",
+    "ConflictError",
+    "CopyError",
+    "CreateOptions",
+    "Dataset",
+    "Draft",
+    "Error",
+    "ExistsError",
+    "File",
+    "FormatError",
+    "Group",
+    "GrowthError",
+    "InvalidError",
+    "NoMemoryError",
+    "NoSpaceError",
+    "NotFoundError",
+    "PeerError",
+    "Ragged",
+    "RaggedView",
+    "RangeError",
+    "RemoteError",
+    "Rows",
+    "Sample",
+    "SampleColumn",
+    "SharedArray",
+    "SharedMaskedArray",
+    "Spec",
+    "SystemCallError",
+    "TimeoutError",
+    "UnsupportedError",
+    "Warning",
+    "build",
+    "create",
+    "is_shared",
+    "load",
+    "open",
+    "open_or_create",
+    "remove",
+]
+
+# Tracebacks and saved pickles then use the public names, which are the ones that last.
+for _name in __all__:
+    globals()[_name].__module__ = __name__

@@ -1,0 +1,130 @@
+"""Iterating over a selection in batches."""
+
+from __future__ import annotations
+
+import ctypes
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Any
+
+from . import _abi, _native
+from ._columns import BOOL, INDEX, Column
+from ._errors import InvalidError
+from ._held import Held
+from ._library import INTERRUPTIBLE, lib, releaser, unsigned
+from ._reading import Plan
+from ._rows import Rows
+
+if TYPE_CHECKING:
+    from ._columns import Array
+
+
+class Batch(dict[str, Any]):
+    """Writable arrays by column. Their buffers are reused only once nothing refers to them.
+
+    `rows` holds the row numbers, and `position` is where in the selection the batch starts.
+    """
+
+    rows: Array
+    position: int
+
+
+class Batches:
+    """What `Dataset.batches` gives: an iterator, which holds the dataset until it ends.
+
+    `position` is the `start` from which another would resume. `len()` is the number of batches
+    that it gives in all.
+    """
+
+    def __init__(
+        self,
+        held: Held,
+        rows: Rows,
+        size: int,
+        plans: list[Plan],
+        start: int,
+        drop_last: bool,
+        prefetch: int,
+        threads: int,
+    ) -> None:
+        options = _abi.BatchesOptions(
+            start=unsigned(start, "start"),
+            drop_last=drop_last,
+            prefetch=unsigned(prefetch, "prefetch", 32),
+            threads=unsigned(threads, "threads", 32),
+            progress=INTERRUPTIBLE,
+        )
+        columns = (_abi.BatchColumn * len(plans))(*map(_batch_column, plans))
+        handle = _native.Handle(releaser("batches_release"))
+        what = rows._handle, unsigned(size, "batch_size"), columns, len(columns)
+        lib.batches(held, *what, ctypes.byref(options), handle.out)
+        self._handle: _native.Handle | None = handle
+        self._plans, self._addresses = plans, ctypes.c_void_p * len(plans)
+        self._count = (len(rows) - start + (0 if drop_last else size - 1)) // size
+        self.position = start
+
+    def __len__(self) -> int:
+        return self._count
+
+    def __iter__(self) -> Batches:
+        return self
+
+    def __next__(self) -> Batch:
+        handle, owner = self._handle, _native.Handle(releaser("batch_release"))
+        if handle is not None:
+            lib.batches_take(handle.pointer, owner.out)
+        if not owner.pointer:
+            self.close()
+            raise StopIteration
+        taken = _abi.Batch.from_address(owner.pointer)
+        batch, count = Batch(), taken.count
+        for plan, address in zip(self._plans, self._addresses.from_address(taken.columns)):
+            batch[plan.column.name] = _arrays(
+                owner, plan, count, _abi.BatchData.from_address(address)
+            )
+        batch.rows = _native.wrap(owner, taken.rows, (count,), INDEX, False)
+        batch.position = taken.position
+        self.position = batch.position + count
+        return batch
+
+    def close(self) -> None:
+        """Ends the iteration early. Batches already given stay valid."""
+        self._handle = None
+
+
+def _batch_column(plan: Plan) -> Any:
+    shared = ("type", "has_scale", "scale", "offset", "fill", "pad", "width")
+    return _abi.BatchColumn(name=plan.name, **{key: getattr(plan.options, key) for key in shared})
+
+
+def _arrays(owner: _native.Handle, plan: Plan, count: int, data: Any) -> Any:
+    ragged = plan.column.ragged
+    shape = plan.shape(count, data.extent if ragged else None)
+    values = _native.wrap(owner, data.data, shape, plan.dtype, True)
+    if not (ragged or plan.masked):
+        return values
+    mask = _native.wrap(owner, data.mask, shape, BOOL, True) if plan.masked else None
+    bounds = None
+    if ragged:
+        address, length = (data.lengths, count) if plan.padded else (data.offsets, count + 1)
+        bounds = _native.wrap(owner, address, (length,), INDEX, True)
+    return plan.result(values, mask, bounds)
+
+
+def plan_columns(held: Held, names: str | Sequence[str] | None, **options: Any) -> list[Plan]:
+    """Each option is a mapping by column, or one value for all the columns that it can suit."""
+    names = held.names if names is None else [names] if isinstance(names, str) else list(names)
+    if not names:
+        raise InvalidError("columns is empty; name some, or give None for all")
+    for option, value in options.items():
+        if isinstance(value, Mapping) and (strays := [key for key in value if key not in names]):
+            raise InvalidError(f"{option} names {strays}, but the batches hold {list(names)}")
+    return [Plan(held, name, **_for_column(held.column(name), options)) for name in names]
+
+
+def _for_column(column: Column, options: dict[str, Any]) -> dict[str, Any]:
+    suits = {"fill": column.masked, "pad": column.ragged, "width": column.ragged}
+    return {
+        option: value.get(column.name) if isinstance(value, Mapping) else value
+        for option, value in options.items()
+        if isinstance(value, Mapping) or suits.get(option, True)
+    }

@@ -1,0 +1,102 @@
+"""Columns and element types, between the library's terms and numpy's."""
+
+from __future__ import annotations
+
+import ctypes
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+
+from . import _abi
+from ._errors import InvalidError, RangeError
+from ._library import choice, decode
+
+if TYPE_CHECKING:
+    from numpy.typing import ArrayLike, DTypeLike, NDArray
+
+    Array = NDArray[Any]
+
+BOOL = np.dtype(np.bool_)
+# Row numbers and offsets never reach 2**63, and numpy 1 makes floats of uint64 plus an integer.
+INDEX = np.dtype(np.int64)
+
+
+class Column(NamedTuple):
+    """A column as stored. For a ragged one, `shape` is that of one entry of a row.
+
+    `type` is the library's name for the element type. numpy lacks bfloat16, so the `dtype` of such
+    a column is uint16, and its arrays hold the bit patterns.
+    """
+
+    name: str
+    type: str
+    dtype: np.dtype[Any]
+    shape: tuple[int, ...]
+    masked: bool
+    ragged: bool
+    nbytes: int
+
+
+class Ragged(NamedTuple):
+    """Rows of different lengths: row `i` is `values[offsets[i]:offsets[i + 1]]`."""
+
+    values: Array
+    offsets: Array
+
+    def rows(self) -> list[Array]:
+        """A view of `values` for each row."""
+        bounds = self.offsets.tolist()
+        return [self.values[start:stop] for start, stop in zip(bounds, bounds[1:])]
+
+
+def column_at(address: int) -> Column:
+    info = _abi.Column.from_address(address)
+    shape = tuple((ctypes.c_uint64 * info.ndim).from_address(info.shape)) if info.ndim else ()
+    name, kind = decode(info.name), decode(info.dtype)
+    return Column(name, kind, numpy_type(kind), shape, info.masked, info.ragged, info.bytes)
+
+
+def numpy_type(name: str) -> np.dtype[Any]:
+    return np.dtype("uint16" if name == "bfloat16" else name)
+
+
+def type_name(dtype: DTypeLike) -> str:
+    """The library's spelling of a type. It is the library that refuses those it lacks."""
+    if isinstance(dtype, str) and dtype == "bfloat16":
+        return dtype
+    found = np.dtype(dtype)
+    return found.str[1:] if found.kind in "SU" else found.name
+
+
+def type_number(dtype: DTypeLike) -> int:
+    """The shmds_type_t of a type of number."""
+    numbers = _abi.TYPES[1 : _abi.TYPES.index("complex64")]
+    return 1 + choice(type_name(dtype), numbers, "dtype")
+
+
+def with_mask(values: Array, mask: Array | None) -> Array:
+    """Joins values and their mask without copying either."""
+    return values if mask is None else np.ma.MaskedArray(values, mask, copy=False, shrink=False)
+
+
+def row_numbers(rows: ArrayLike, ndim: int = 1) -> Array:
+    """Contiguous 64-bit numbers. A negative one reaches the library as a number out of range."""
+    if type(rows) is np.ndarray and rows.dtype is INDEX and rows.ndim == ndim:
+        return rows if rows.flags.c_contiguous and rows.flags.aligned else rows.copy()
+    numbers = np.asarray(rows)
+    if numbers.dtype == BOOL:
+        raise InvalidError("row numbers are integers; for booleans use ds.rows.where(keep)")
+    if numbers.ndim != ndim or (numbers.size and numbers.dtype.kind not in "iu"):
+        raise InvalidError(
+            f"expected integers in {ndim} dimension(s), not {numbers.dtype} of shape {numbers.shape}"
+        )
+    if np.ma.is_masked(rows):
+        raise InvalidError("some row numbers are masked; drop them with compressed()")
+    return np.require(numbers, INDEX, "CA")
+
+
+def position(index: int, count: int) -> int:
+    """An index into a sequence, which may count from the end."""
+    if not -count <= index < count:
+        raise RangeError(f"position {index} is out of range for {count} rows")
+    return index % count

@@ -1,0 +1,124 @@
+"""Making a dataset from data that Python has."""
+
+from __future__ import annotations
+
+import contextlib
+import dataclasses
+import json
+from collections.abc import Callable, Iterator
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from . import _errors, _native
+from ._columns import numpy_type, type_name
+from ._dataset import Dataset
+from ._draft import Draft, buffers, spec_array
+from ._group import Group
+from ._held import Held
+from ._inputs import describe_table
+from ._library import lib, text
+from ._options import CreateOptions, Making
+from ._source import Source
+
+if TYPE_CHECKING:
+    from typing_extensions import Unpack
+
+
+def create(name: str | None, columns: Any, **options: Unpack[CreateOptions]) -> Dataset:
+    """Copies columns into a new dataset. A `name` of None gives a fresh one.
+
+    `columns` is a mapping, a pandas frame, an Arrow table or a structured array. A column is an
+    array, a masked array, something to read by slices such as an h5py or zarr array, or a list:
+    of numbers, of strings, or of arrays for a ragged column. In a group each rank passes its part,
+    or None, and the parts join in rank order. `CreateOptions` has the keywords.
+    """
+    with Making(name, **options) as making:
+        if options.get("group") is not None:
+            return _create_in_group(options["group"], columns, making)  # type: ignore[arg-type]
+        rows, sources = describe_table(columns)
+    with Draft(making, rows, {name: each.spec for name, each in sources.items()}) as draft, making:
+        _fill(draft._open(), sources, making)
+    return draft.dataset
+
+
+def open_or_create(
+    name: str, make: Callable[[], Any], key: str | None = None, **options: Unpack[CreateOptions]
+) -> Dataset:
+    """Opens a dataset, or makes it from what `make()` returns, which is as for `create`.
+
+    Of many callers one runs `make` and the rest wait; if it fails, the next takes over. A dataset
+    that was made under another `key` raises ConflictError.
+    """
+    making, held = Making(name, **options), Held()
+
+    def define_and_fill(draft: int) -> None:
+        rows, sources = describe_table(make())
+        specs = spec_array([source.spec.struct(column) for column, source in sources.items()])
+        lib.draft_define(draft, rows, specs, len(specs))
+        _fill(draft, sources, making)
+
+    with making:
+        maker = _native.MAKE, id(define_and_fill)
+        lib.open_or_create(making.name, text(key), *maker, making.pointer, held.out)
+    return Dataset(held.opened())
+
+
+def _fill(draft: object, sources: dict[str, Source], making: Making) -> None:
+    targets = {name: buffers(draft, name, source.spec) for name, source in sources.items()}
+    done, total = 0, sum(values.nbytes for values, _, _ in targets.values())
+    for name, (values, mask, offsets) in targets.items():
+        if offsets is not None:
+            offsets[:] = sources[name].offsets
+        for size in sources[name].copy_to(values, mask):
+            done += size
+            making.report("copying", done, total)
+
+
+def _create_in_group(group: Group, part: Any, making: Making) -> Dataset:
+    mine: dict[str, Any] = {}
+    with _together(group, mine) as everyone:
+        rows, sources = (0, {}) if part is None else describe_table(part)
+        mine.update({name: source.spec[:3] for name, source in sources.items()})
+    with _together(group, {}):
+        specs = spec_array(
+            [_with_data(name, _widened(name, source, everyone)) for name, source in sources.items()]
+        )
+    held = Held()
+    lib.create(making.name, rows, specs, len(specs), making.pointer, held.out)
+    return Dataset(held.opened())
+
+
+@contextlib.contextmanager
+def _together(group: Group, mine: dict[str, Any]) -> Iterator[list[dict[str, Any]]]:
+    """Exchanges `mine` after the block. If that raised on any rank, all raise, and none waits."""
+    everyone: list[dict[str, Any]] = []
+    try:
+        yield everyone
+    except Exception as error:
+        group.allgather(json.dumps(f"{type(error).__name__}: {error}").encode())
+        raise
+    for rank, answer in enumerate(map(json.loads, group.allgather(json.dumps(mine).encode()))):
+        if isinstance(answer, str):
+            raise _errors.InvalidError(f"rank {rank} cannot give its part: {answer}")
+        everyone.append(answer)
+
+
+def _widened(name: str, source: Source, everyone: list[dict[str, Any]]) -> Source:
+    """The longest string, and whether any value is missing, are facts of the whole column."""
+    specs = [part[name] for part in everyone if name in part]
+    dtype = numpy_type(type_name(source.spec.dtype))
+    spec = source.spec._replace(masked=any(masked for _, _, masked in specs))
+    if dtype.kind in "SU":
+        strings = [other for other, _, _ in specs if other[0] == dtype.kind]
+        spec = spec._replace(dtype=np.result_type(*strings))
+    return dataclasses.replace(source, spec=spec)
+
+
+def _with_data(name: str, source: Source) -> Any:
+    struct = source.spec.struct(name)
+    for field, array in zip(("data", "mask", "offsets"), (*source.whole(), source.offsets)):
+        if array is not None:
+            setattr(struct, field, _native.address(array))
+            struct.kept.append(array)
+    return struct

@@ -1,0 +1,134 @@
+"""Filling a dataset in place."""
+
+from __future__ import annotations
+
+import ctypes
+import threading
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any
+
+from . import _abi, _native
+from ._columns import BOOL, INDEX, Ragged, numpy_type, type_name, with_mask
+from ._dataset import Dataset
+from ._errors import ClosedError, ColumnError, InvalidError
+from ._held import Held
+from ._library import as_range, lib, releaser, text, unsigned
+from ._options import CreateOptions, Making
+from ._source import Spec
+
+if TYPE_CHECKING:
+    from numpy.typing import DTypeLike
+    from typing_extensions import Unpack
+
+    from ._columns import Array
+
+
+def spec_array(structs: list[Any]) -> Any:
+    """The structs side by side, which keep alive what they point to."""
+    array = (_abi.ColumnSpec * len(structs))(*structs)
+    array.kept = structs
+    return array
+
+
+def buffers(draft: object, name: str, spec: Spec) -> tuple[Array, Array | None, Array | None]:
+    """A column's values, mask and offsets for writing, given a draft's handle or address."""
+    found = _abi.Buffers()
+    lib.draft_buffers(draft, text(name), ctypes.byref(found))
+    rows = lib.draft_range(draft).count
+    shape = (rows if spec.entries is None else spec.entries, *spec.shape)
+    values = _native.wrap(draft, found.data, shape, numpy_type(type_name(spec.dtype)), True)
+    mask = _native.wrap(draft, found.mask, shape, BOOL, True) if spec.masked else None
+    if spec.entries is None:
+        return values, mask, None
+    return values, mask, _native.wrap(draft, found.offsets, (rows + 1,), INDEX, True)
+
+
+class Draft:
+    """What `build` gives: a dataset that begins as zeros, and is being filled.
+
+    Leaving its `with` block seals it, or discards it after an exception. `range` is the rows that
+    this rank fills; without a group, all of them.
+    """
+
+    def __init__(self, making: Making, rows: int, specs: dict[str, Spec]) -> None:
+        handle = _native.Handle(releaser("draft_release"))
+        columns = spec_array([spec.struct(name) for name, spec in specs.items()])
+        with making:
+            lib.build(making.name, rows, columns, len(columns), making.pointer, handle.out)
+        self._making, self._specs = making, specs
+        self._handle: _native.Handle | None = handle
+        self._dataset: Dataset | None = None
+        self._lock = threading.Lock()
+        self.range = as_range(lib.draft_range(handle))
+
+    def _open(self) -> _native.Handle:
+        if self._handle is None:
+            raise ClosedError("the draft has been sealed or discarded; fill it before that")
+        return self._handle
+
+    def __getitem__(self, column: str) -> Any:
+        """A writable ndarray, MaskedArray or Ragged, whose row 0 is the first of `range`.
+
+        Once the draft is sealed, a write to it no longer reaches the dataset.
+        """
+        if column not in self._specs:
+            raise ColumnError(f"the draft has no column {column!r}; it has {list(self._specs)}")
+        with self._lock:
+            values, mask, offsets = buffers(self._open(), column, self._specs[column])
+        array = with_mask(values, mask)
+        return array if offsets is None else Ragged(array, offsets)
+
+    def __setitem__(self, column: str, values: Any) -> None:
+        self[column][...] = values
+
+    @property
+    def dataset(self) -> Dataset:
+        """The dataset, once the draft has been sealed."""
+        if self._dataset is None:
+            raise InvalidError("the draft has not been sealed; use .dataset after its with block")
+        return self._dataset
+
+    def seal(self) -> Dataset:
+        """Publishes the dataset. With a group it is collective."""
+        held = Held()
+        with self._lock, self._making:
+            handle, self._handle = self._open(), None
+            lib.draft_seal(handle, held.out)
+        self._dataset = Dataset(held.opened())
+        return self._dataset
+
+    def discard(self) -> None:
+        """Gives up the name and the memory, unless the draft has been sealed."""
+        with self._lock:
+            handle, self._handle = self._handle, None
+            lib.draft_discard(handle)
+
+    def __enter__(self) -> Draft:
+        return self
+
+    def __exit__(self, kind: type[BaseException] | None, *details: object) -> None:
+        if kind is None and self._handle is not None:
+            self.seal()
+        else:
+            self.discard()
+
+
+def _as_spec(given: Any) -> Spec:
+    spec = Spec(*given) if isinstance(given, tuple) else Spec(given)
+    shape: Any = spec.shape
+    return spec._replace(shape=tuple(shape) if hasattr(shape, "__iter__") else (shape,))
+
+
+def build(
+    name: str | None,
+    rows: int,
+    columns: Mapping[str, Spec | tuple[DTypeLike, tuple[int, ...]] | DTypeLike],
+    **options: Unpack[CreateOptions],
+) -> Draft:
+    """Starts a dataset to be filled in place, which takes no second copy of the data.
+
+    A column is a dtype, a pair of dtype and row shape, or a `Spec`. In a group `rows` is the
+    total. `CreateOptions` has the keywords.
+    """
+    specs = {column: _as_spec(given) for column, given in columns.items()}
+    return Draft(Making(name, **options), unsigned(rows, "rows"), specs)

@@ -1,0 +1,85 @@
+"""This process's holds on datasets, and how one is found again by its id."""
+
+from __future__ import annotations
+
+import ctypes
+import multiprocessing.util
+import weakref
+from functools import cached_property
+from typing import Any, NamedTuple
+
+from . import _abi, _native
+from ._columns import Column, column_at
+from ._errors import ColumnError, NotFoundError
+from ._library import INTERRUPTIBLE, decode, lib, releaser, text
+
+_open: weakref.WeakValueDictionary[int, Held] = weakref.WeakValueDictionary()
+
+
+class Identity(NamedTuple):
+    """Names one dataset for good, and holds nothing."""
+
+    name: str
+    namespace: str
+    id: bytes
+
+    def hold(self) -> Held:
+        """Prefers a hold that this process has, which works even if the name was removed."""
+        for reference in _open.valuerefs():
+            if (held := reference()) is not None and held.id == self.id:
+                return held
+        identifier = ctypes.create_string_buffer(self.id, _abi.ID_SIZE)
+        options = _abi.OpenOptions(
+            name_space=text(self.namespace), id=ctypes.addressof(identifier), progress=INTERRUPTIBLE
+        )
+        held = Held()
+        lib.open(text(self.name), ctypes.byref(options), held.out)
+        return held.opened()
+
+
+class Held(_native.Handle):
+    """A shmds_dataset_t. A call that has one in a variable is safe from any thread's close()."""
+
+    def __init__(self) -> None:
+        super().__init__(releaser("release"))
+        self._columns: dict[str, Column] = {}
+        self.plans: dict[object, Any] = {}  # for _reading
+
+    def opened(self) -> Held:
+        """To be called once the library has written the handle."""
+        self.id = ctypes.string_at(lib.id(self), _abi.ID_SIZE)
+        _open[id(self)] = self
+        return self
+
+    @cached_property
+    def identity(self) -> Identity:
+        return Identity(decode(lib.name(self)), decode(lib.namespace(self)), self.id)
+
+    @cached_property
+    def names(self) -> tuple[str, ...]:
+        found = (lib.column_at(self, index) for index in range(lib.column_count(self)))
+        return tuple(decode(_abi.Column.from_address(address).name) for address in found)
+
+    def column(self, name: str) -> Column:
+        if not isinstance(name, str):
+            raise ColumnError(
+                f"columns go by name, and {name!r} is none; for rows use gather() or select()"
+            )
+        if name not in self._columns:
+            address = ctypes.c_void_p()
+            try:
+                lib.column(self, text(name), ctypes.byref(address))
+            except NotFoundError as error:
+                raise ColumnError(*error.args) from None
+            self._columns[name] = column_at(address.value or 0)
+        return self._columns[name]
+
+
+def _let_go_at_exit(_: object = None) -> None:
+    """A child of multiprocessing ends with _exit(), after its finalizers but without atexit."""
+    multiprocessing.util.Finalize(None, lib.at_exit, exitpriority=-1000)
+
+
+multiprocessing.util.register_after_fork(lib, _let_go_at_exit)
+if multiprocessing.parent_process() is not None:
+    _let_go_at_exit()

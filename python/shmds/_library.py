@@ -1,0 +1,123 @@
+"""Calls into libshmds. Each releases the GIL, and raises where C returns a failure."""
+
+from __future__ import annotations
+
+import ctypes
+import functools
+import importlib
+import operator
+import os
+import re
+from collections.abc import Iterable, Sequence
+from typing import Any, SupportsIndex
+
+import numpy as np
+
+from . import _abi, _errors, _native
+from ._errors import InvalidError
+
+# The extension links the library, so the loader has found it, and its symbols, for us.
+_dll = ctypes.CDLL(_native.__file__)
+
+
+class _Library:
+    """The functions of shmds.h without their prefix."""
+
+    def __getattr__(self, name: str) -> Any:
+        prototype = re.search(rf"^(.*[ *])shmds_{name}\(([^)]*)\)", _abi.PROTOTYPES, re.MULTILINE)
+        if prototype is None:
+            raise AttributeError(name)
+        result, parameters = prototype[1].strip(), prototype[2].split(",")
+        function = _dll[f"shmds_{name}"]
+        function.restype = _abi.ctype(result)
+        function.argtypes = [_abi.ctype(each.strip()) for each in parameters if each != "void"]
+        if result == "shmds_status_t":
+            function.errcheck = _native.check  # type: ignore[assignment]
+        setattr(self, name, function)
+        return function
+
+
+lib = _Library()
+
+# Lets Ctrl-C end a call, and shows nothing.
+INTERRUPTIBLE = _abi.Progress(_native.REPORT)
+
+
+@functools.cache
+def releaser(name: str) -> int:
+    """The address of a release function, to make a Handle with."""
+    return ctypes.c_void_p.from_buffer(getattr(lib, name)).value or 0
+
+
+def text(value: str | os.PathLike[str] | None) -> bytes | None:
+    """A name or path for C, which would otherwise cut it short at a NUL."""
+    if value is None:
+        return None
+    encoded = value.encode(errors="surrogateescape") if type(value) is str else os.fsencode(value)
+    if 0 in encoded:
+        raise InvalidError(f"{value!r} has a NUL character, which no name or path may have")
+    return encoded
+
+
+def decode(value: bytes) -> str:
+    return value.decode(errors="surrogateescape")
+
+
+def texts(values: Sequence[str | os.PathLike[str]]) -> ctypes.Array[ctypes.c_char_p]:
+    return (ctypes.c_char_p * len(values))(*map(text, values))
+
+
+def unsigned(value: SupportsIndex, name: str, bits: int = 64) -> int:
+    """An integer for C, which would otherwise wrap it round."""
+    number = operator.index(value)
+    if number >> bits:
+        raise InvalidError(f"{name} is {number}; give a number from 0 to 2**{bits} - 1")
+    return number
+
+
+def extents(shape: Iterable[SupportsIndex]) -> ctypes.Array[ctypes.c_uint64]:
+    numbers = [unsigned(extent, "an extent of the shape") for extent in shape]
+    return (ctypes.c_uint64 * len(numbers))(*numbers)
+
+
+def choice(value: str, choices: Sequence[str], name: str) -> int:
+    """The constant of an enum in _abi."""
+    if value not in choices:
+        raise InvalidError(f"{name} is {value!r}; give one of {', '.join(map(repr, choices))}")
+    return choices.index(value)
+
+
+def fields(struct: Any) -> dict[str, Any]:
+    """What a call has written into a struct."""
+    values = {name: getattr(struct, name) for name, _ in struct._fields_ if name != "struct_size"}
+    return {name: decode(each) if type(each) is bytes else each for name, each in values.items()}
+
+
+def as_range(rows: Any) -> range:
+    return range(rows.first, rows.first + rows.count)
+
+
+def _on_trouble(
+    status: int, message: bytes, warnings: list[bytes], raised: BaseException | None
+) -> None:
+    for warning in warnings:
+        _errors.warn(decode(warning))
+    if raised is not None:
+        try:
+            raise raised
+        finally:
+            del raised  # a cycle through this frame would keep the caller's datasets held
+    if status:
+        raise _errors.BY_STATUS.get(decode(lib.status_name(status)), _errors.Error)(decode(message))
+
+
+def _numpy_table() -> object:
+    version = np.lib.NumpyVersion(np.__version__)
+    if not (1, 22) <= (version.major, version.minor) < (3, 0):
+        raise ImportError(f"shmds needs numpy 1.22 to 2.x, not {np.__version__}")
+    core = "numpy._core" if version.major == 2 else "numpy.core"
+    return importlib.import_module(f"{core}._multiarray_umath")._ARRAY_API
+
+
+_native.use_numpy(_numpy_table())
+_native.set_on_trouble(_on_trouble)

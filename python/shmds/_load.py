@@ -1,0 +1,92 @@
+"""Making a dataset from files."""
+
+from __future__ import annotations
+
+import ctypes
+import os
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Any, NamedTuple, Union
+
+import numpy as np
+
+from . import _abi
+from ._columns import type_name
+from ._dataset import Dataset
+from ._errors import InvalidError
+from ._held import Held
+from ._library import extents, lib, text, texts, unsigned
+from ._options import CreateOptions, Making
+
+if TYPE_CHECKING:
+    from numpy.typing import DTypeLike
+    from typing_extensions import Unpack
+
+    Path = Union[str, os.PathLike[str]]
+
+
+class File(NamedTuple):
+    """A column's file for `load`, where a path alone does not say enough.
+
+    `member` picks one array of an npz. A `dtype`, with its byte order, makes it a raw file of
+    rows of this `shape`, after `offset` bytes. `mask` is the file of the column's mask.
+    """
+
+    path: Path
+    member: str | None = None
+    dtype: DTypeLike | None = None
+    shape: tuple[int, ...] = ()
+    offset: int = 0
+    mask: Path | File | None = None
+
+
+def load(
+    name: str | None,
+    sources: Path | Sequence[Path] | Mapping[str, Path | File],
+    **options: Unpack[CreateOptions],
+) -> Dataset:
+    """Loads npy, npz and IDX files. Of many callers one reads them; the rest wait and attach.
+
+    `sources` is one source or a list of them, each `FILE`, `COLUMN=FILE` or
+    `COLUMN=FILE.npz:MEMBER`; or a mapping from columns to files. If the name holds other sources,
+    or the files have changed, it raises ConflictError. `CreateOptions` has the keywords.
+    """
+    function, array = lib.load, None
+    if isinstance(sources, Mapping):
+        structs = [each for column, file in sources.items() for each in _structs(column, file)]
+        function, array = lib.load_sources, (_abi.Source * len(structs))(*structs)
+    else:
+        array = texts(
+            [sources] if isinstance(sources, (str, bytes, os.PathLike)) else list(sources)
+        )
+    held = Held()
+    with Making(name, **options) as making:
+        function(making.name, array, len(array), making.pointer, held.out)
+    return Dataset(held.opened())
+
+
+def _as_file(given: Path | File) -> File:
+    if isinstance(given, File):
+        return given
+    if not isinstance(given, (str, bytes, os.PathLike)):
+        raise InvalidError(f"load takes files, not a {type(given).__name__}; use create for data")
+    path, colon, member = os.fsdecode(given).rpartition(":")
+    return File(path, member) if colon and not os.path.exists(given) else File(given)
+
+
+def _structs(column: str, given: Path | File, is_mask: bool = False) -> list[Any]:
+    file = _as_file(given)
+    shape = extents(file.shape)
+    struct = _abi.Source(
+        path=text(file.path),
+        column=text(column),
+        member=text(file.member),
+        is_mask=is_mask,
+        ndim=len(shape),
+        shape=ctypes.addressof(shape) if shape else None,
+        offset=unsigned(file.offset, "offset"),
+    )
+    struct.kept = shape
+    if file.dtype is not None:
+        struct.dtype = text(type_name(file.dtype))
+        struct.big_endian = struct.dtype != b"bfloat16" and np.dtype(file.dtype).str[0] == ">"
+    return [struct] if file.mask is None else [struct, *_structs(column, file.mask, True)]

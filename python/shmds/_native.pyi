@@ -1,0 +1,36 @@
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+# Addresses of C callbacks. Their context is the id() of a Python function, which may raise.
+REPORT: int
+MAKE: int
+ALLGATHER: int
+
+class Handle:
+    """Owns an object of the library, which it passes at the end to the function at `release`."""
+
+    def __init__(self, release: int, /) -> None: ...
+    @property
+    def pointer(self) -> int: ...
+    @property
+    def out(self) -> int:
+        """Where a call writes the object."""
+
+def check(status: int, function: object, arguments: object, /) -> None: ...
+def set_on_trouble(
+    function: Callable[[int, bytes, list[bytes], BaseException | None], None], /
+) -> None: ...
+def use_numpy(table: object, /) -> None: ...
+def address(array: NDArray[Any], /) -> int: ...
+def wrap(
+    owner: object,
+    address: int | None,
+    shape: tuple[int, ...],
+    dtype: np.dtype[Any],
+    writable: bool,
+    /,
+) -> NDArray[Any]:
+    """An array over memory that `owner` keeps alive."""

@@ -1,0 +1,82 @@
+"""Progress of long calls: one line on a terminal, or a function of the caller's."""
+
+from __future__ import annotations
+
+import contextlib
+import shutil
+import sys
+import time
+from typing import Callable, Union
+
+from . import _abi, _native
+
+# True shows a line if standard error is a terminal. A function takes (stage, done, total), where
+# a total of 0 is unknown, and may raise to cancel the call.
+Progress = Union[bool, Callable[[str, int, int], object]]
+
+_QUIET_SECONDS = 0.5
+_REDRAW_SECONDS = 0.1
+_BAR_WIDTH = 24
+_CLEAR_LINE = "\r\x1b[K"
+
+
+def size_text(size: float) -> str:
+    for unit in ("bytes", "KiB", "MiB", "GiB"):
+        if size < 1024:
+            return f"{size:.0f} {unit}" if unit == "bytes" else f"{size:.1f} {unit}"
+        size /= 1024
+    return f"{size:.1f} TiB"
+
+
+class _Line:
+    """Appears once a call has proved to be long."""
+
+    def __init__(self, name: str | None) -> None:
+        self.name, self.shown = name, False
+        self.due = time.monotonic() + _QUIET_SECONDS
+
+    def __call__(self, stage: str, done: int, total: int) -> None:
+        if time.monotonic() < self.due:
+            return
+        self.due = time.monotonic() + _REDRAW_SECONDS
+        line = f"shmds: {stage}" if self.name is None else f"shmds: {self.name!r}: {stage}"
+        if total:
+            bar = "#" * (_BAR_WIDTH * done // total)
+            line += f" [{bar:{_BAR_WIDTH}}] {done / total:.0%}"
+        self.shown = True
+        _show(line[: shutil.get_terminal_size().columns - 1])
+
+
+def _show(line: str) -> None:
+    with contextlib.suppress(OSError, ValueError):  # a lost terminal is no reason to stop a load
+        print(_CLEAR_LINE + line, end="", file=sys.stderr, flush=True)
+
+
+def _on_terminal() -> bool:
+    try:
+        return sys.stderr.isatty()
+    except (AttributeError, ValueError):
+        return False
+
+
+class Meter:
+    """Gives `struct` to C and `report` to Python. It must outlive the calls that have `struct`."""
+
+    def __init__(self, name: str | None, progress: Progress) -> None:
+        self._function = progress if callable(progress) else None
+        if progress is True and _on_terminal():
+            self._function = _Line(name)
+        context = None if self._function is None else id(self._function)
+        self.struct = _abi.Progress(_native.REPORT, context)
+
+    def report(self, stage: str, done: int, total: int) -> None:
+        if self._function is not None:
+            self._function(stage, done, total)
+
+    def __enter__(self) -> Meter:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        if isinstance(self._function, _Line) and self._function.shown:
+            self._function.shown = False
+            _show("")

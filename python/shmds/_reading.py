@@ -1,0 +1,238 @@
+"""Gathers and windows: the reads that copy rows into arrays of the caller's."""
+
+from __future__ import annotations
+
+import ctypes
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any, TypedDict
+
+import numpy as np
+
+from . import _abi, _native
+from ._columns import (
+    BOOL,
+    INDEX,
+    Ragged,
+    numpy_type,
+    row_numbers,
+    type_name,
+    type_number,
+    with_mask,
+)
+from ._errors import InvalidError, RangeError
+from ._held import Held
+from ._library import INTERRUPTIBLE, extents, lib, text, unsigned
+from ._rows import Rows
+
+if TYPE_CHECKING:
+    from numpy.typing import ArrayLike, DTypeLike
+
+    from ._columns import Array
+
+_MOST_PLANS = 64
+
+
+class ReadOptions(TypedDict, total=False):
+    """The keywords of `Dataset.gather`."""
+
+    dtype: DTypeLike | None
+    scale: float | None
+    offset: float | None
+    fill: Any
+    pad: Any
+    width: int | None
+    threads: int
+
+
+class Plan:
+    """How to read one column: the options for C, and the type of the result. It never changes."""
+
+    def __init__(
+        self,
+        held: Held,
+        name: str,
+        dtype: DTypeLike | None = None,
+        scale: float | None = None,
+        offset: float | None = None,
+        fill: Any = None,
+        pad: Any = None,
+        width: int | None = None,
+        threads: int = 1,
+    ) -> None:
+        self.column, self.name = held.column(name), text(name)
+        converts = dtype is not None and type_name(dtype) != self.column.type
+        self.options = _abi.GatherOptions(
+            type=type_number(dtype) if converts and dtype is not None else 0,
+            has_scale=scale is not None,
+            scale=float(scale or 0),
+            offset=float(offset or 0),
+            threads=unsigned(threads, "threads", 32),
+            progress=INTERRUPTIBLE,
+        )
+        kind = self._result_type(held)
+        if dtype is not None and type_name(dtype) != kind:
+            raise InvalidError(f"a scale or an offset gives {kind}, not {type_name(dtype)}")
+        self.dtype = numpy_type(kind)
+        self.masked = self.column.masked and fill is None
+        self.padded = pad is not None
+        self._fill, self._pad = _element(fill, kind, "fill"), _element(pad, kind, "pad")
+        self.options.fill = None if self._fill is None else _native.address(self._fill)
+        self.options.pad = None if self._pad is None else _native.address(self._pad)
+        self.options.width = unsigned(width or 0, "width")
+        self.pointer = ctypes.byref(self.options)
+
+    def _result_type(self, held: Held) -> str:
+        extent = _abi.Extent()
+        lib.gather_size(held, self.name, None, 0, ctypes.byref(self.options), ctypes.byref(extent))
+        kind = _abi.TYPES[extent.type]
+        return kind if "float" in kind else self.column.type
+
+    def shape(self, count: int, extent: Any) -> tuple[int, ...]:
+        """Of the values of `count` rows. Only a ragged column needs the `extent`."""
+        if not self.column.ragged:
+            return (count, *self.column.shape)
+        leading = (count, extent.width) if self.padded else (extent.entries,)
+        return (*leading, *self.column.shape)
+
+    def result(self, values: Array, mask: Array | None, bounds: Array | None) -> Any:
+        """What the caller gets. `bounds` is the offsets or lengths of a ragged column."""
+        values = with_mask(values, mask)
+        if bounds is None:
+            return values
+        return (values, bounds) if self.padded else Ragged(values, bounds)
+
+    def read(
+        self, function: Any, which: Sequence[Any], shape: tuple[int, ...], count: int, out: Any
+    ) -> Any:
+        """Calls `function(*which, out, size, options)` with buffers for `count` rows."""
+        values = np.empty(shape, self.dtype) if out is None else _checked(out, shape, self.dtype)
+        out_has_mask = type(values) is not np.ndarray and isinstance(out, np.ma.MaskedArray)
+        if not (self.masked or self.column.ragged or out_has_mask):
+            function(*which, _native.address(values), values.nbytes, self.pointer)
+            return values
+
+        options = _abi.GatherOptions.from_buffer_copy(self.options)
+        mask = bounds = None
+        if self.masked or out_has_mask:
+            mask = _mask_of(out) if out_has_mask else np.empty(shape, BOOL)
+            options.mask, options.mask_size = _native.address(mask), mask.nbytes
+        if self.padded:
+            bounds = np.empty(count, INDEX)
+            options.lengths, options.lengths_size = _native.address(bounds), bounds.nbytes
+        elif self.column.ragged:
+            bounds = np.empty(count + 1, INDEX)
+            options.offsets, options.offsets_size = _native.address(bounds), bounds.nbytes
+        function(*which, _native.address(values), values.nbytes, ctypes.byref(options))
+        return self.result(values, None if out_has_mask else mask, bounds)
+
+
+def _plan(held: Held, name: str, options: ReadOptions) -> Plan:
+    """Making a plan takes longer than a small gather, and a loop asks for the same one."""
+    key = (name, *options.items())
+    try:
+        return held.plans[key]  # type: ignore[no-any-return]
+    except KeyError:
+        plan = Plan(held, name, **options)
+    except TypeError:  # an option that cannot be hashed
+        return Plan(held, name, **options)
+    if len(held.plans) < _MOST_PLANS:
+        held.plans[key] = plan
+    return plan
+
+
+def _element(value: Any, kind: str, name: str) -> Array | None:
+    """One element of the result's type. Floats round; nothing else may change on the way."""
+    if value is None:
+        return None
+    if kind == "bfloat16":
+        bits = int(np.array(value, np.float32).view(np.uint32))
+        return np.array((bits + 0x7FFF + (bits >> 16 & 1)) >> 16, np.uint16)
+    try:
+        with np.errstate(invalid="ignore"):
+            element = np.asarray(value).astype(kind)
+        if element.ndim == 0 and (element.dtype.kind not in "biuSU" or element.item() == value):
+            return element
+    except (TypeError, ValueError, OverflowError):
+        pass
+    raise InvalidError(f"{name} is {value!r}, which is not a {kind}; give another, or a dtype")
+
+
+def _checked(out: Any, shape: tuple[int, ...], dtype: np.dtype[Any]) -> Array:
+    if not isinstance(out, np.ndarray):
+        raise InvalidError(f"out must be a numpy array, not {type(out).__name__}")
+    if out.shape != shape or out.dtype != dtype:
+        raise InvalidError(f"out is {out.dtype} {out.shape}, but the result is {dtype} {shape}")
+    if not out.flags.carray:
+        raise InvalidError("out must be writable, aligned and contiguous in C order")
+    return out
+
+
+def _mask_of(out: Any) -> Array:
+    if out.mask is np.ma.nomask:
+        out.mask = False
+    return _checked(out.mask, out.shape, BOOL)
+
+
+def _explain_negative(numbers: Array) -> None:
+    if numbers.size and numbers.min() < 0:
+        message = f"{numbers.min()} is out of range: row numbers and window starts count from 0"
+        raise RangeError(message) from None
+
+
+def gather(
+    held: Held,
+    name: str,
+    rows: Rows | ArrayLike,
+    out: Any = None,
+    options: ReadOptions | None = None,
+) -> Any:
+    plan = _plan(held, name, options or {})
+    which: tuple[Any, ...]
+    if isinstance(rows, Rows):
+        count, function, numbers = len(rows), lib.gather_rows, None
+        which = held.pointer, plan.name, rows._handle
+    else:
+        numbers = row_numbers(rows)
+        count, function = len(numbers), lib.gather
+        which = held.pointer, plan.name, _native.address(numbers), count
+    try:
+        extent = None
+        if plan.column.ragged:
+            extent = _abi.Extent()
+            size = lib.gather_rows_size if numbers is None else lib.gather_size
+            size(*which, plan.pointer, ctypes.byref(extent))
+        return plan.read(function, which, plan.shape(count, extent), count, out)
+    except RangeError:
+        if numbers is not None:
+            _explain_negative(numbers)
+        raise
+
+
+def windows(
+    held: Held,
+    name: str,
+    starts: Rows | ArrayLike,
+    shape: int | Sequence[int],
+    out: Any,
+    options: ReadOptions,
+) -> Any:
+    plan = _plan(held, name, options)
+    box = extents(shape if isinstance(shape, (Sequence, np.ndarray)) else [shape])
+    corners = np.asanyarray(starts)
+    corners = row_numbers(corners[:, None] if corners.ndim == 1 else corners, ndim=2)
+    count, given = corners.shape
+    if given > len(box):
+        raise InvalidError(f"starts has {given} indices for each window, but shape only {len(box)}")
+    if given < len(box):
+        corners = np.pad(corners, [(0, 0), (0, len(box) - given)])
+    # First, so that a wrong shape is refused before its memory is asked for.
+    lib.windows_size(
+        held, plan.name, count, box, len(box), plan.pointer, ctypes.byref(_abi.Extent())
+    )
+    which = held.pointer, plan.name, _native.address(corners), count, box, len(box)
+    try:
+        whole = (count, *box, *plan.column.shape[len(box) - 1 :])
+        return plan.read(lib.windows, which, whole, count, out)
+    except RangeError:
+        _explain_negative(corners)
+        raise

@@ -1,0 +1,301 @@
+"""Selections: sequences of row numbers that the library computes on demand."""
+
+from __future__ import annotations
+
+import ctypes
+import datetime
+import operator
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Any, Literal, SupportsIndex, Union, overload
+
+import numpy as np
+
+from . import _abi, _native
+from ._columns import INDEX, numpy_type, position, row_numbers, type_name, type_number
+from ._errors import InvalidError, NotFoundError
+from ._held import Held, Identity
+from ._inputs import describe
+from ._library import INTERRUPTIBLE, choice, lib, releaser, text, texts, unsigned
+
+if TYPE_CHECKING:
+    from numpy.typing import ArrayLike, DTypeLike, NDArray
+
+    from ._columns import Array
+
+    Values = Union[str, ArrayLike]
+
+_BLOCK = 1 << 20  # positions between chances for Ctrl-C
+_OPTIONS = ctypes.byref(_abi.RowsOptions(progress=INTERRUPTIBLE))
+
+
+def _new_handle() -> _native.Handle:
+    return _native.Handle(releaser("rows_release"))
+
+
+class Rows:
+    """A selection: a sequence of row numbers that never changes, and keeps no data alive.
+
+    `ds.rows` is every row in order, and each method gives a new selection. A *position* counts
+    along a selection; a *row* is a row number of the dataset. Arguments with a value for each row
+    take a column's name or an array with `len(ds)` entries. A selection pickles as its recipe.
+    """
+
+    def __init__(self, handle: _native.Handle, dataset: Identity | None) -> None:
+        self._handle, self._dataset = handle, dataset
+        self._count: int = lib.rows_count(handle)
+
+    @classmethod
+    def sequence(cls, count: int) -> Rows:
+        """The rows 0 to `count - 1` of data that is not in a dataset."""
+        handle = _new_handle()
+        lib.rows_sequence(unsigned(count, "count"), handle.out)
+        return cls(handle, None)
+
+    @classmethod
+    def _all(cls, held: Held) -> Rows:
+        handle = _new_handle()
+        lib.rows_all(held, handle.out)
+        return cls(handle, held.identity)
+
+    def _then(self, step: Any, *arguments: object) -> Rows:
+        handle = _new_handle()
+        step(self._handle, *arguments, handle.out)
+        return Rows(handle, self._dataset)
+
+    def _hold(self) -> Held:
+        if self._dataset is None:
+            raise InvalidError("this selection has no dataset to read from; pass arrays instead")
+        try:
+            return self._dataset.hold()
+        except NotFoundError:
+            raise NotFoundError(
+                f'the dataset "{self._dataset.name}" of this selection is gone; a selection does '
+                "not keep it alive, so keep it open while you select by its columns"
+            ) from None
+
+    def _values(self, values: Values | None) -> Any:
+        """A shmds_values_t, which keeps alive what it points to."""
+        if values is None:
+            return None
+        if isinstance(values, str):
+            held = self._hold()
+            struct = _abi.Values(dataset=held.pointer, column=text(held.column(values).name))
+            struct.kept = held
+            return struct
+        source = describe("the values", values)
+        if source.spec.shape or source.offsets is not None:
+            raise InvalidError("give one value for each row, in an array of one dimension")
+        data, mask = source.whole()
+        struct = _abi.Values(
+            data=_native.address(data), dtype=text(type_name(source.spec.dtype)), count=len(data)
+        )
+        struct.mask = None if mask is None else _native.address(mask)
+        struct.kept = data, mask
+        return struct
+
+    def __len__(self) -> int:
+        return self._count
+
+    @overload
+    def __getitem__(self, index: int | np.integer[Any]) -> int: ...
+    @overload
+    def __getitem__(self, index: slice | list[int] | Array) -> Rows: ...
+    def __getitem__(self, index: Any) -> int | Rows:
+        """The row at a position; or the selection of a slice or a list of positions."""
+        if isinstance(index, slice):
+            span = range(self._count)[index]
+            step = span.step if len(span) > 1 else 1
+            return self._then(lib.rows_slice, span.start if span else 0, len(span), step)
+        if np.ndim(index):
+            return self.take(index)
+        return int(self._at(position(operator.index(index), self._count), 1)[0])
+
+    def __iter__(self) -> Iterator[int]:
+        for first in range(0, self._count, 4096):
+            yield from self._at(first, min(4096, self._count - first)).tolist()
+
+    def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> Array:
+        if copy is False:
+            raise InvalidError("a selection is computed on demand, so there is no array to share")
+        return np.asarray(self.indices(), dtype)
+
+    def __repr__(self) -> str:
+        start = [*map(str, self[:6]), *(["..."] if self._count > 6 else [])]
+        return f"<shmds.Rows: {self._count:,} of {self.dataset_rows:,} [{', '.join(start)}]>"
+
+    def __reduce__(self) -> Any:
+        recipe = ctypes.create_string_buffer(lib.rows_recipe_size(self._handle))
+        lib.rows_save(self._handle, recipe, len(recipe))
+        return _restore, (recipe.raw, self._dataset and tuple(self._dataset))
+
+    @property
+    def dataset_rows(self) -> int:
+        """How many rows the dataset has."""
+        return int(lib.rows_dataset_count(self._handle))
+
+    def _at(self, first: int, count: int) -> NDArray[np.int64]:
+        out = np.empty(count, INDEX)
+        for done in range(0, count, _BLOCK):
+            start = _native.address(out) + done * INDEX.itemsize
+            lib.rows_at(self._handle, first + done, min(_BLOCK, count - done), start)
+        return out
+
+    def indices(self) -> NDArray[np.int64]:
+        """The row numbers, as an array."""
+        return self._at(0, self._count)
+
+    def counts(self, dtype: DTypeLike = "float64", range: range | None = None) -> Array:
+        """How often each row of the dataset, or of `range`, is selected: a `sample_weight`."""
+        span = None if range is None else _span(range)
+        kind = type_number(dtype)
+        out = np.empty(
+            self.dataset_rows if span is None else span.count, numpy_type(_abi.TYPES[kind])
+        )
+        lib.rows_counts(
+            self._handle, _pointer(span), kind, _native.address(out), out.nbytes, _OPTIONS
+        )
+        return out
+
+    def take(self, positions: ArrayLike) -> Rows:
+        """The listed positions, in that order."""
+        numbers = row_numbers(positions)
+        return self._then(lib.rows_take, _native.address(numbers), len(numbers))
+
+    def split(self, rank: int, of: int, uneven: Literal["exact", "pad", "drop"] = "exact") -> Rows:
+        """The contiguous block of one rank among `of`. "pad" and "drop" make the blocks equal."""
+        how = choice(uneven, _abi.UNEVEN, "uneven")
+        return self._then(lib.rows_split, unsigned(rank, "rank"), unsigned(of, "of"), how)
+
+    def where(self, keep: Values) -> Rows:
+        """The rows for which `keep` is true. Like every filter, it keeps order and repeats."""
+        return self._then(lib.rows_where, _pointer(self._values(keep)), _OPTIONS)
+
+    def complete(self, *columns: str) -> Rows:
+        """The rows with no masked element, NaN or NaT in these columns, or in any."""
+        held = self._hold()
+        names = texts([held.column(name).name for name in columns])
+        return self._then(lib.rows_complete, held, names, len(names), _OPTIONS)
+
+    def within(self, rows: range) -> Rows:
+        """The rows that lie in a range."""
+        return self._then(lib.rows_within, _span(rows), _OPTIONS)
+
+    def among(self, rows: ArrayLike) -> Rows:
+        """The rows that are in a list."""
+        numbers = row_numbers(rows)
+        return self._then(lib.rows_among, _native.address(numbers), len(numbers), _OPTIONS)
+
+    def local(self) -> Rows:
+        """The rows on this host."""
+        return self._then(lib.rows_local, self._hold(), _OPTIONS)
+
+    def window_starts(
+        self, time: Values, length: int, step: float | np.timedelta64 | datetime.timedelta
+    ) -> Rows:
+        """The rows from which `length` rows follow without a gap, each `step` after the last.
+
+        A number as `step` is in the unit of `time`.
+        """
+        values = self._values(time)
+        if isinstance(step, (np.timedelta64, datetime.timedelta)):
+            dtype = (
+                values.kept.column(time).dtype if isinstance(time, str) else values.kept[0].dtype
+            )
+            step = _in_unit(step, dtype)
+        arguments = _pointer(values), unsigned(length, "length"), float(step), _OPTIONS
+        return self._then(lib.rows_window_starts, *arguments)
+
+    def bootstrap(
+        self,
+        seed: int,
+        member: int,
+        size: int | None = None,
+        stratify: Values | None = None,
+        weights: Values | None = None,
+        block: int | None = None,
+    ) -> Rows:
+        """A bag: `size` draws with replacement, independent for each `member` of an ensemble.
+
+        Each stratum of `stratify` keeps its share, `weights` are relative chances, and `block`
+        draws runs of that many positions.
+        """
+        if block == 0:
+            raise InvalidError("block is 0; give a length of 1 or more, or None")
+        strata, chances = self._values(stratify), self._values(weights)
+        options = _abi.BootstrapOptions(
+            size=unsigned(0 if size is None else size, "size"),
+            has_size=size is not None,
+            stratify=strata and ctypes.addressof(strata),
+            weights=chances and ctypes.addressof(chances),
+            block=unsigned(block or 0, "block"),
+            progress=INTERRUPTIBLE,
+        )
+        return self._then(lib.rows_bootstrap, *_key(seed, member), ctypes.byref(options))
+
+    def redraw(self, seed: int, member: int) -> Rows:
+        """This bag for another seed and member, sharing its index of strata and weights."""
+        return self._then(lib.rows_redraw, *_key(seed, member))
+
+    def subsample(self, size: int, seed: int, member: int) -> Rows:
+        """`size` different positions, in random order."""
+        return self._then(lib.rows_subsample, unsigned(size, "size"), *_key(seed, member))
+
+    def out_of_bag(self) -> Rows:
+        """The rows that the last bootstrap or subsample could have drawn but did not, ascending."""
+        return self._then(lib.rows_out_of_bag, _OPTIONS)
+
+    def shuffle(self, seed: int, epoch: int) -> Rows:
+        """Every position once, in an order of its own for each `epoch`."""
+        return self._then(lib.rows_shuffle, unsigned(seed, "seed"), unsigned(epoch, "epoch"))
+
+    def fold(
+        self,
+        k: int,
+        of: int = 5,
+        seed: int | None = None,
+        stratify: Values | None = None,
+        groups: Values | None = None,
+    ) -> tuple[Rows, Rows]:
+        """`(train, test)` for fold `k`, counted from zero. A `seed` deals rows out at random.
+
+        The repeats of a row stay in one fold, as do the rows of each of the `groups`.
+        """
+        strata, together = self._values(stratify), self._values(groups)
+        options = _abi.FoldOptions(
+            shuffle=seed is not None,
+            seed=unsigned(0 if seed is None else seed, "seed"),
+            stratify=strata and ctypes.addressof(strata),
+            groups=together and ctypes.addressof(together),
+            progress=INTERRUPTIBLE,
+        )
+        train = _new_handle()
+        which = unsigned(k, "k"), unsigned(of, "of")
+        test = self._then(lib.rows_fold, *which, ctypes.byref(options), train.out)
+        return Rows(train, self._dataset), test
+
+
+def _restore(recipe: bytes, dataset: tuple[str, str, bytes] | None) -> Rows:
+    handle = _new_handle()
+    lib.rows_restore(recipe, len(recipe), handle.out)
+    return Rows(handle, dataset and Identity(*dataset))
+
+
+def _pointer(struct: Any) -> Any:
+    return None if struct is None else ctypes.byref(struct)
+
+
+def _key(seed: SupportsIndex, member: SupportsIndex) -> tuple[int, int]:
+    return unsigned(seed, "seed"), unsigned(member, "member")
+
+
+def _span(rows: range) -> Any:
+    if not isinstance(rows, range) or rows.step != 1:
+        raise InvalidError(f"{rows!r} is not a range with a step of 1")
+    return _abi.Range(unsigned(rows.start, "the range's start"), len(rows))
+
+
+def _in_unit(step: np.timedelta64 | datetime.timedelta, dtype: np.dtype[Any]) -> float:
+    if dtype.kind not in "mM":
+        raise InvalidError(f"the times are {dtype}, which has no unit; give the step as a number")
+    unit: Any = np.datetime_data(dtype)
+    return float(np.timedelta64(step) / np.timedelta64(1, unit))

@@ -1,0 +1,99 @@
+"""A selection of a dataset's rows, seen in place."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Any, SupportsIndex
+
+import numpy as np
+
+from . import _native
+from ._columns import BOOL, position
+from ._errors import Error, InvalidError
+from ._held import Held
+from ._library import lib, releaser, text
+from ._reading import gather
+from ._rows import Rows
+from ._transit import Reference, is_sending
+from ._views import Gone, View, shared
+
+if TYPE_CHECKING:
+    from numpy.typing import DTypeLike
+
+    from ._columns import Array
+    from ._dataset import Dataset
+
+
+class Sample:
+    """What `Dataset.select` gives. It copies nothing, and keeps the data alive by itself."""
+
+    def __init__(self, dataset: Dataset, rows: Rows) -> None:
+        self._dataset, self.rows = dataset, rows
+
+    @property
+    def columns(self) -> list[str]:
+        return self._dataset.columns
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    def __getitem__(self, column: str) -> SampleColumn:
+        """Raises RemoteError if any of the rows is on another host."""
+        return SampleColumn(self._dataset._hold(), column, self.rows)
+
+    def __repr__(self) -> str:
+        return f"<shmds.Sample of {len(self):,} rows>"
+
+
+class SampleColumn:
+    """A sequence whose item `i` is a view of the row at position `i` of a selection.
+
+    The rows are not adjacent, so `numpy.asarray` of it is a gather.
+    """
+
+    def __init__(self, held: Held, name: str, rows: Rows) -> None:
+        self._whole, self._rows = View(held, name, lib.view_local), rows
+        self._selected = _native.Handle(releaser("view_release"))
+        lib.view_rows(held, text(name), rows._handle, self._selected.out)
+        self.dtype = self._whole.column.dtype
+
+    def __len__(self) -> int:
+        return len(self._rows)
+
+    def __getitem__(self, index: SupportsIndex | slice) -> Any:
+        whole, column = self._whole, self._whole.column
+        if isinstance(index, slice):
+            return SampleColumn(whole.held, column.name, self._rows[index])
+        row = self._selected, position(operator.index(index), len(self))
+        shape = (lib.view_row_length(*row), *column.shape) if column.ragged else column.shape
+        values = _native.wrap(whole, lib.view_row(*row), shape, column.dtype, False)
+        mask = None
+        if column.masked:
+            mask = _native.wrap(whole, lib.view_row_mask(*row), shape, BOOL, False)
+        return shared(values, mask) if shape else shared(values, mask)[()]
+
+    def __iter__(self) -> Iterator[Any]:
+        return map(self.__getitem__, range(len(self)))
+
+    def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> Array:
+        column = self._whole.column
+        if copy is False or column.ragged or column.masked:
+            raise InvalidError(f'these rows of "{column.name}" are no plain array; use gather()')
+        return np.asarray(gather(self._whole.held, column.name, self._rows), dtype)
+
+    def _shared_values(self) -> Array:
+        return self._whole.parts()[0]
+
+    def __reduce__(self) -> Any:
+        if not is_sending():
+            return list, (), None, iter(self)
+        return _receive, (Reference.to(self._whole.held), self._whole.column.name, self._rows)
+
+    def __repr__(self) -> str:
+        return f"<shmds.SampleColumn {self._whole.column.name!r} of {len(self):,} rows>"
+
+
+def _receive(reference: Reference, name: str, rows: Rows) -> SampleColumn | Gone:
+    held = reference.follow()
+    return Gone(held) if isinstance(held, Error) else SampleColumn(held, name, rows)

@@ -1,0 +1,138 @@
+"""Keeps a dataset alive while a message that refers to it is on its way to another process.
+
+The sender keeps a hold under a number. The receiver opens the dataset, then writes that number
+into a pipe of the sender's, which it reaches through /proc. Nothing listens on a socket, and no
+file is left behind.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import inspect
+import itertools
+import os
+import select
+import struct
+import threading
+from typing import NamedTuple
+
+from ._errors import Error
+from ._held import Held, Identity
+
+_NUMBER = struct.Struct("Q")
+_PICKLERS = ("shmds.", "pickle.", "cloudpickle.", "joblib.externals.cloudpickle.", "dill.")
+_CARRIERS = (
+    "multiprocessing.reduction",
+    "loky.backend.reduction",
+    "joblib.externals.loky.backend.reduction",
+    "joblib.pool",
+)
+
+
+def is_sending() -> bool:
+    """Whether the pickling under way is for a worker on this host, rather than for a file.
+
+    Only the caller tells: joblib ignores the reducers that multiprocessing lets one register.
+    """
+    frame = inspect.currentframe()
+    while frame is not None:
+        module = frame.f_globals.get("__name__", "")
+        if not f"{module}.".startswith(_PICKLERS):
+            return module in _CARRIERS
+        frame = frame.f_back
+    return False
+
+
+class _Receipt(NamedTuple):
+    path: str
+    inode: int
+    number: int
+
+    def sign(self) -> None:
+        # If the sender has exited, so have its holds, and another process may have its id.
+        with contextlib.suppress(OSError):
+            if os.stat(self.path).st_ino == self.inode and os.readlink(self.path)[:5] == "pipe:":
+                pipe = os.open(self.path, os.O_RDWR | os.O_NONBLOCK)
+                try:
+                    os.write(pipe, _NUMBER.pack(self.number))
+                finally:
+                    os.close(pipe)
+
+
+class _Outbox:
+    """The holds of messages under way. A thread collects receipts for as long as there are any."""
+
+    def __init__(self) -> None:
+        self.lock = threading.RLock()
+        self.holds: dict[int, Held] = {}
+        self.numbers = itertools.count()
+        self.pipe: tuple[int, ...] = ()
+        self.collecting = False
+
+    def keep(self, held: Held) -> _Receipt:
+        with self.lock:
+            self.pipe = self.pipe or os.pipe2(os.O_NONBLOCK | os.O_CLOEXEC)
+            if not self.collecting:
+                threading.Thread(target=self._wait, name="shmds receipts", daemon=True).start()
+                self.collecting = True
+            number = next(self.numbers)
+            self.holds[number] = held
+        path = f"/proc/{os.getpid()}/fd/{self.pipe[1]}"
+        return _Receipt(path, os.fstat(self.pipe[1]).st_ino, number)
+
+    def collect(self) -> None:
+        with self.lock, contextlib.suppress(BlockingIOError):
+            while self.pipe:
+                for (number,) in _NUMBER.iter_unpack(os.read(self.pipe[0], 4096)):
+                    self.holds.pop(number, None)
+
+    def _wait(self) -> None:
+        poll = select.poll()
+        poll.register(self.pipe[0], select.POLLIN)
+        while True:
+            poll.poll(1000)  # another thread may have collected the last receipt
+            with self.lock:
+                self.collect()
+                if not self.holds:
+                    self.collecting = False
+                    return
+
+
+_outbox = _Outbox()
+
+
+def _forget_parents_messages() -> None:
+    global _outbox
+    inherited, _outbox = _outbox, _Outbox()
+    inherited.holds.clear()
+    for end in inherited.pipe:
+        os.close(end)
+
+
+os.register_at_fork(after_in_child=_forget_parents_messages)
+
+
+def settle() -> None:
+    """Drops the holds of messages that have arrived, now rather than in a moment."""
+    _outbox.collect()
+
+
+class Reference(NamedTuple):
+    """What stands for a dataset in a pickle."""
+
+    identity: Identity
+    receipt: _Receipt | None
+
+    @classmethod
+    def to(cls, held: Held) -> Reference:
+        return cls(held.identity, _outbox.keep(held) if is_sending() else None)
+
+    def follow(self) -> Held | Error:
+        """Gives a failure back, since one that is raised while unpickling hangs a Pool."""
+        try:
+            return self.identity.hold()
+        except Error as error:
+            return error.with_traceback(None)
+        finally:
+            if self.receipt is not None:
+                self.receipt.sign()

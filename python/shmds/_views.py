@@ -1,0 +1,216 @@
+"""Arrays that point into a column, and how they pickle."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Any, NoReturn, SupportsIndex
+
+import numpy as np
+
+from . import _native
+from ._columns import BOOL, INDEX, position, with_mask
+from ._errors import Error
+from ._held import Held
+from ._library import lib, releaser, text
+from ._transit import Reference, is_sending
+
+if TYPE_CHECKING:
+    from ._columns import Array
+
+    _ndarray = np.ndarray[Any, np.dtype[Any]]
+    _MaskedArray = np.ma.MaskedArray[Any, np.dtype[Any]]
+else:
+    _ndarray, _MaskedArray = np.ndarray, np.ma.MaskedArray
+
+
+class View(_native.Handle):
+    """A shmds_view_t of this host's rows of a column: the `base` that keeps arrays valid."""
+
+    def __init__(self, held: Held, name: str, function: Any) -> None:
+        super().__init__(releaser("view_release"))
+        self.held, self.column = held, held.column(name)
+        function(held, text(name), self.out)
+
+    def parts(self, writable: bool = False) -> tuple[Array, Array | None, Array | None]:
+        """Plain arrays of the values, the mask and the offsets."""
+        column, count = self.column, lib.view_row_count(self)
+        mask = offsets = None
+        if column.ragged:
+            offsets = _native.wrap(self, lib.view_offsets(self), (count + 1,), INDEX, False)
+            count = int(offsets[-1])
+        shape = (count, *column.shape)
+        if column.masked:
+            mask = _native.wrap(self, lib.view_mask(self), shape, BOOL, writable)
+        return _native.wrap(self, lib.view_data(self), shape, column.dtype, writable), mask, offsets
+
+    def array(self, writable: bool = False) -> Any:
+        values, mask, offsets = self.parts(writable)
+        array = with_mask(values, mask) if writable else shared(values, mask)
+        return array if offsets is None else RaggedView(array, offsets.view(SharedArray))
+
+
+def shared(values: Array, mask: Array | None) -> Array:
+    if mask is None:
+        return values.view(SharedArray)
+    return SharedMaskedArray(values, mask, copy=False, shrink=False)
+
+
+class SharedArray(_ndarray):
+    """A read-only ndarray in shared memory, which goes to workers by reference.
+
+    numpy gives some copies, such as `X[[1, 2]]`, this class too. They act as plain arrays; ask
+    `shmds.is_shared()` where one lies.
+    """
+
+    __array_priority__ = -1.0  # beside any other array, results get that one's class
+
+    def __array_wrap__(self, array: Any, context: Any = None, return_scalar: bool = False) -> Any:
+        plain = array.view(np.ndarray) if type(array) is SharedArray else array
+        return plain[()] if plain.ndim == 0 else plain
+
+    def __repr__(self) -> str:
+        return repr(self.view(np.ndarray))
+
+    def __reduce_ex__(self, protocol: SupportsIndex) -> Any:
+        view = _view_under(self) if self.size and is_sending() else None
+        for number, part in enumerate(view.parts() if view is not None else ()):
+            if view is None or part is None:
+                continue
+            offset = _native.address(self) - _native.address(part)
+            if 0 <= offset < part.nbytes:
+                place = (self.shape, self.dtype, offset, self.strides)
+                return _receive, (Reference.to(view.held), view.column.name, number, *place)
+        return self.view(np.ndarray).__reduce_ex__(protocol)
+
+
+def _view_under(array: object) -> View | None:
+    while array is not None and not isinstance(array, View):
+        array = getattr(array, "base", None)
+    return array
+
+
+def _receive(
+    reference: Reference,
+    column: str,
+    part: int,
+    shape: tuple[int, ...],
+    dtype: np.dtype[Any],
+    offset: int,
+    strides: tuple[int, ...],
+) -> SharedArray | Gone:
+    held = reference.follow()
+    if isinstance(held, Error):
+        return Gone(held)
+    whole: Any = View(held, column, lib.view_local).parts()[part]
+    return SharedArray(shape, dtype, whole.reshape(-1).view(np.uint8), offset, strides)
+
+
+class SharedMaskedArray(_MaskedArray):
+    """A MaskedArray whose values and mask are in shared memory, and go to workers by reference."""
+
+    def __array_finalize__(self, obj: Any) -> None:
+        super().__array_finalize__(obj)
+        if self.flags.writeable:  # so it is a copy, or the result of arithmetic
+            self.__class__ = np.ma.MaskedArray  # type: ignore[assignment]
+
+    @property
+    def data(self) -> Any:  # type: ignore[override]
+        return np.ndarray.view(self, SharedArray)
+
+    @property
+    def mask(self) -> Any:
+        mask = np.ma.getmask(self)
+        return mask if mask is np.ma.nomask else mask.view(SharedArray)
+
+    @mask.setter
+    def mask(self, value: Any) -> None:
+        self.__setmask__(value)
+
+    def _rearranged(self, method: str, *arguments: Any) -> Any:
+        """numpy's own methods would copy the mask."""
+        parts = np.asarray(self), np.ma.getmaskarray(self)
+        values, mask = (getattr(part, method)(*arguments) for part in parts)
+        return _join(values, mask, getattr(self, "_fill_value", None))
+
+    def transpose(self, *axes: Any) -> Any:
+        return self._rearranged("transpose", *axes)
+
+    def swapaxes(self, axis1: SupportsIndex, axis2: SupportsIndex, /) -> Any:
+        return self._rearranged("swapaxes", axis1, axis2)
+
+    def __reduce_ex__(self, protocol: SupportsIndex) -> Any:
+        fill_value = getattr(self, "_fill_value", None)
+        if is_sending():
+            return _join, (self.data, self.mask, fill_value)
+        mask = np.asarray(np.ma.getmaskarray(self))
+        return np.ma.MaskedArray(np.asarray(self), mask, fill_value=fill_value).__reduce__()
+
+
+def _join(values: Array | Gone, mask: Array | Gone, fill_value: object) -> Array | Gone:
+    for part in values, mask:
+        if isinstance(part, Gone):
+            return part
+    parts = np.asarray(values), np.asarray(mask)
+    return SharedMaskedArray(*parts, copy=False, shrink=False, fill_value=fill_value)
+
+
+class RaggedView:
+    """A ragged column: a sequence of rows, each a view of `values[offsets[i]:offsets[i + 1]]`."""
+
+    def __init__(self, values: Array, offsets: Array) -> None:
+        self.values, self.offsets = values, offsets
+
+    def __len__(self) -> int:
+        return len(self.offsets) - 1
+
+    def __getitem__(self, index: SupportsIndex | slice) -> Any:
+        if isinstance(index, slice):
+            rows = range(len(self))[index]
+            if rows.step != 1:
+                return [self[row] for row in rows]
+            return RaggedView(self.values, self.offsets[rows.start : rows.start + len(rows) + 1])
+        row = position(operator.index(index), len(self))
+        return self.values[self.offsets[row] : self.offsets[row + 1]]
+
+    def __iter__(self) -> Iterator[Array]:
+        return map(self.__getitem__, range(len(self)))
+
+    def __repr__(self) -> str:
+        return f"<shmds.RaggedView of {len(self):,} rows of {self.values.dtype}>"
+
+
+class Gone(np.lib.mixins.NDArrayOperatorsMixin):
+    """Arrives in place of an array whose dataset could not be opened. Any use raises the reason."""
+
+    def __init__(self, error: Error) -> None:
+        self._error = error
+
+    def _fail(self, *arguments: object, **options: object) -> NoReturn:
+        raise type(self._error)(*self._error.args)
+
+    __getattr__ = __getitem__ = __setitem__ = __len__ = __iter__ = __bool__ = _fail
+    __array__ = __array_ufunc__ = __array_function__ = __float__ = __index__ = _fail
+
+    def __reduce__(self) -> Any:
+        return Gone, (self._error,)
+
+    def __repr__(self) -> str:
+        return f"<a shmds view that cannot be used: {self._error}>"
+
+
+def is_shared(array: object) -> bool:
+    """Whether all of an array's elements lie in a dataset's shared memory.
+
+    False for copies and for private views. It also takes CPU tensors, ragged columns and the
+    columns of a sample.
+    """
+    if hasattr(array, "_shared_values"):
+        array = array._shared_values()
+    elif isinstance(array, RaggedView):
+        array = array.values
+    plain = np.asarray(array)
+    reaches = [(extent - 1) * stride for extent, stride in zip(plain.shape, plain.strides)]
+    below = sum(reach for reach in reaches if reach < 0) if plain.size else 0
+    size = sum(map(abs, reaches)) + plain.itemsize if plain.size else 0
+    return bool(lib.is_shared(_native.address(plain) + below, size))

@@ -1,0 +1,21 @@
+"""Makes `import shmds` find the build tree's package, here and in the processes that tests start."""
+
+import gc
+import os
+import sys
+from pathlib import Path
+
+import pytest
+
+HERE = Path(__file__).resolve().parent
+PACKAGE_PATH = Path(os.environ.get("SHMDS_BUILD_DIR", HERE.parents[1] / "_build")) / "pythonpath"
+
+sys.path.insert(0, str(PACKAGE_PATH))
+os.environ["PYTHONPATH"] = os.pathsep.join([str(PACKAGE_PATH), str(HERE)])
+
+
+@pytest.fixture(autouse=True)
+def segments(segment_dir):
+    """Every test has an empty SHMDS_DIR of its own. Workers that outlive a test keep its folder."""
+    yield segment_dir
+    gc.collect(1)
