@@ -24,7 +24,7 @@ typedef struct {
     const char *dtype; /* of the copy */
     const char *where; /* for people: "heap", "anonymous memory", "dataset default/other", ... */
     shmds_copy_kind_t kind;
-    uint64_t address; /* inside the copy, at or near its start; it may have been freed since */
+    uint64_t address; /* inside the copy, at or near its start; 0 for a duplicate */
     uint64_t bytes;   /* the memory that it takes: an estimate, unless it is whole */
 } shmds_copy_t;
 
@@ -47,9 +47,9 @@ void shmds_copies_release(shmds_copies_t *copies);
 
 typedef struct {
     size_t struct_size;
-    bool has_limit;       /* without a limit a watch only reports */
+    bool has_limit;       /* makes a limit of 0 mean 0; without a limit a watch only reports */
     uint64_t limit_bytes; /* of growth */
-    uint64_t min_bytes;   /* as for a search */
+    uint64_t min_bytes;   /* as for a search; default 1 MiB, or an eighth of the limit if more */
     double interval;      /* seconds between samples; default 0.002 */
 } shmds_watch_options_t;
 

@@ -1,0 +1,120 @@
+#include "audit/number.h"
+
+#include "base/dtype.h"
+
+#include <math.h>
+
+typedef union {
+    int8_t i8;
+    int16_t i16;
+    int32_t i32;
+    int64_t i64;
+    uint8_t u8;
+    uint16_t u16;
+    uint32_t u32;
+    uint64_t u64;
+    float f32;
+    double f64;
+} number_t;
+
+static double from_float16(uint16_t bits)
+{
+    int exponent = bits >> 10 & 31, fraction = bits & 1023;
+    double size = exponent == 31  ? (fraction != 0 ? NAN : INFINITY)
+                  : exponent == 0 ? ldexp(fraction, -24)
+                                  : ldexp(fraction + 1024, exponent - 25);
+
+    return bits >> 15 ? -size : size;
+}
+
+static uint16_t to_float16(double value)
+{
+    unsigned sign = signbit(value) ? 0x8000 : 0;
+    double size = fabs(value);
+
+    if (isnan(value) || size >= 65520)
+        return (uint16_t)(sign | (isnan(value) ? 0x7e00 : 0x7c00));
+    int exponent = size < 0x1p-14 ? -14 : ilogb(size);
+    /* The fraction's leading bit carries into the exponent, as does rounding up. */
+    return (uint16_t)(sign | (((exponent + 14) << 10) + lrint(ldexp(size, 10 - exponent))));
+}
+
+static uint16_t to_bfloat16(double value)
+{
+    uint32_t bits = (number_t){.f32 = (float)value}.u32;
+
+    return (uint16_t)((bits + 0x7fff + (bits >> 16 & 1)) >> 16);
+}
+
+static int64_t as_integer(shmds_type_t type, number_t number)
+{
+    switch (type) {
+    case SHMDS_INT8:
+        return number.i8;
+    case SHMDS_INT16:
+        return number.i16;
+    case SHMDS_INT32:
+        return number.i32;
+    case SHMDS_BOOL:
+    case SHMDS_UINT8:
+        return number.u8;
+    case SHMDS_UINT16:
+        return number.u16;
+    case SHMDS_UINT32:
+        return number.u32;
+    default:
+        return number.i64;
+    }
+}
+
+static double as_real(shmds_type_t type, number_t number)
+{
+    switch (type) {
+    case SHMDS_FLOAT16:
+        return from_float16(number.u16);
+    case SHMDS_BFLOAT16:
+        return (number_t){.u32 = (uint32_t)number.u16 << 16}.f32;
+    case SHMDS_FLOAT32:
+        return number.f32;
+    case SHMDS_FLOAT64:
+        return number.f64;
+    case SHMDS_UINT64:
+        return (double)number.u64;
+    default:
+        return (double)as_integer(type, number);
+    }
+}
+
+static number_t convert(shmds_type_t from, number_t number, shmds_type_t to, bool scaled)
+{
+    double real = scaled ? as_real(from, number) / 255 : as_real(from, number);
+
+    switch (to) {
+    case SHMDS_INT32:
+        return (number_t){.u32 = (uint32_t)as_integer(from, number)};
+    case SHMDS_INT64:
+        return (number_t){.i64 = as_integer(from, number)};
+    case SHMDS_FLOAT16:
+        return (number_t){.u16 = to_float16(real)};
+    case SHMDS_BFLOAT16:
+        return (number_t){.u16 = to_bfloat16(real)};
+    case SHMDS_FLOAT32:
+        return (number_t){.f32 = (float)real};
+    default:
+        return (number_t){.f64 = real};
+    }
+}
+
+void smd_numbers_convert(shmds_type_t from, const uint8_t *values, size_t count, shmds_type_t to,
+                         bool scaled, uint8_t *out)
+{
+    size_t from_size = smd_type_size(from), to_size = smd_type_size(to);
+
+    for (size_t i = 0; i < count; i++) {
+        number_t number = {.u64 = 0};
+
+        smd_element_copy(&number, values + i * from_size, from_size);
+        number = convert(from, number, to, scaled);
+        smd_element_copy(out + i * to_size, &number, to_size);
+    }
+}

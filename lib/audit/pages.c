@@ -1,0 +1,169 @@
+#include "audit/pages.h"
+
+#include "audit/list.h"
+#include "base/checked.h"
+#include "base/system.h"
+
+#include <string.h>
+#include <sys/sysinfo.h>
+#include <unistd.h>
+
+/* Bits of an entry in /proc/PID/pagemap. */
+#define PAGE_PRESENT        ((uint64_t)1 << 63)
+#define PAGE_FILE_OR_SHARED ((uint64_t)1 << 61)
+
+typedef struct {
+    smd_pages_t pages;
+    smd_file_id_t segment;
+    const smd_pages_t *old;
+    size_t next_old;
+    int pagemap;
+    uint64_t page_size;
+    uint64_t largest_mapping;
+    uint64_t listed_to;
+} lister_t;
+
+/* Addresses are asked for in rising order. */
+static bool is_old(lister_t *lister, uint64_t address)
+{
+    const smd_pages_t *old = lister->old;
+
+    if (old == NULL)
+        return false;
+    while (lister->next_old < old->count && old->stretches[lister->next_old].end <= address)
+        lister->next_old++;
+    return lister->next_old < old->count && old->stretches[lister->next_old].start <= address;
+}
+
+static shmds_status_t add_page(smd_pages_t *pages, uint64_t address, uint64_t size,
+                               const char *where)
+{
+    smd_stretch_t *last = pages->count > 0 ? &pages->stretches[pages->count - 1] : NULL;
+
+    if (last != NULL && last->end == address && last->where == where) {
+        last->end += size;
+    } else {
+        smd_stretch_t *grown = smd_list_grow(pages->stretches, pages->count, sizeof *grown);
+        if (grown == NULL)
+            return smd_fail_memory("a list of pages");
+        pages->stretches = grown;
+        grown[pages->count++] = (smd_stretch_t){address, address + size, pages->bytes, where};
+    }
+    pages->bytes += size;
+    return SHMDS_OK;
+}
+
+static shmds_status_t add_pages(lister_t *lister, uint64_t address, uint64_t end, const char *where)
+{
+    uint64_t entries[1024], size = lister->page_size;
+
+    while (address < end) {
+        size_t wanted = smd_min(SMD_COUNT(entries), (end - address) / size) * sizeof *entries;
+        ssize_t got =
+            smd_read_at(lister->pagemap, entries, wanted, address / size * sizeof *entries);
+        if (got < 0)
+            return smd_fail_errno("cannot read a process's page map");
+        if (got == 0) /* the process has ended, or the mapping is the kernel's */
+            break;
+        for (size_t i = 0; i < (size_t)got / sizeof *entries; i++, address += size)
+            if ((entries[i] & (PAGE_PRESENT | PAGE_FILE_OR_SHARED)) == PAGE_PRESENT &&
+                !is_old(lister, address))
+                SMD_TRY(add_page(&lister->pages, address, size, where));
+    }
+    return SHMDS_OK;
+}
+
+static shmds_status_t add_view(smd_pages_t *pages, const smd_mapping_t *mapping)
+{
+    smd_mapping_t *grown = smd_list_grow(pages->views, pages->view_count, sizeof *grown);
+
+    if (grown == NULL)
+        return smd_fail_memory("a list of views");
+    pages->views = grown;
+    grown[pages->view_count] = *mapping;
+    grown[pages->view_count++].name = NULL;
+    return SHMDS_OK;
+}
+
+static const char *describe(const smd_mapping_t *mapping)
+{
+    if (mapping->file.inode != 0)
+        return "private file mapping";
+    if (strcmp(mapping->name, "[heap]") == 0)
+        return "heap";
+    return strcmp(mapping->name, "[stack]") == 0 ? "stack" : "anonymous memory";
+}
+
+static shmds_status_t add_mapping(void *context, const smd_mapping_t *mapping)
+{
+    lister_t *lister = context;
+    bool is_view = mapping->file.device == lister->segment.device &&
+ mapping->file.inode == lister->segment.inode;
+    /* While other threads map and unmap, a line may overlap the one before it. */
+    uint64_t start = smd_max(mapping->start, lister->listed_to);
+
+    if (mapping->shared || !mapping->readable || start >= mapping->end ||
+        mapping->end - start > lister->largest_mapping)
+        return SHMDS_OK;
+    lister->listed_to = mapping->end;
+    if (is_view)
+        SMD_TRY(add_view(&lister->pages, mapping));
+    return add_pages(lister, start, mapping->end, is_view ? NULL : describe(mapping));
+}
+
+/* Sanitizers and some runtimes reserve terabytes, whose page map would take minutes to read. */
+static uint64_t largest_real_mapping(void)
+{
+    struct sysinfo host;
+
+    if (sysinfo(&host) != 0)
+        return UINT64_MAX;
+    return 2 * ((uint64_t)host.totalram + host.totalswap) * host.mem_unit;
+}
+
+shmds_status_t smd_pages_list(pid_t pid, smd_file_id_t segment, const smd_pages_t *old,
+                              smd_pages_t *out)
+{
+    lister_t lister = {.segment = segment,
+                       .old = old,
+                       .page_size = (uint64_t)sysconf(_SC_PAGESIZE),
+                       .largest_mapping = largest_real_mapping()};
+
+    SMD_TRY(smd_process_open(pid, "pagemap", &lister.pagemap));
+    shmds_status_t status = smd_process_mappings(pid, add_mapping, &lister);
+    close(lister.pagemap);
+    if (status == SHMDS_OK)
+        *out = lister.pages;
+    else
+        smd_pages_free(&lister.pages);
+    return status;
+}
+
+void smd_pages_free(smd_pages_t *pages)
+{
+    free(pages->stretches);
+    free(pages->views);
+    *pages = (smd_pages_t){0};
+}
+
+static uint64_t bytes_below(const smd_pages_t *pages, uint64_t address)
+{
+    size_t low = 0, high = pages->count;
+
+    while (low < high) {
+        size_t middle = low + (high - low) / 2;
+        if (pages->stretches[middle].end <= address)
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    if (low == pages->count)
+        return pages->bytes;
+    const smd_stretch_t *stretch = &pages->stretches[low];
+    return stretch->before + (address > stretch->start ? address - stretch->start : 0);
+}
+
+uint64_t smd_pages_between(const smd_pages_t *pages, uint64_t start, uint64_t end)
+{
+    return start < end ? bytes_below(pages, end) - bytes_below(pages, start) : 0;
+}

@@ -1,0 +1,30 @@
+/* The private pages of a process that are in memory. */
+#ifndef SMD_AUDIT_PAGES_H
+#define SMD_AUDIT_PAGES_H
+
+#include "audit/process.h"
+
+/* Neighbouring pages of one mapping. */
+typedef struct {
+    uint64_t start, end;
+    uint64_t before;   /* bytes in all earlier stretches */
+    const char *where; /* a constant, or NULL in a private view of the segment */
+} smd_stretch_t;
+
+typedef struct {
+    size_t count;
+    smd_stretch_t *stretches; /* in order of address */
+    uint64_t bytes;
+    size_t view_count;
+    smd_mapping_t *views; /* the private mappings of the segment, without their names */
+} smd_pages_t;
+
+/* Lists them, leaving out those in `old`, which may be NULL. */
+shmds_status_t smd_pages_list(pid_t pid, smd_file_id_t segment, const smd_pages_t *old,
+                              smd_pages_t *out);
+void smd_pages_free(smd_pages_t *pages);
+
+/* How many of the bytes from `start` up to `end` are in the list. */
+uint64_t smd_pages_between(const smd_pages_t *pages, uint64_t start, uint64_t end);
+
+#endif

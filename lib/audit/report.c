@@ -1,0 +1,114 @@
+/* shmds_memory_report() */
+#include "audit/holders.h"
+#include "base/error.h"
+#include "base/options.h"
+#include "group/group.h"
+
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+static shmds_status_t name_holds(smd_entry_t *entry, void *holders)
+{
+    smd_holders_name(holders, entry);
+    return SHMDS_OK;
+}
+
+static shmds_status_t survey(shmds_scope_t scope, smd_holders_t *out)
+{
+    SMD_TRY(scope == SHMDS_SCOPE_HOST ? smd_holders_find(out) : smd_holders_of(0, out));
+    for (size_t i = 0; i < out->count; i++)
+        if (out->holders[i].pid == getpid())
+            out->holders[i].pid = 0; /* so that it counts even if it holds nothing */
+    SMD_TRY(smd_catalog_each(name_holds, out));
+    smd_holders_measure(out, true);
+    if (scope != SHMDS_SCOPE_HOST)
+        out->unheld_count = out->unheld_bytes = 0;
+    if (out->count == 0)
+        return smd_fail(SHMDS_E_UNSUPPORTED,
+                        "cannot read /proc/self/smaps_rollup; it needs Linux 4.14 or later");
+    return SHMDS_OK;
+}
+
+/* What a rank tells the others. */
+typedef struct {
+    smd_usage_t usage;
+    smd_hold_t holds[];
+} message_t;
+
+static shmds_status_t write_message(const smd_holder_t *self, message_t **out, size_t *size)
+{
+    *size = sizeof **out + self->hold_count * sizeof *self->holds;
+    *out = malloc(*size);
+    if (*out == NULL)
+        return smd_fail_memory("a memory report");
+    (*out)->usage = self->usage;
+    for (size_t i = 0; i < self->hold_count; i++)
+        (*out)->holds[i] = self->holds[i];
+    return SHMDS_OK;
+}
+
+/* An inode means something only on its own host, so each host is totalled by itself. */
+static shmds_status_t total_hosts(const shmds_group_t *group, const smd_bytes_t *messages,
+                                  shmds_memory_report_t *total)
+{
+    uint32_t size = shmds_group_size(group);
+    smd_holders_t host = {.holders = calloc(size, sizeof *host.holders)};
+    shmds_status_t status = host.holders != NULL ? SHMDS_OK : smd_fail_memory("a memory report");
+
+    for (uint32_t i = 0; i < shmds_group_host_count(group) && status == SHMDS_OK; i++) {
+        const smd_host_t *members = smd_group_host_at(group, i);
+
+        host.count = 0;
+        for (uint32_t rank = members->leader; host.count < members->rank_count; rank++) {
+            message_t *message = (message_t *)messages[rank].bytes;
+            size_t holds = (messages[rank].size - sizeof *message) / sizeof *message->holds;
+
+            if (smd_group_host_of(group, rank) == i)
+                host.holders[host.count++] =
+                    (smd_holder_t){0, message->usage, holds, message->holds};
+        }
+        status = smd_holders_total(&host, total, NULL);
+    }
+    free(host.holders);
+    return status;
+}
+
+/* `status` says how this rank's survey went. */
+static shmds_status_t total_group(shmds_group_t *group, shmds_status_t status,
+                                  const smd_holders_t *self, shmds_memory_report_t *total)
+{
+    message_t *mine = NULL;
+    smd_bytes_t *all = NULL;
+    size_t size = 0;
+
+    if (status == SHMDS_OK)
+        status = write_message(&self->holders[0], &mine, &size);
+    status = smd_group_allgatherv(group, status, mine, mine != NULL ? size : 0, &all, NULL);
+    free(mine);
+    SMD_TRY(status);
+    status = total_hosts(group, all, total);
+    free(all);
+    return status;
+}
+
+shmds_status_t shmds_memory_report(shmds_scope_t scope, shmds_group_t *group,
+                                   shmds_memory_report_t *report)
+{
+    shmds_memory_report_t total = {0};
+    smd_holders_t holders = {0};
+
+    SMD_REQUIRE(report);
+    if ((unsigned)scope > SHMDS_SCOPE_GROUP)
+        return smd_fail(SHMDS_E_INVALID, "%d is not a scope; use SHMDS_SCOPE_PROCESS, "
+                        "SHMDS_SCOPE_HOST or SHMDS_SCOPE_GROUP", (int)scope);
+    if (scope == SHMDS_SCOPE_GROUP)
+        SMD_REQUIRE(group);
+    shmds_status_t status = survey(scope, &holders);
+    if (scope == SHMDS_SCOPE_GROUP)
+        status = total_group(group, status, &holders, &total);
+    else if (status == SHMDS_OK)
+        status = smd_holders_total(&holders, &total, NULL);
+    smd_holders_free(&holders);
+    return status == SHMDS_OK ? SMD_EXPORT(report, &total) : status;
+}

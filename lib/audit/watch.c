@@ -1,0 +1,366 @@
+/* A thread that samples private memory, and searches what is new while it is still there. */
+#include "audit/copies.h"
+#include "audit/scan.h"
+#include "audit/search.h"
+#include "base/checked.h"
+#include "base/error.h"
+#include "base/fork.h"
+#include "base/options.h"
+#include "base/text.h"
+#include "base/thread.h"
+#include "base/wait.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <time.h>
+#include <unistd.h>
+
+#define DEFAULT_INTERVAL 0.002
+#define LONGEST_INTERVAL 3600.0
+
+enum {
+    /* Growth that is no higher than before is searched again in at most this part of the time. */
+    REST_FACTOR = 100,
+    /* A copy that is smaller than this part of the limit cannot decide the verdict. */
+    LIMIT_RESOLUTION = 8
+};
+
+struct shmds_watch {
+    shmds_watch_options_t options;
+    shmds_dataset_t *dataset;
+    uint64_t generation;
+    int statm;
+    uint64_t start_bytes;
+    smd_pages_t start_pages;
+    pthread_t thread;
+
+    /* One search at a time. Taken before `lock`. */
+    pthread_mutex_t search_lock;
+    smd_index_t *index;
+    uint64_t last_growth;    /* at the sample before */
+    uint64_t searched;       /* the growth at the last search; 0 once that memory has gone */
+    uint64_t searched_peak;  /* the highest at any search */
+    double rested_at;
+
+    pthread_mutex_t lock;
+    pthread_cond_t wake;
+    bool stopping, stopped, abandoned;
+    shmds_watch_report_t report;
+    shmds_copies_t *copies;
+    bool blames_copies;
+    char trouble[SMD_MESSAGE_SIZE]; /* why a search failed */
+};
+
+/* The resident pages, less those of files and shared memory. Reading statm takes no lock in the
+ * kernel and walks no page table. */
+static uint64_t private_bytes(int statm)
+{
+    char text[128], *at = text;
+    ssize_t length = pread(statm, text, sizeof text - 1, 0);
+    uint64_t pages[3]; /* mapped, resident, shared */
+
+    text[length > 0 ? length : 0] = '\0';
+    for (size_t i = 0; i < SMD_COUNT(pages); i++)
+        pages[i] = strtoull(at, &at, 10);
+    return (pages[1] - smd_min(pages[1], pages[2])) * (uint64_t)sysconf(_SC_PAGESIZE);
+}
+
+static uint64_t measure_growth(shmds_watch_t *watch)
+{
+    uint64_t now = private_bytes(watch->statm);
+    uint64_t growth = now - smd_min(now, watch->start_bytes);
+
+    pthread_mutex_lock(&watch->lock);
+    watch->report.private_bytes = growth;
+    watch->report.peak_private_bytes = smd_max(watch->report.peak_private_bytes, growth);
+    pthread_mutex_unlock(&watch->lock);
+    return growth;
+}
+
+/* A search's progress callback, so that a search hides no peak. */
+static bool keep_sampling(void *context, const char *stage, uint64_t done, uint64_t total)
+{
+    shmds_watch_t *watch = context;
+
+    (void)stage, (void)done, (void)total;
+    measure_growth(watch);
+    pthread_mutex_lock(&watch->lock);
+    bool wanted = !watch->abandoned;
+    pthread_mutex_unlock(&watch->lock);
+    return wanted;
+}
+
+static shmds_status_t record_copies(shmds_watch_t *watch, const shmds_copies_t *found)
+{
+    uint64_t bytes = smd_copies_bytes(found);
+
+    pthread_mutex_lock(&watch->lock);
+    shmds_status_t status = smd_copies_merge(watch->copies, found);
+    watch->report.copied_bytes = smd_max(watch->report.copied_bytes, bytes);
+    watch->blames_copies |= bytes > watch->options.limit_bytes || 2 * bytes >= watch->searched;
+    pthread_mutex_unlock(&watch->lock);
+    return status;
+}
+
+static shmds_status_t search_new_pages(shmds_watch_t *watch)
+{
+    shmds_progress_t progress = {keep_sampling, watch};
+    smd_target_t target = smd_target_of(watch->dataset);
+    shmds_copies_t *found = NULL;
+    smd_pages_t pages;
+
+    if (watch->index == NULL)
+        SMD_TRY(smd_index_build(&target, watch->options.min_bytes, target.layout->copy_size,
+                                &progress, &watch->index));
+    watch->searched = smd_max(watch->searched, measure_growth(watch));
+    SMD_TRY(smd_pages_list(0, target.file, &watch->start_pages, &pages));
+    shmds_status_t status = smd_copies_new(&found);
+    if (status == SHMDS_OK)
+        status = smd_scan(watch->index, 0, &pages, &progress, found);
+    if (status == SHMDS_OK)
+        status = record_copies(watch, found);
+    shmds_copies_release(found);
+    smd_pages_free(&pages);
+    return status;
+}
+
+static void search(shmds_watch_t *watch, uint64_t growth)
+{
+    double start = smd_now();
+
+    watch->searched = growth;
+    if (search_new_pages(watch) != SHMDS_OK) {
+        pthread_mutex_lock(&watch->lock);
+        snprintf(watch->trouble, sizeof watch->trouble, "%s", shmds_last_error());
+        pthread_mutex_unlock(&watch->lock);
+    }
+    watch->searched_peak = smd_max(watch->searched_peak, watch->searched);
+    watch->rested_at = start + REST_FACTOR * (smd_now() - start);
+}
+
+/* A rising peak is searched each time it doubles and once it levels off, which in all costs a few
+ * searches of its final size. */
+static bool is_search_due(const shmds_watch_t *watch, uint64_t growth)
+{
+    bool is_level = growth <= watch->last_growth;
+    uint64_t known = smd_now() < watch->rested_at ? watch->searched_peak : watch->searched;
+
+    return growth > (is_level ? known + known / 8 : 2 * known);
+}
+
+static void sample(shmds_watch_t *watch, bool insist)
+{
+    const shmds_watch_options_t *options = &watch->options;
+    uint64_t growth = measure_growth(watch);
+
+    if (growth < watch->searched / 2)
+        watch->searched = 0;
+    if (watch->dataset != NULL && growth >= options->min_bytes && growth > options->limit_bytes &&
+        (insist || is_search_due(watch, growth)))
+        search(watch, growth);
+    watch->last_growth = growth;
+}
+
+static void sample_unless_stopped(shmds_watch_t *watch, bool insist)
+{
+    pthread_mutex_lock(&watch->search_lock);
+    if (!watch->stopped)
+        sample(watch, insist);
+    pthread_mutex_unlock(&watch->search_lock);
+}
+
+/* False once the watch is being stopped. */
+static bool pause_between_samples(shmds_watch_t *watch)
+{
+    double due = smd_now() + watch->options.interval;
+    struct timespec deadline = {(time_t)due, (long)((due - (double)(time_t)due) * 1e9)};
+
+    pthread_mutex_lock(&watch->lock);
+    if (!watch->stopping)
+        pthread_cond_timedwait(&watch->wake, &watch->lock, &deadline);
+    bool carry_on = !watch->stopping;
+    pthread_mutex_unlock(&watch->lock);
+    return carry_on;
+}
+
+static void *run(void *watch)
+{
+    while (pause_between_samples(watch))
+        sample_unless_stopped(watch, false);
+    return NULL;
+}
+
+static shmds_status_t read_options(const shmds_watch_options_t *given, shmds_watch_options_t *out)
+{
+    SMD_TRY(SMD_IMPORT(out, given));
+    if (!(out->interval >= 0 && out->interval <= LONGEST_INTERVAL))
+        return smd_fail(SHMDS_E_INVALID, "a watch's interval is %g s; use 0 to %g", out->interval,
+                        LONGEST_INTERVAL);
+    out->interval = out->interval > 0 ? out->interval : DEFAULT_INTERVAL;
+    out->has_limit |= out->limit_bytes > 0;
+    if (out->min_bytes == 0)
+        out->min_bytes = smd_max(SMD_DEFAULT_MIN_BYTES, out->limit_bytes / LIMIT_RESOLUTION);
+    out->min_bytes = smd_min_bytes(out->min_bytes);
+    return SHMDS_OK;
+}
+
+static shmds_status_t begin(shmds_watch_t *watch, const shmds_watch_options_t *options)
+{
+    SMD_TRY(read_options(options, &watch->options));
+    SMD_TRY(smd_copies_new(&watch->copies));
+    SMD_TRY(smd_process_open(0, "statm", &watch->statm));
+    if (watch->dataset != NULL)
+        SMD_TRY(smd_pages_list(0, smd_target_of(watch->dataset).file, NULL, &watch->start_pages));
+    /* The thread waits, so that its own stack does not count as growth. */
+    pthread_mutex_lock(&watch->search_lock);
+    shmds_status_t status = smd_thread_start(&watch->thread, run, watch);
+    watch->start_bytes = private_bytes(watch->statm);
+    pthread_mutex_unlock(&watch->search_lock);
+    return status;
+}
+
+static void destroy(shmds_watch_t *watch)
+{
+    /* In a forked child these may be in the middle of a change by a thread that it lacks. */
+    if (watch->generation == smd_fork_generation()) {
+        shmds_copies_release(watch->copies);
+        smd_index_free(watch->index);
+        pthread_cond_destroy(&watch->wake);
+        pthread_mutex_destroy(&watch->lock);
+        pthread_mutex_destroy(&watch->search_lock);
+    }
+    if (watch->statm >= 0)
+        close(watch->statm);
+    smd_pages_free(&watch->start_pages);
+    shmds_release(watch->dataset);
+    free(watch);
+}
+
+shmds_status_t shmds_watch_start(shmds_dataset_t *dataset, const shmds_watch_options_t *options,
+                                 shmds_watch_t **out)
+{
+    pthread_condattr_t monotonic;
+
+    SMD_REQUIRE(out);
+    shmds_watch_t *watch = malloc(sizeof *watch);
+    if (watch == NULL)
+        return smd_fail_memory("a watch");
+    *watch = (shmds_watch_t){.dataset = dataset != NULL ? shmds_retain(dataset) : NULL,
+                             .generation = smd_fork_generation(),
+                             .statm = -1,
+                             .search_lock = PTHREAD_MUTEX_INITIALIZER,
+                             .lock = PTHREAD_MUTEX_INITIALIZER};
+    pthread_condattr_init(&monotonic);
+    pthread_condattr_setclock(&monotonic, CLOCK_MONOTONIC);
+    pthread_cond_init(&watch->wake, &monotonic);
+    pthread_condattr_destroy(&monotonic);
+
+    shmds_status_t status = begin(watch, options);
+    if (status == SHMDS_OK)
+        *out = watch;
+    else
+        destroy(watch);
+    return status;
+}
+
+static bool is_ours(const shmds_watch_t *watch)
+{
+    return watch != NULL && watch->generation == smd_fork_generation();
+}
+
+static shmds_status_t check_ours(const shmds_watch_t *watch)
+{
+    if (is_ours(watch))
+        return SHMDS_OK;
+    return smd_fail(SHMDS_E_INVALID, watch == NULL
+                                         ? "`watch` must not be NULL"
+                                         : "this watch follows the parent process; start another");
+}
+
+void shmds_watch_sample(shmds_watch_t *watch)
+{
+    if (is_ours(watch))
+        sample_unless_stopped(watch, true);
+}
+
+static void end_thread(shmds_watch_t *watch, bool abandon)
+{
+    pthread_mutex_lock(&watch->lock);
+    bool is_first = !watch->stopping;
+    watch->stopping = true;
+    watch->abandoned = abandon;
+    pthread_cond_signal(&watch->wake);
+    pthread_mutex_unlock(&watch->lock);
+    if (is_first)
+        pthread_join(watch->thread, NULL);
+}
+
+static shmds_status_t verdict(const shmds_watch_t *watch)
+{
+    uint64_t peak = watch->report.peak_private_bytes, limit = watch->options.limit_bytes;
+    const shmds_copy_t *copy = shmds_copies_at(watch->copies, 0);
+    char growth[96];
+
+    if (!watch->options.has_limit || peak <= limit)
+        return SHMDS_OK;
+    snprintf(growth, sizeof growth, "private memory grew by %s, past the limit of %s",
+             SMD_SIZE(peak), SMD_SIZE(limit));
+    if (watch->dataset == NULL)
+        return smd_fail(SHMDS_E_GROWTH, "%s; give the watch a dataset to see if that was a copy",
+                        growth);
+    const char *name = shmds_name(watch->dataset);
+    if (copy != NULL && (watch->blames_copies || peak - limit <= watch->report.copied_bytes))
+        return smd_fail(SHMDS_E_COPY,
+                        "%s, and %s of it was a copy of column \"%s\" of \"%s\" (%s, %s); read "
+                        "through a view or in batches, or weight the rows by their counts",
+                        growth, SMD_SIZE(smd_min(copy->bytes, peak)), copy->column, name,
+                        shmds_copy_kind_name(copy->kind), copy->dtype);
+    if (watch->trouble[0] != '\0')
+        return smd_fail(SHMDS_E_GROWTH, "%s, and could not be searched: %s", growth,
+                        watch->trouble);
+    return smd_fail(SHMDS_E_GROWTH, "%s, but no copy of \"%s\" was seen that would explain it",
+                    growth, name);
+}
+
+shmds_status_t shmds_watch_stop(shmds_watch_t *watch)
+{
+    SMD_TRY(check_ours(watch));
+    end_thread(watch, false);
+    pthread_mutex_lock(&watch->search_lock);
+    if (!watch->stopped)
+        sample(watch, true);
+    watch->stopped = true;
+    smd_index_free(watch->index);
+    watch->index = NULL;
+    shmds_status_t status = verdict(watch);
+    pthread_mutex_unlock(&watch->search_lock);
+    return status;
+}
+
+shmds_status_t shmds_watch_report(shmds_watch_t *watch, shmds_watch_report_t *report,
+                                  shmds_copies_t **copies)
+{
+    shmds_copies_t *seen;
+
+    SMD_TRY(check_ours(watch));
+    SMD_TRY(smd_copies_new(&seen));
+    pthread_mutex_lock(&watch->lock);
+    shmds_status_t status = copies != NULL ? smd_copies_merge(seen, watch->copies) : SHMDS_OK;
+    if (status == SHMDS_OK && report != NULL)
+        status = SMD_EXPORT(report, &watch->report);
+    pthread_mutex_unlock(&watch->lock);
+    if (status == SHMDS_OK && copies != NULL)
+        *copies = seen;
+    else
+        shmds_copies_release(seen);
+    return status;
+}
+
+void shmds_watch_release(shmds_watch_t *watch)
+{
+    if (watch == NULL)
+        return;
+    if (is_ours(watch))
+        end_thread(watch, true);
+    destroy(watch);
+}

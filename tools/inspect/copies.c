@@ -1,0 +1,88 @@
+#include "copies.h"
+
+#include "audit/search.h"
+#include "base/error.h"
+#include "segment/lock.h"
+#include "segment/segment.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+#include <sys/mman.h>
+
+static void add_copy(json_t *dataset, pid_t pid, const shmds_copy_t *copy)
+{
+    json_t *object = append_object(json_object_get(dataset, "copies"));
+    char address[24];
+
+    snprintf(address, sizeof address, "0x%" PRIx64, copy->address);
+    set_number(object, "pid", (uint64_t)pid);
+    set_text(object, "column", copy->column);
+    set_text(object, "kind", shmds_copy_kind_name(copy->kind));
+    set_text(object, "dtype", copy->dtype);
+    set_number(object, "bytes", copy->bytes);
+    set_text(object, "address", address);
+    set_text(object, "where", copy->where);
+}
+
+/* The reason is shmds_last_error(). A pid of 0 stands for holders that are not known. */
+static void add_unsearched(json_t *dataset, pid_t pid)
+{
+    json_t *object = append_object(json_object_get(dataset, "unsearched"));
+
+    json_object_set_new(object, "pid", pid > 0 ? json_integer(pid) : json_null());
+    set_text(object, "reason", shmds_last_error());
+}
+
+static void search_holder(json_t *dataset, smd_search_t *search, pid_t pid)
+{
+    shmds_copies_t *copies = NULL;
+    shmds_status_t status = smd_search(search, pid, &copies);
+
+    if (status != SHMDS_OK && status != SHMDS_E_NOT_FOUND)
+        add_unsearched(dataset, pid);
+    for (size_t i = 0; i < shmds_copies_count(copies); i++)
+        add_copy(dataset, pid, shmds_copies_at(copies, i));
+    shmds_copies_release(copies);
+}
+
+/* Returns how many holders there were. */
+static size_t search_each(json_t *dataset, smd_search_t *search, const smd_holders_t *holders)
+{
+    size_t count = 0;
+
+    for (size_t i = 0; i < holders->count; i++) {
+        if (smd_holder_hold(&holders->holders[i], search->target.file.inode) == NULL)
+            continue;
+        search_holder(dataset, search, holders->holders[i].pid);
+        count++;
+    }
+    smd_index_free(search->index);
+    return count;
+}
+
+void search_holders(json_t *dataset, const smd_entry_t *entry, const smd_holders_t *holders,
+                    uint64_t min_bytes)
+{
+    const smd_layout_t *layout = entry->layout;
+
+    set_array(dataset, "copies");
+    set_array(dataset, "unsearched");
+    if (entry->state != SMD_READY || layout == NULL)
+        return;
+    uint8_t *mapping = smd_map_aligned(entry->fd, layout->data_end, PROT_READ);
+    if (mapping == NULL) {
+        smd_set_system_error("cannot map the dataset (see ulimit -v)");
+        add_unsearched(dataset, 0);
+        return;
+    }
+    smd_search_t search = {
+        .target = {layout, mapping + layout->data_offset, {entry->file.st_dev, entry->file.st_ino}},
+        .min_bytes = min_bytes};
+    size_t count = search_each(dataset, &search, holders);
+    munmap(mapping, layout->data_end);
+    if (count == 0 && smd_lock_probe(entry->fd, SMD_HELD) == F_RDLCK) {
+        smd_set_error("the kernel does not allow looking at its holders, which may be in another "
+                      "container or not dumpable; run this beside them, or as root");
+        add_unsearched(dataset, 0);
+    }
+}

@@ -1,0 +1,120 @@
+#include "describe.h"
+
+#include "base/system.h"
+#include "cluster/peers.h"
+#include "place/census.h"
+#include "place/policy.h"
+#include "segment/segment.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/mman.h>
+
+#ifndef MADV_POPULATE_READ
+#define MADV_POPULATE_READ 22 /* Linux 5.14 */
+#endif
+
+#define PEER_PATIENCE 1.0 /* seconds */
+
+static uint64_t own_huge_bytes(void)
+{
+    char text[2048];
+    uint64_t bytes = 0;
+
+    if (smd_read_text(text, sizeof text, "/proc/self/smaps_rollup"))
+        smd_text_field(text, "ShmemPmdMapped:", &bytes);
+    return bytes;
+}
+
+/* Only root may ask whether a file's page is huge. But anyone can map the first page of each
+ * extent, and see how much came with it. mincore() keeps that from allocating anything. */
+static uint64_t huge_bytes(const smd_entry_t *entry)
+{
+    uint64_t size = entry->layout != NULL ? entry->layout->data_end : 0;
+
+    /* Touching a page would disturb a builder that is making it huge. */
+    if (size < SMD_HUGE_PAGE || entry->state == SMD_BUILDING || entry->file.st_blocks == 0)
+        return 0;
+    uint8_t *mapping = smd_map_aligned(entry->fd, size, PROT_READ);
+    if (mapping == NULL)
+        return 0;
+    for (uint64_t at = 0; at + SMD_HUGE_PAGE <= size; at += SMD_HUGE_PAGE) {
+        unsigned char resident;
+        if (mincore(mapping + at, 1, &resident) == 0 && (resident & 1))
+            madvise(mapping + at, 1, MADV_POPULATE_READ);
+    }
+    uint64_t bytes = own_huge_bytes();
+    munmap(mapping, size);
+    return bytes;
+}
+
+static void describe_placement(json_t *dataset, const smd_entry_t *entry)
+{
+    json_t *nodes = set_object(dataset, "numa");
+    smd_census_t census;
+    char key[16];
+
+    if (smd_census_take(entry->fd, &census) != SHMDS_OK)
+        census.node_limit = 0;
+    for (uint32_t node = 0; node < census.node_limit; node++) {
+        snprintf(key, sizeof key, "%u", node);
+        if (census.bytes[node] > 0)
+            set_number(nodes, key, census.bytes[node]);
+    }
+    if (entry->layout == NULL)
+        return;
+    set_text(dataset, "numa_policy", smd_policy_name(entry->layout->copies.policy));
+    set_flag(dataset, "numa_refused", entry->layout->copies.refused);
+}
+
+static void describe_range(json_t *object, shmds_range_t range)
+{
+    set_number(object, "first", range.first);
+    set_number(object, "count", range.count);
+}
+
+static void describe_column(json_t *object, const shmds_column_t *column)
+{
+    set_text(object, "name", column->name);
+    set_text(object, "dtype", column->dtype);
+    json_t *shape = set_array(object, "shape");
+    for (size_t i = 0; i < column->ndim; i++)
+        json_array_append_new(shape, number_value(column->shape[i]));
+    set_flag(object, "masked", column->masked);
+    set_flag(object, "ragged", column->ragged);
+    set_number(object, "bytes", column->bytes);
+}
+
+static void describe_layout(json_t *dataset, const smd_entry_t *entry)
+{
+    static const char *const kinds[] = {"single", "shard", "replicate"};
+    const smd_layout_t *layout = entry->layout;
+    json_t *columns = set_array(dataset, "columns");
+
+    if (layout == NULL)
+        return;
+    for (size_t i = 0; i < layout->column_count; i++)
+        describe_column(append_object(columns), &layout->columns[i].info);
+    set_text(dataset, "layout", kinds[layout->kind]);
+    describe_range(set_object(dataset, "local_range"), layout->resident);
+}
+
+json_t *describe_dataset(const smd_entry_t *entry)
+{
+    static const char *const states[] = {"building", "ready", "orphaned"};
+    json_t *dataset = json_object();
+
+    set_text(dataset, "name", entry->name->name);
+    set_text(dataset, "namespace", entry->name->name_space);
+    set_text(dataset, "state", states[entry->state]);
+    set_text(dataset, "lifetime", entry->header.lifetime == SHMDS_HELD ? "held" : "persistent");
+    set_number(dataset, "rows", entry->layout != NULL ? entry->layout->rows : 0);
+    set_number(dataset, "bytes", entry->layout != NULL ? entry->layout->bytes : 0);
+    set_number(dataset, "resident_bytes", (uint64_t)entry->file.st_blocks * 512);
+    set_number(dataset, "huge_bytes", huge_bytes(entry));
+    describe_placement(dataset, entry);
+    describe_layout(dataset, entry);
+    if (entry->problem != NULL)
+        set_text(dataset, "problem", entry->problem);
+    return dataset;
+}

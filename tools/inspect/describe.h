@@ -1,0 +1,11 @@
+/* One segment as a JSON object; docs/inspect.md lists the fields. */
+#ifndef INSPECT_DESCRIBE_H
+#define INSPECT_DESCRIBE_H
+
+#include "segment/catalog.h"
+#include "value.h"
+
+/* All but its holders. */
+json_t *describe_dataset(const smd_entry_t *entry);
+
+#endif

@@ -1,0 +1,188 @@
+/* shmds-inspect: where did the memory go? See docs/inspect.md. */
+#include "base/text.h"
+#include "doctor.h"
+#include "listing.h"
+#include "screen.h"
+#include "segment/catalog.h"
+#include "segment/reap.h"
+#include "table.h"
+#include "topology.h"
+
+#include <signal.h>
+#include <stdlib.h>
+#include <time.h>
+
+static int fail(void)
+{
+    fprintf(stderr, "shmds-inspect: %s\n", shmds_last_error());
+    return EXIT_FAILURE;
+}
+
+/* A search that was refused must not pass for a clean one in somebody's CI. */
+static int search_status(const json_t *listing)
+{
+    if (listing_count(listing, "copies") > 0)
+        return EXIT_COPIES;
+    return listing_count(listing, "unsearched") > 0 ? EXIT_FAILURE : EXIT_SUCCESS;
+}
+
+static int fail_absent(const options_t *options)
+{
+    smd_name_t name;
+
+    if (smd_name_resolve(options->name, options->name_space, &name) == SHMDS_OK)
+        smd_name_fail_absent(&name, SHMDS_E_NOT_FOUND);
+    return fail();
+}
+
+static int list(const options_t *options)
+{
+    json_t *listing;
+
+    if (listing_take(options, NULL, &listing) != SHMDS_OK)
+        return fail();
+    bool absent = options->name != NULL && json_array_size(json_object_get(listing, "datasets")) == 0;
+    if (options->json)
+        print_json(listing);
+    else if (!absent)
+        table_print(stdout, listing, options);
+    int status = absent ? fail_absent(options) : search_status(listing);
+    json_decref(listing);
+    return status;
+}
+
+static void show_frame(const json_t *listing, const options_t *options)
+{
+    char *text = NULL;
+    size_t size;
+
+    if (options->json) {
+        print_json(listing);
+        return;
+    }
+    FILE *frame = open_memstream(&text, &size);
+    if (frame == NULL)
+        return;
+    table_print(frame, listing, options);
+    if (fclose(frame) == 0)
+        screen_replace(text);
+    free(text);
+}
+
+/* Ends at SIGINT or SIGTERM. They are taken between frames, so that no line is cut short. */
+static int watch(const options_t *options)
+{
+    time_t seconds = (time_t)options->interval;
+    struct timespec pause = {seconds, (long)((options->interval - (double)seconds) * 1e9)};
+    json_t *previous = NULL, *listing;
+    int status = EXIT_SUCCESS;
+    sigset_t ending;
+
+    sigemptyset(&ending);
+    sigaddset(&ending, SIGINT);
+    sigaddset(&ending, SIGTERM);
+    sigprocmask(SIG_BLOCK, &ending, NULL);
+    do {
+        if (listing_take(options, previous, &listing) != SHMDS_OK) {
+            status = fail();
+            break;
+        }
+        show_frame(listing, options);
+        status = status == EXIT_COPIES ? status : search_status(listing);
+        json_decref(previous);
+        previous = listing;
+    } while (fflush(stdout) == 0 && sigtimedwait(&ending, NULL, &pause) < 0);
+    json_decref(previous);
+    return status;
+}
+
+typedef struct {
+    const options_t *options;
+    json_t *removed;
+} cleanup_t;
+
+static void note_removed(json_t *removed, const smd_name_t *name, const struct stat *file)
+{
+    json_t *dataset = append_object(removed);
+
+    set_text(dataset, "name", name->name);
+    set_text(dataset, "namespace", name->name_space);
+    set_number(dataset, "resident_bytes", (uint64_t)file->st_blocks * 512);
+}
+
+static shmds_status_t collect(smd_entry_t *entry, void *context)
+{
+    const cleanup_t *cleanup = context;
+
+    if (options_select(cleanup->options, entry->name->name, entry->name->name_space) &&
+        smd_reap(entry->name))
+        note_removed(cleanup->removed, entry->name, &entry->file);
+    return SHMDS_OK;
+}
+
+static shmds_status_t remove_named(const options_t *options, json_t *removed)
+{
+    struct stat file = {0};
+    smd_name_t name;
+
+    SMD_TRY(smd_name_resolve(options->name, options->name_space, &name));
+    lstat(name.path, &file);
+    SMD_TRY(smd_remove(&name, NULL));
+    note_removed(removed, &name, &file);
+    return SHMDS_OK;
+}
+
+static void print_removed(const json_t *result)
+{
+    EACH (dataset, result, "removed")
+        printf("Removed %s/%s (%s).\n", get_text(dataset, "namespace"), get_text(dataset, "name"),
+               SMD_SIZE(get_number(dataset, "resident_bytes")));
+    if (json_array_size(json_object_get(result, "removed")) == 0)
+        puts("Nothing to free.");
+}
+
+/* The JSON lists what is left as well. */
+static int clean_up(const options_t *options)
+{
+    json_t *result = json_object(), *listing = NULL;
+    cleanup_t cleanup = {options, set_array(result, "removed")};
+    shmds_status_t status =
+        options->gc ? smd_catalog_each(collect, &cleanup) : remove_named(options, cleanup.removed);
+
+    if (status == SHMDS_OK && options->json)
+        status = listing_take(options, NULL, &listing);
+    if (listing != NULL) {
+        json_object_update(result, listing);
+        print_json(result);
+    } else if (status == SHMDS_OK) {
+        print_removed(result);
+    }
+    json_decref(listing);
+    json_decref(result);
+    return status == SHMDS_OK ? EXIT_SUCCESS : fail();
+}
+
+static int run(const options_t *options)
+{
+    if (options->topology)
+        return inspect_topology(stdout, options->ranks, options->json) == SHMDS_OK ? EXIT_SUCCESS
+                                                                                   : fail();
+    if (options->doctor)
+        return doctor(options->json) ? EXIT_SUCCESS : EXIT_FAILURE;
+    if (options->gc || options->remove)
+        return clean_up(options);
+    return options->watch ? watch(options) : list(options);
+}
+
+int main(int argc, char **argv)
+{
+    options_t options = options_parse(argc, argv);
+
+    json_set_alloc_funcs(allocate, free);
+    screen_start();
+    int status = run(&options);
+    if (fflush(stdout) == 0 && !ferror(stdout))
+        return status;
+    smd_set_system_error("cannot write the output");
+    return fail();
+}
