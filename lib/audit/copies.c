@@ -49,8 +49,9 @@ static bool is_same_copy(const shmds_copy_t *a, const shmds_copy_t *b)
     uint64_t start = smd_max(a->address, b->address);
     uint64_t end = smd_min(a->address + a->bytes, b->address + b->bytes);
 
-    return a->kind != SHMDS_COPY_DUPLICATE && start < end && 2 * (end - start) > smd_min(a->bytes, b->bytes) &&
-           strcmp(a->column, b->column) == 0 && strcmp(a->dtype, b->dtype) == 0;
+    return a->kind != SHMDS_COPY_DUPLICATE && start < end &&
+           2 * (end - start) > smd_min(a->bytes, b->bytes) && strcmp(a->column, b->column) == 0 &&
+           strcmp(a->dtype, b->dtype) == 0;
 }
 
 static void drop(shmds_copies_t *copies, size_t index)

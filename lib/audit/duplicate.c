@@ -13,13 +13,13 @@ enum {
 };
 
 typedef struct {
-    const smd_index_t *index;
+    const smd_copy_index_t *index;
     const smd_holder_t *holder;
     shmds_copies_t *copies;
 } comparison_t;
 
 /* Compares at anchors, since those avoid the stretches of zeros that any two columns may share. */
-static bool has_same_values(const smd_index_t *index, const smd_pattern_t *pattern,
+static bool has_same_values(const smd_copy_index_t *index, const smd_pattern_t *pattern,
                             const smd_entry_t *entry, const smd_column_t *other)
 {
     const smd_form_t *form = &pattern->form;
@@ -63,7 +63,7 @@ static shmds_status_t compare_column(const comparison_t *comparison, const smd_p
 static shmds_status_t compare_dataset(smd_entry_t *entry, void *context)
 {
     const comparison_t *comparison = context;
-    const smd_index_t *index = comparison->index;
+    const smd_copy_index_t *index = comparison->index;
 
     if (entry->state != SMD_READY || entry->layout == NULL ||
         entry->file.st_ino == index->target.file.inode ||
@@ -79,7 +79,7 @@ static shmds_status_t compare_dataset(smd_entry_t *entry, void *context)
     return SHMDS_OK;
 }
 
-shmds_status_t smd_find_duplicates(const smd_index_t *index, pid_t pid, shmds_copies_t *copies)
+shmds_status_t smd_find_duplicates(const smd_copy_index_t *index, pid_t pid, shmds_copies_t *copies)
 {
     shmds_status_t status = SHMDS_OK;
     smd_holders_t process;

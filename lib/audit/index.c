@@ -42,7 +42,7 @@ static size_t alignment_of(const smd_form_t *form)
     return form->converted ? form->size : 1;
 }
 
-static shmds_status_t add_patterns(smd_index_t *index, const smd_column_t *column)
+static shmds_status_t add_patterns(smd_copy_index_t *index, const smd_column_t *column)
 {
     const smd_extent_t *values = &column->parts[SMD_VALUES];
     smd_form_t forms[SMD_MAX_FORMS];
@@ -66,7 +66,7 @@ static shmds_status_t add_patterns(smd_index_t *index, const smd_column_t *colum
 }
 
 /* Gives each pattern an anchor for every `spacing` bytes of a copy; returns the number of keys. */
-static uint64_t allot_anchors(smd_index_t *index, double spacing, uint64_t fewest)
+static uint64_t allot_anchors(smd_copy_index_t *index, double spacing, uint64_t fewest)
 {
     uint64_t keys = 0;
 
@@ -84,7 +84,7 @@ static uint64_t allot_anchors(smd_index_t *index, double spacing, uint64_t fewes
 
 /* Twice the anchors let a scan skip half of the blocks. The sum of both costs is least where they
  * are equal. Once the keys are capped, skipping costs resolution, so it stops at a half. */
-static uint64_t choose_stride(const smd_index_t *index, uint64_t keys, uint64_t private_bytes)
+static uint64_t choose_stride(const smd_copy_index_t *index, uint64_t keys, uint64_t private_bytes)
 {
     uint64_t key_cost = smd_min(keys, MOST_KEYS) * SCANNED_BYTES_PER_KEY;
     uint64_t stride = (uint64_t)sqrt((double)private_bytes / (double)key_cost);
@@ -94,7 +94,7 @@ static uint64_t choose_stride(const smd_index_t *index, uint64_t keys, uint64_t 
 }
 
 /* Returns the most keys that there will be. */
-static uint64_t plan(smd_index_t *index, uint64_t private_bytes)
+static uint64_t plan(smd_copy_index_t *index, uint64_t private_bytes)
 {
     double spacing = (double)index->min_bytes / HITS_IN_A_COPY;
     uint64_t keys = smd_max(1, allot_anchors(index, spacing, 1));
@@ -107,7 +107,7 @@ static uint64_t plan(smd_index_t *index, uint64_t private_bytes)
     return keys;
 }
 
-static shmds_status_t map_tables(smd_index_t *index, uint64_t keys)
+static shmds_status_t map_tables(smd_copy_index_t *index, uint64_t keys)
 {
     size_t slots = 8192, anchors = 0;
 
@@ -176,7 +176,7 @@ static bool draw_anchor(const smd_pattern_t *pattern, uint64_t first, uint64_t c
 }
 
 /* A key that is taken stays with the earlier anchor. One that got none is not kept. */
-static void add_anchor(smd_index_t *index, const smd_pattern_t *pattern, smd_anchor_t anchor)
+static void add_anchor(smd_copy_index_t *index, const smd_pattern_t *pattern, smd_anchor_t anchor)
 {
     const smd_form_t *form = &pattern->form;
     uint8_t bytes[SMD_SPAN_BYTES];
@@ -185,7 +185,7 @@ static void add_anchor(smd_index_t *index, const smd_pattern_t *pattern, smd_anc
     smd_form_render(form, anchor.position + anchor.lead / form->size, key_elements(pattern), bytes);
     for (size_t shift = 0; shift < 8; shift += alignment_of(form)) {
         uint64_t hash = smd_hash_words(bytes + shift, pattern->key_words);
-        smd_slot_t *slot = smd_index_slot(index, hash);
+        smd_slot_t *slot = smd_copy_index_slot(index, hash);
 
         if (slot->key != 0)
             continue;
@@ -197,7 +197,7 @@ static void add_anchor(smd_index_t *index, const smd_pattern_t *pattern, smd_anc
         index->anchors[index->anchor_count++] = anchor;
 }
 
-static shmds_status_t add_anchors(smd_index_t *index, uint32_t which,
+static shmds_status_t add_anchors(smd_copy_index_t *index, uint32_t which,
                                   const shmds_progress_t *progress)
 {
     smd_pattern_t *pattern = &index->patterns[which];
@@ -217,7 +217,7 @@ static shmds_status_t add_anchors(smd_index_t *index, uint32_t which,
     return SHMDS_OK;
 }
 
-static shmds_status_t fill(smd_index_t *index, uint64_t private_bytes,
+static shmds_status_t fill(smd_copy_index_t *index, uint64_t private_bytes,
                            const shmds_progress_t *progress)
 {
     const smd_layout_t *layout = index->target.layout;
@@ -232,11 +232,11 @@ static shmds_status_t fill(smd_index_t *index, uint64_t private_bytes,
     return SHMDS_OK;
 }
 
-shmds_status_t smd_index_build(const smd_target_t *target, uint64_t min_bytes,
-                               uint64_t private_bytes, const shmds_progress_t *progress,
-                               smd_index_t **out)
+shmds_status_t smd_copy_index_build(const smd_target_t *target, uint64_t min_bytes,
+                                    uint64_t private_bytes, const shmds_progress_t *progress,
+                                    smd_copy_index_t **out)
 {
-    smd_index_t *index = calloc(1, sizeof *index);
+    smd_copy_index_t *index = calloc(1, sizeof *index);
 
     if (index == NULL)
         return smd_fail_memory("a search for copies");
@@ -246,11 +246,11 @@ shmds_status_t smd_index_build(const smd_target_t *target, uint64_t min_bytes,
     if (status == SHMDS_OK)
         *out = index;
     else
-        smd_index_free(index);
+        smd_copy_index_free(index);
     return status;
 }
 
-void smd_index_free(smd_index_t *index)
+void smd_copy_index_free(smd_copy_index_t *index)
 {
     if (index == NULL)
         return;

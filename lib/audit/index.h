@@ -11,7 +11,7 @@
 #include "audit/process.h"
 
 enum {
-    SMD_BLOCK = 16384, /* bytes that a scan reads at a time */
+    SMD_BLOCK = 16384,  /* bytes that a scan reads at a time */
     SMD_LONGEST_KEY = 8 /* words; keys have 1, 2, 4 or 8 */
 };
 
@@ -63,18 +63,18 @@ typedef struct {
     uint64_t filter_mask, slot_mask;
     size_t anchor_count;
     uint32_t blocks, runs; /* how many the scans have begun */
-} smd_index_t;
+} smd_copy_index_t;
 
 /* For copies of `min_bytes` or more, in about `private_bytes` of memory. The target must outlive
  * the index, which serves one scan at a time. */
-shmds_status_t smd_index_build(const smd_target_t *target, uint64_t min_bytes,
-                               uint64_t private_bytes, const shmds_progress_t *progress,
-                               smd_index_t **out);
-void smd_index_free(smd_index_t *index);
+shmds_status_t smd_copy_index_build(const smd_target_t *target, uint64_t min_bytes,
+                                    uint64_t private_bytes, const shmds_progress_t *progress,
+                                    smd_copy_index_t **out);
+void smd_copy_index_free(smd_copy_index_t *index);
 
 /* The position of one of `count` anchors, which are spread from the pattern's first to its last. */
-static inline uint64_t smd_probe_position(const smd_index_t *index, const smd_pattern_t *pattern,
-                                          size_t probe, size_t count)
+static inline uint64_t smd_probe_position(const smd_copy_index_t *index,
+                                          const smd_pattern_t *pattern, size_t probe, size_t count)
 {
     return index->anchors[pattern->first_anchor + (pattern->anchor_count - 1) * probe / (count - 1)]
         .position;
@@ -86,7 +86,7 @@ static inline uint64_t smd_filter_bits(uint64_t hash)
 }
 
 /* The slot that holds this hash, or the empty one where it belongs. */
-static inline smd_slot_t *smd_index_slot(const smd_index_t *index, uint64_t hash)
+static inline smd_slot_t *smd_copy_index_slot(const smd_copy_index_t *index, uint64_t hash)
 {
     for (uint64_t at = hash >> 32;; at++) {
         smd_slot_t *slot = &index->slots[at & index->slot_mask];

@@ -98,7 +98,7 @@ static shmds_status_t add_mapping(void *context, const smd_mapping_t *mapping)
 {
     lister_t *lister = context;
     bool is_view = mapping->file.device == lister->segment.device &&
- mapping->file.inode == lister->segment.inode;
+                   mapping->file.inode == lister->segment.inode;
     /* While other threads map and unmap, a line may overlap the one before it. */
     uint64_t start = smd_max(mapping->start, lister->listed_to);
 

@@ -100,8 +100,10 @@ shmds_status_t shmds_memory_report(shmds_scope_t scope, shmds_group_t *group,
 
     SMD_REQUIRE(report);
     if ((unsigned)scope > SHMDS_SCOPE_GROUP)
-        return smd_fail(SHMDS_E_INVALID, "%d is not a scope; use SHMDS_SCOPE_PROCESS, "
-                        "SHMDS_SCOPE_HOST or SHMDS_SCOPE_GROUP", (int)scope);
+        return smd_fail(SHMDS_E_INVALID,
+                        "%d is not a scope; use SHMDS_SCOPE_PROCESS, "
+                        "SHMDS_SCOPE_HOST or SHMDS_SCOPE_GROUP",
+                        (int)scope);
     if (scope == SHMDS_SCOPE_GROUP)
         SMD_REQUIRE(group);
     shmds_status_t status = survey(scope, &holders);

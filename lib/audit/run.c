@@ -11,7 +11,7 @@ enum {
 };
 
 /* Bytes from one hit to the next, in a true copy. */
-static uint64_t mean_gap(const smd_index_t *index, const smd_pattern_t *pattern)
+static uint64_t mean_gap(const smd_copy_index_t *index, const smd_pattern_t *pattern)
 {
     return smd_form_bytes(&pattern->form) / pattern->anchor_count * index->stride;
 }
@@ -33,8 +33,8 @@ static bool are_in_step(const smd_form_t *form, const smd_hit_t *a, const smd_hi
            b->address - a->address < smd_form_bytes(form);
 }
 
-bool smd_run_continues(const smd_index_t *index, const smd_pattern_t *pattern, const smd_run_t *run,
-                       const smd_hit_t *hit)
+bool smd_run_continues(const smd_copy_index_t *index, const smd_pattern_t *pattern,
+                       const smd_run_t *run, const smd_hit_t *hit)
 {
     uint64_t longest = LONGEST_GAP * mean_gap(index, pattern) + index->stride * SMD_BLOCK;
 
@@ -43,7 +43,8 @@ bool smd_run_continues(const smd_index_t *index, const smd_pattern_t *pattern, c
             are_in_step(&pattern->form, &run->last, hit));
 }
 
-void smd_run_add(smd_index_t *index, smd_run_t *run, smd_anchor_t *anchor, const smd_hit_t *hit)
+void smd_run_add(smd_copy_index_t *index, smd_run_t *run, smd_anchor_t *anchor,
+                 const smd_hit_t *hit)
 {
     if (run->hits == 0)
         *run = (smd_run_t){.first = *hit, .last = *hit, .number = ++index->runs};
@@ -69,8 +70,8 @@ shmds_copy_t smd_copy_of(const smd_form_t *form, shmds_copy_kind_t order, const 
     };
 }
 
-shmds_status_t smd_run_close(const smd_index_t *index, const smd_pattern_t *pattern, smd_run_t *run,
-                             shmds_copies_t *copies)
+shmds_status_t smd_run_close(const smd_copy_index_t *index, const smd_pattern_t *pattern,
+                             smd_run_t *run, shmds_copies_t *copies)
 {
     uint64_t hits = run->hits;
 

@@ -27,13 +27,14 @@ static inline uint64_t smd_hit_origin(const smd_form_t *form, const smd_hit_t *h
     return hit->address - hit->position * form->size;
 }
 
-bool smd_run_continues(const smd_index_t *index, const smd_pattern_t *pattern, const smd_run_t *run,
-                       const smd_hit_t *hit);
-void smd_run_add(smd_index_t *index, smd_run_t *run, smd_anchor_t *anchor, const smd_hit_t *hit);
+bool smd_run_continues(const smd_copy_index_t *index, const smd_pattern_t *pattern,
+                       const smd_run_t *run, const smd_hit_t *hit);
+void smd_run_add(smd_copy_index_t *index, smd_run_t *run, smd_anchor_t *anchor,
+                 const smd_hit_t *hit);
 
 /* Ends the run, and adds it to `copies` if it is large and dense enough to be one. */
-shmds_status_t smd_run_close(const smd_index_t *index, const smd_pattern_t *pattern, smd_run_t *run,
-                             shmds_copies_t *copies);
+shmds_status_t smd_run_close(const smd_copy_index_t *index, const smd_pattern_t *pattern,
+                             smd_run_t *run, shmds_copies_t *copies);
 
 /* A copy in this form; `order` is its kind unless it is converted or transposed. */
 shmds_copy_t smd_copy_of(const smd_form_t *form, shmds_copy_kind_t order, const char *where,

@@ -17,7 +17,7 @@ enum {
 };
 
 typedef struct {
-    smd_index_t *index;
+    smd_copy_index_t *index;
     const smd_pages_t *pages;
     shmds_copies_t *copies;
     smd_run_t *runs; /* one for each pattern */
@@ -90,8 +90,8 @@ static shmds_status_t record_hit(scan_t *scan, smd_anchor_t *anchor, uint64_t ad
 /* The words at `offset` of the block passed the filter. */
 static shmds_status_t check_candidate(scan_t *scan, uint64_t hash, size_t offset)
 {
-    smd_index_t *index = scan->index;
-    uint32_t key = smd_index_slot(index, hash)->key;
+    smd_copy_index_t *index = scan->index;
+    uint32_t key = smd_copy_index_slot(index, hash)->key;
 
     if (key-- == 0)
         return SHMDS_OK;
@@ -128,7 +128,7 @@ static shmds_status_t scan_windows(scan_t *scan, unsigned words)
 
 static shmds_status_t scan_block(scan_t *scan, uint64_t address)
 {
-    smd_index_t *index = scan->index;
+    smd_copy_index_t *index = scan->index;
     size_t wanted = smd_min(SMD_BLOCK, scan->stretch->end - address);
     ssize_t got = pread(scan->memory, index->block, wanted, (off_t)address);
     const uint8_t *block = index->block;
@@ -163,7 +163,7 @@ static shmds_status_t scan_stretch(scan_t *scan, const shmds_progress_t *progres
 
 static shmds_status_t scan_pages(scan_t *scan, const shmds_progress_t *progress)
 {
-    const smd_index_t *index = scan->index;
+    const smd_copy_index_t *index = scan->index;
 
     for (size_t i = 0; i < scan->pages->count && index->anchor_count > 0; i++) {
         scan->stretch = &scan->pages->stretches[i];
@@ -180,7 +180,8 @@ static shmds_status_t add_written(const scan_t *scan, const smd_mapping_t *view,
                                   const smd_column_t *column)
 {
     const smd_layout_t *layout = scan->index->target.layout;
-    shmds_copy_t copy = {column->name, column->info.dtype, "private view", SHMDS_COPY_WRITTEN, 0, 0};
+    shmds_copy_t copy = {
+        column->name, column->info.dtype, "private view", SHMDS_COPY_WRITTEN, 0, 0};
 
     for (uint32_t mirror = 0; mirror < layout->copies.copy_count; mirror++) {
         for (smd_part_t part = SMD_VALUES; part <= SMD_MASK; part++) {
@@ -199,7 +200,7 @@ static shmds_status_t add_written(const scan_t *scan, const smd_mapping_t *view,
     return copy.bytes >= scan->index->min_bytes ? smd_copies_add(scan->copies, &copy) : SHMDS_OK;
 }
 
-shmds_status_t smd_scan(smd_index_t *index, pid_t pid, const smd_pages_t *pages,
+shmds_status_t smd_scan(smd_copy_index_t *index, pid_t pid, const smd_pages_t *pages,
                         const shmds_progress_t *progress, shmds_copies_t *copies)
 {
     const smd_layout_t *layout = index->target.layout;

@@ -28,8 +28,8 @@ static shmds_status_t search_pages(smd_search_t *search, pid_t pid, const smd_pa
                                    shmds_copies_t *copies)
 {
     if (search->index == NULL)
-        SMD_TRY(smd_index_build(&search->target, smd_min_bytes(search->min_bytes), pages->bytes,
-                                search->progress, &search->index));
+        SMD_TRY(smd_copy_index_build(&search->target, smd_min_bytes(search->min_bytes),
+                                     pages->bytes, search->progress, &search->index));
     SMD_TRY(smd_scan(search->index, pid, pages, search->progress, copies));
     return smd_find_duplicates(search->index, pid, copies);
 }
@@ -64,6 +64,6 @@ shmds_status_t shmds_find_copies(shmds_dataset_t *dataset, const shmds_search_op
                         given.pid);
     smd_search_t search = {smd_target_of(dataset), given.min_bytes, &given.progress, NULL};
     shmds_status_t status = smd_search(&search, (pid_t)given.pid, out);
-    smd_index_free(search.index);
+    smd_copy_index_free(search.index);
     return status;
 }

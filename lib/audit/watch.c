@@ -36,10 +36,10 @@ struct shmds_watch {
 
     /* One search at a time. Taken before `lock`. */
     pthread_mutex_t search_lock;
-    smd_index_t *index;
-    uint64_t last_growth;    /* at the sample before */
-    uint64_t searched;       /* the growth at the last search; 0 once that memory has gone */
-    uint64_t searched_peak;  /* the highest at any search */
+    smd_copy_index_t *index;
+    uint64_t last_growth;   /* at the sample before */
+    uint64_t searched;      /* the growth at the last search; 0 once that memory has gone */
+    uint64_t searched_peak; /* the highest at any search */
     double rested_at;
 
     pthread_mutex_t lock;
@@ -110,8 +110,8 @@ static shmds_status_t search_new_pages(shmds_watch_t *watch)
     smd_pages_t pages;
 
     if (watch->index == NULL)
-        SMD_TRY(smd_index_build(&target, watch->options.min_bytes, target.layout->copy_size,
-                                &progress, &watch->index));
+        SMD_TRY(smd_copy_index_build(&target, watch->options.min_bytes, target.layout->copy_size,
+                                     &progress, &watch->index));
     watch->searched = smd_max(watch->searched, measure_growth(watch));
     SMD_TRY(smd_pages_list(0, target.file, &watch->start_pages, &pages));
     shmds_status_t status = smd_copies_new(&found);
@@ -224,7 +224,7 @@ static void destroy(shmds_watch_t *watch)
     /* In a forked child these may be in the middle of a change by a thread that it lacks. */
     if (watch->generation == smd_fork_generation()) {
         shmds_copies_release(watch->copies);
-        smd_index_free(watch->index);
+        smd_copy_index_free(watch->index);
         pthread_cond_destroy(&watch->wake);
         pthread_mutex_destroy(&watch->lock);
         pthread_mutex_destroy(&watch->search_lock);
@@ -330,7 +330,7 @@ shmds_status_t shmds_watch_stop(shmds_watch_t *watch)
     if (!watch->stopped)
         sample(watch, true);
     watch->stopped = true;
-    smd_index_free(watch->index);
+    smd_copy_index_free(watch->index);
     watch->index = NULL;
     shmds_status_t status = verdict(watch);
     pthread_mutex_unlock(&watch->search_lock);

@@ -56,7 +56,7 @@ static size_t search_each(json_t *dataset, smd_search_t *search, const smd_holde
         search_holder(dataset, search, holders->holders[i].pid);
         count++;
     }
-    smd_index_free(search->index);
+    smd_copy_index_free(search->index);
     return count;
 }
 
