@@ -121,12 +121,12 @@ static shmds_status_t find_rdma_devices(const smd_contact_t *self)
     return SHMDS_OK;
 }
 
-static bool has_ucx(void)
+shmds_status_t smd_ucx_check_built(void)
 {
 #ifdef HAVE_UCX
-    return true;
+    return SHMDS_OK;
 #else
-    return false;
+    return smd_fail(SHMDS_E_UNSUPPORTED, "this shmds was built without UCX, so it has no RDMA; rebuild it --with-ucx, or " USE_TCP);
 #endif
 }
 
@@ -141,10 +141,8 @@ shmds_status_t smd_contact_settings(smd_contact_t *out)
         return smd_fail(SHMDS_E_INVALID, "SHMDS_DEVICE has %zu characters; use at most %zu",
                         strlen(device), sizeof out->device - 1);
     snprintf(out->device, sizeof out->device, "%s", device != NULL ? device : "");
-    if (out->transport != SMD_TCP && !has_ucx())
-        return smd_fail(SHMDS_E_UNSUPPORTED,
-                        "this shmds was built without UCX, so it has no RDMA; rebuild it "
-                        "--with-ucx, or " USE_TCP);
+    if (out->transport != SMD_TCP)
+        SMD_TRY(smd_ucx_check_built());
     return out->transport == SMD_RDMA ? find_rdma_devices(out) : find_interface(out);
 }
 

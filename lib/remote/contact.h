@@ -32,6 +32,9 @@ typedef struct {
  * device's address, with port 0. Fails if this host or build cannot do what is asked. */
 shmds_status_t smd_contact_settings(smd_contact_t *out);
 
+/* SHMDS_E_UNSUPPORTED if configured --without-ucx. */
+shmds_status_t smd_ucx_check_built(void);
+
 /* Whether foreign bytes are safe to use as a contact. */
 bool smd_contact_is_valid(const smd_contact_t *contact);
 

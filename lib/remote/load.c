@@ -86,6 +86,7 @@ static shmds_status_t load(void)
 
 shmds_status_t smd_ucx_load(const smd_ucx_table_t **out)
 {
+    SMD_TRY(smd_ucx_check_built());
     pthread_mutex_lock(&lock);
     shmds_status_t status = table != NULL ? SHMDS_OK : load();
     *out = table;

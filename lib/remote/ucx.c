@@ -272,6 +272,7 @@ static const char *get(smd_link_t *link, uint64_t offset, size_t size, smd_landi
 }
 
 __attribute__((visibility("default"))) const smd_ucx_table_t smd_ucx_table_1 = {
+    .version = ucp_get_version_string,
     .open = open_ucx,
     .close = close_ucx,
     .expose = expose,

@@ -20,6 +20,7 @@ typedef struct {
 
 /* One thread at a time. Nothing blocks. A text is UCX's reason for a failure, and NULL success. */
 typedef struct {
+    const char *(*version)(void); /* of the UCX that was loaded, such as "1.13.1" */
     const char *(*open)(const smd_contact_t *self, smd_ucx_t **out);
     void (*close)(smd_ucx_t *ucx);
     /* Registers the window until the process ends, and fills in how to reach it. */
