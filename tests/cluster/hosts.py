@@ -251,8 +251,8 @@ class Cluster:
             rank.stdin = None
         return [rank.finish(timeout) for rank in ranks]
 
-    def start_mpirun(self, slots, command, env=None, options=()):
-        """Starts Open MPI's mpirun on the head node, with `slots[i]` ranks on host i."""
+    def mpirun_env(self):
+        """The variables with which an mpirun on the head node reaches the hosts."""
         agent = self.folder / "agent"
         cases = "".join(f"{h.name}) pid={h.pid};;\n" for h in self.hosts)
         agent.write_text(
@@ -270,10 +270,14 @@ class Cluster:
             "mpi_yield_when_idle": 1,
             "rtc": "^hwloc",
         }
-        defaults = {f"OMPI_MCA_{name}": value for name, value in settings.items()}
+        as_root = {"OMPI_ALLOW_RUN_AS_ROOT": 1, "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM": 1}
+        return {**as_root, **{f"OMPI_MCA_{name}": value for name, value in settings.items()}}
+
+    def start_mpirun(self, slots, command, env=None, options=()):
+        """Starts Open MPI's mpirun on the head node, with `slots[i]` ranks on host i."""
         places = ",".join(f"host{index}:{count}" for index, count in enumerate(slots) if count)
-        words = ["mpirun", "--allow-run-as-root", "--bind-to", "none", "--host", places]
-        return self.head.start([*words, *options, *command], {**defaults, **(env or {})})
+        words = ["mpirun", "--bind-to", "none", "--host", places]
+        return self.head.start([*words, *options, *command], {**self.mpirun_env(), **(env or {})})
 
     def mpirun(self, slots, command, env=None, options=(), timeout=TIMEOUT):
         return self.start_mpirun(slots, command, env, options).finish(timeout)
