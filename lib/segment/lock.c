@@ -49,7 +49,7 @@ int smd_reopen(int fd, int flags)
 
 int smd_open_own(const char *path, int flags, struct stat *file)
 {
-    int fd = open(path, flags | O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK | O_NOCTTY);
+    int fd = open(path, flags | SMD_OPEN_FLAGS);
 
     if (fd < 0)
         return -1;

@@ -35,8 +35,10 @@ smd_fd_path_t smd_fd_path(int fd);
 /* A new description of the same file, which need not have a name. */
 int smd_reopen(int fd, int flags);
 
-/* Opens what stands at a segment's path, without following a link or waiting for a FIFO. Fails
- * with EPERM unless it is a regular file of this user's. */
+/* Anyone may have put anything at a segment's path: follow no link, and wait for no FIFO. */
+#define SMD_OPEN_FLAGS (O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK | O_NOCTTY)
+
+/* Fails with EPERM unless the path leads to a regular file of this user's. */
 int smd_open_own(const char *path, int flags, struct stat *file);
 
 static inline bool smd_same_file(const struct stat *a, const struct stat *b)

@@ -62,9 +62,22 @@ bool smd_reap(const smd_name_t *name)
     return reaped;
 }
 
+/* Three system calls settle most names of a sweep. Whoever holds what a dead builder left reaps
+ * it in letting go. */
+static bool is_held(const smd_name_t *name)
+{
+    smd_fork_lock();
+    int fd = open(name->path, O_RDONLY | SMD_OPEN_FLAGS);
+    bool held = fd >= 0 && smd_lock_probe(fd, SMD_HELD) == F_RDLCK;
+    if (fd >= 0)
+        close(fd);
+    smd_fork_unlock();
+    return held;
+}
+
 static shmds_status_t reap_other(const smd_name_t *name, void *own)
 {
-    if (strcmp(name->path, own) != 0)
+    if (strcmp(name->path, own) != 0 && !is_held(name))
         smd_reap(name);
     return SHMDS_OK;
 }
