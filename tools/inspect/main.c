@@ -31,7 +31,7 @@ static int fail_absent(const options_t *options)
     smd_name_t name;
 
     if (smd_name_resolve(options->name, options->name_space, &name) == SHMDS_OK)
-        smd_name_fail_absent(&name, SHMDS_E_NOT_FOUND);
+        smd_name_explain_absence(&name, false);
     return fail();
 }
 
