@@ -59,6 +59,11 @@ INLINE void stream_words(uint8_t *out, words_t words)
     stream_halves(out + 16, _mm256_extracti128_si256((__m256i)words, 1));
 }
 
+INLINE void stream_aligned(void *out, words_t words)
+{
+    _mm256_stream_si256(out, (__m256i)words);
+}
+
 #include "kernel/vector.h"
 
 static TARGET void convert_or_pass(const smd_runs_t *runs, const smd_conversion_t *conversion)

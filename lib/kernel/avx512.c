@@ -69,6 +69,11 @@ INLINE void stream_words(uint8_t *out, words_t words)
     stream_halves(out + 32, _mm512_extracti64x4_epi64((__m512i)words, 1));
 }
 
+INLINE void stream_aligned(void *out, words_t words)
+{
+    _mm512_stream_si512(out, (__m512i)words);
+}
+
 #include "kernel/vector.h"
 
 static TARGET void convert_or_pass(const smd_runs_t *runs, const smd_conversion_t *conversion)

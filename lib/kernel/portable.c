@@ -64,11 +64,12 @@ INLINE float compute(const smd_conversion_t *conversion, const uint8_t *from)
     return product + (float)conversion->offset;
 }
 
-INLINE void convert_run(uint8_t *out, const uint8_t *from, size_t size, const void *context)
+INLINE void convert_run(run_t run, const void *context)
 {
     const job_t job = *(const job_t *)context;
     const smd_conversion_t *how = &job.conversion;
-    const uint8_t *end = from + size;
+    const uint8_t *from = run.from, *end = from + run.size;
+    uint8_t *out = run.out;
 
     if (how->to == SHMDS_FLOAT32) {
         for (; from < end; from += job.from_size, out += sizeof(float))

@@ -6,7 +6,8 @@
  *   load_floats     from any type that convert() below lists
  *   to_float16      floats_t to halves_t
  *   narrow          words_t below 65,536 to halves_t
- *   stream_words, stream_halves    non-temporal stores to a multiple of STREAM_ALIGNMENT */
+ *   stream_words, stream_halves    non-temporal stores to a multiple of STREAM_ALIGNMENT
+ *   stream_aligned  the same for words_t, to a multiple of its size */
 #ifndef SMD_KERNEL_VECTOR_H
 #define SMD_KERNEL_VECTOR_H
 
@@ -16,48 +17,69 @@
 enum {
     VECTOR = sizeof(words_t),
     STREAM_ALIGNMENT = 16, /* all that malloc and numpy promise */
-    LONGEST_INLINE = 1024  /* beyond this the C library's memcpy is as good */
+    LONGEST_LATER = 4096,
+    SHORTEST_STREAM = 512 /* shorter rows measured slower streamed than stored */
 };
 
 typedef int32_t flags_t __attribute__((vector_size(VECTOR)));
 
-/* Slots must be whole vectors: an overlapping store would reopen a line that has gone out. */
-INLINE bool can_stream(const smd_runs_t *runs, size_t vector)
+INLINE void copy_line(uint8_t *out, const uint8_t *from, bool stream)
 {
-    return runs->stream && runs->size % vector == 0 && (uintptr_t)runs->out % STREAM_ALIGNMENT == 0;
+#pragma GCC unroll 2
+    for (size_t at = 0; at < LINE; at += VECTOR) {
+        words_t words;
+
+        memcpy(&words, from + at, VECTOR);
+        if (stream)
+            stream_aligned(out + at, words);
+        else
+            memcpy(out + at, &words, VECTOR);
+    }
 }
 
-INLINE void copy_vector(uint8_t *out, const uint8_t *from, bool stream)
+INLINE void copy_lines(run_t run, const void *context)
 {
-    words_t words;
-
-    memcpy(&words, from, sizeof words);
-    if (stream)
-        stream_words(out, words);
-    else
-        memcpy(out, &words, sizeof words);
+    (void)context;
+#pragma GCC unroll 4
+    for (size_t at = 0; at + LINE < run.size; at += LINE)
+        copy_line(run.out + at, run.from + at, false);
+    copy_line(run.out + run.size - LINE, run.from + run.size - LINE, false);
 }
 
-INLINE void copy_vectors(uint8_t *out, const uint8_t *from, size_t size, const void *context)
+INLINE void stream_piece(uint8_t *out, const uint8_t *from)
 {
-    bool stream = *(const bool *)context;
+    _mm_stream_si128((void *)out, _mm_loadu_si128((const void *)from));
+}
 
-    for (size_t at = 0; at + VECTOR < size; at += VECTOR)
-        copy_vector(out + at, from + at, stream);
-    copy_vector(out + size - VECTOR, from + size - VECTOR, stream);
+INLINE void stream_lines(run_t run, const void *context)
+{
+    size_t at = 0;
+
+    (void)context;
+    for (; (uintptr_t)(run.out + at) % LINE != 0; at += STREAM_ALIGNMENT)
+        stream_piece(run.out + at, run.from + at);
+    for (; at + LINE <= run.size; at += LINE)
+        copy_line(run.out + at, run.from + at, true);
+    for (; at < run.size; at += STREAM_ALIGNMENT)
+        stream_piece(run.out + at, run.from + at);
+}
+
+/* Slots must be whole units: an overlapping store would reopen a line that has gone out. */
+INLINE bool can_stream(const smd_runs_t *runs, size_t unit)
+{
+    return runs->stream && runs->size % unit == 0 && (uintptr_t)runs->out % STREAM_ALIGNMENT == 0;
 }
 
 static TARGET void copy(const smd_runs_t *runs)
 {
     if (runs->size < LINE) {
         copy_short(runs);
-    } else if (can_stream(runs, VECTOR)) {
-        walk(runs, runs->size, runs->size, copy_vectors, &(bool){true});
+    } else if (runs->size >= SHORTEST_STREAM && can_stream(runs, STREAM_ALIGNMENT)) {
+        walk(runs, runs->size, runs->size, stream_lines, NULL);
         _mm_sfence();
-    } else if (runs->size <= LONGEST_INLINE) {
-        walk(runs, runs->size, runs->size, copy_vectors, &(bool){false});
-    } else {
-        walk(runs, runs->size, runs->size, copy_whole, NULL);
+    } else if (!copy_exactly(runs, LINE, copy_lines) && !copy_exactly(runs, 2 * LINE, copy_lines) &&
+               !copy_exactly(runs, 4 * LINE, copy_lines)) {
+        walk(runs, runs->size, runs->size, copy_lines, NULL);
     }
 }
 
@@ -98,14 +120,24 @@ INLINE void convert_vector(uint8_t *out, const uint8_t *from, size_t at, const j
     }
 }
 
-INLINE void convert_vectors(uint8_t *out, const uint8_t *from, size_t size, const void *context)
+/* Converting is too slow for the hardware to see a stream in a row of some lines, so each line
+ * prefetches its like in a later run. A very long run would evict that before its turn. */
+INLINE void convert_vectors(run_t run, const void *context)
 {
     const job_t *job = context;
-    size_t last = size / job->from_size - LANES;
+    size_t last = run.size / job->from_size - LANES, at = 0;
+    size_t per_line = smd_max(LINE / job->from_size, LANES);
+    uintptr_t later = run.size <= LONGEST_LATER ? run.later : (uintptr_t)run.from + BYTES_AHEAD;
 
-    for (size_t at = 0; at < last; at += LANES)
-        convert_vector(out, from, at, job);
-    convert_vector(out, from, last, job);
+    for (; at + per_line <= last; at += per_line) {
+        __builtin_prefetch((const void *)(later + at * job->from_size + LINE));
+#pragma GCC unroll 8
+        for (size_t lane = 0; lane < per_line; lane += LANES)
+            convert_vector(run.out, run.from, at + lane, job);
+    }
+    for (; at < last; at += LANES)
+        convert_vector(run.out, run.from, at, job);
+    convert_vector(run.out, run.from, last, job);
 }
 
 INLINE void convert_to(const smd_runs_t *runs, job_t job, shmds_type_t to, size_t to_size)

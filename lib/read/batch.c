@@ -3,90 +3,68 @@
 
 #include "base/checked.h"
 #include "base/error.h"
+#include "read/buffer.h"
 #include "read/gather.h"
 
 #include <stdlib.h>
 #include <string.h>
 
-enum {
-    ALIGNMENT = 64
-};
-
-typedef struct {
-    void *bytes;
-    size_t size;
-} buffer_t;
-
 typedef struct {
     shmds_batch_data_t shown;
-    buffer_t values, mask, index;
-    char name[SHMDS_MAX_COLUMN_NAME + 1]; /* the dataset's may go first */
+    smd_buffer_t values, mask, index;
+    char *name; /* a copy, since the dataset may go first */
 } column_t;
 
 struct smd_batch {
     shmds_batch_t shown;      /* first, so that its address is the batch's */
     atomic_size_t references; /* the shelf's, and that of whoever fills or reads it */
-    buffer_t rows;
+    smd_buffer_t rows;
     const shmds_batch_data_t **pointers;
     column_t columns[];
 };
 
-/* Makes room for `count` units, and drops the contents. Ragged batches vary in size, so a buffer
- * that had to grow gets some to spare. */
-static shmds_status_t reserve(buffer_t *buffer, uint64_t count, size_t unit)
+static void free_batch(smd_batch_t *batch)
 {
-    uint64_t size;
-
-    if (!smd_multiply(count, unit, &size) || size > PTRDIFF_MAX / 2)
-        return smd_fail_memory("a batch");
-    if (buffer->bytes != NULL && size <= buffer->size)
-        return SHMDS_OK;
-    if (buffer->bytes != NULL)
-        size += size / 4;
-    free(buffer->bytes);
-    buffer->size = (size / ALIGNMENT + 1) * ALIGNMENT;
-    buffer->bytes = aligned_alloc(ALIGNMENT, buffer->size);
-    return buffer->bytes != NULL ? SHMDS_OK : smd_fail_memory("a batch");
+    for (size_t i = 0; i < batch->shown.column_count; i++) {
+        smd_buffer_free(&batch->columns[i].values);
+        smd_buffer_free(&batch->columns[i].mask);
+        smd_buffer_free(&batch->columns[i].index);
+        free(batch->columns[i].name);
+    }
+    smd_buffer_free(&batch->rows);
+    free(batch->pointers);
+    free(batch);
 }
 
 static smd_batch_t *make_batch(const smd_recipe_t *recipe)
 {
     size_t count = recipe->column_count;
     smd_batch_t *batch = calloc(1, sizeof *batch + count * sizeof *batch->columns);
-    const shmds_batch_data_t **pointers = calloc(count, sizeof *pointers);
 
-    if (batch == NULL || pointers == NULL) {
-        free(batch);
-        free(pointers);
+    if (batch == NULL)
         return NULL;
-    }
     atomic_init(&batch->references, 1);
     batch->shown.column_count = count;
-    batch->shown.columns = batch->pointers = pointers;
-    for (size_t i = 0; i < count; i++) {
+    batch->shown.columns = batch->pointers = calloc(count, sizeof *batch->pointers);
+    bool whole = batch->pointers != NULL;
+    for (size_t i = 0; whole && i < count; i++) {
         column_t *column = &batch->columns[i];
 
-        column->shown.name =
-            memcpy(column->name, recipe->reads[i].column->name, sizeof column->name);
-        pointers[i] = &column->shown;
+        column->shown.name = column->name = strdup(recipe->reads[i].column->name);
+        batch->pointers[i] = &column->shown;
+        whole = column->name != NULL;
     }
-    return batch;
+    if (!whole)
+        free_batch(batch);
+    return whole ? batch : NULL;
 }
 
 void shmds_batch_release(const shmds_batch_t *shown)
 {
     smd_batch_t *batch = (smd_batch_t *)shown;
 
-    if (batch == NULL || atomic_fetch_sub(&batch->references, 1) > 1)
-        return;
-    for (size_t i = 0; i < batch->shown.column_count; i++) {
-        free(batch->columns[i].values.bytes);
-        free(batch->columns[i].mask.bytes);
-        free(batch->columns[i].index.bytes);
-    }
-    free(batch->rows.bytes);
-    free(batch->pointers);
-    free(batch);
+    if (batch != NULL && atomic_fetch_sub(&batch->references, 1) == 1)
+        free_batch(batch);
 }
 
 /* The first place that is free or empty, so that few buffers go round and stay in the cache. */
@@ -130,17 +108,17 @@ static shmds_status_t equip(column_t *column, smd_read_t *read, size_t count)
 {
     shmds_gather_options_t *options = &read->options;
 
-    SMD_TRY(reserve(&column->values, read->extent.size, 1));
+    SMD_TRY(smd_buffer_reserve(&column->values, read->extent.size, 1));
     column->shown.data = column->values.bytes;
     column->shown.extent = read->extent;
     if (read->column->info.masked && options->fill == NULL) {
-        SMD_TRY(reserve(&column->mask, read->extent.elements, 1));
+        SMD_TRY(smd_buffer_reserve(&column->mask, read->extent.elements, 1));
         column->shown.mask = options->mask = column->mask.bytes;
         options->mask_size = column->mask.size;
     }
     if (!read->column->info.ragged)
         return SHMDS_OK;
-    SMD_TRY(reserve(&column->index, (uint64_t)count + 1, sizeof(uint64_t)));
+    SMD_TRY(smd_buffer_reserve(&column->index, (uint64_t)count + 1, sizeof(uint64_t)));
     options->offsets_size = options->lengths_size = column->index.size;
     if (options->pad != NULL)
         column->shown.lengths = options->lengths = column->index.bytes;
@@ -166,7 +144,7 @@ shmds_status_t smd_batch_fill(shmds_batch_t *shown, const smd_recipe_t *recipe,
 {
     smd_batch_t *batch = (smd_batch_t *)shown;
 
-    SMD_TRY(reserve(&batch->rows, shown->count, sizeof(uint64_t)));
+    SMD_TRY(smd_buffer_reserve(&batch->rows, shown->count, sizeof(uint64_t)));
     shown->rows = batch->rows.bytes;
     SMD_TRY(shmds_rows_at(recipe->rows, shown->position, shown->count, batch->rows.bytes));
     for (size_t i = 0; i < recipe->column_count; i++) {

@@ -7,10 +7,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-#pragma weak smd_fetch_rows
-#pragma weak smd_fetch_pieces
-#pragma weak smd_fetch_finish
-
 enum {
     STREAM_SIZE = 8 << 20, /* a result this large would only flush the caches */
     SPANS_AHEAD = 8

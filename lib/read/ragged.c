@@ -13,9 +13,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-#pragma weak smd_fetch_pieces
-#pragma weak smd_fetch_finish
-
 enum {
     BLOCK_ROWS = 16384,
     OFFSETS_AHEAD = 16,

@@ -33,9 +33,12 @@
 typedef uint32_t wide_t __attribute__((vector_size(64)));
 typedef uint16_t narrow_t __attribute__((vector_size(32)));
 
-#define _mm512_loadu_pd(from)           (*(const __m512d_u *)(from))
-#define _mm512_loadu_ps(from)           (*(const __m512_u *)(from))
-#define _mm512_loadu_si512(from)        (*(const __m512i_u *)(from))
+#define _mm512_loadu_pd(from)    (*(const __m512d_u *)(from))
+#define _mm512_loadu_ps(from)    (*(const __m512_u *)(from))
+#define _mm512_loadu_si512(from) (*(const __m512i_u *)(from))
+#define _mm512_stream_si512(out, x)                                                                \
+    (_mm256_stream_si256((uintptr_t)(out) % 64 == 0 ? (out) : NULL, HALF(__m256i, x, 0)),          \
+     _mm256_stream_si256((__m256i *)(out) + 1, HALF(__m256i, x, 1)))
 #define _mm512_castsi256_si512(x)       JOIN(__m512i, x, _mm256_set1_epi8(-1))
 #define _mm512_castsi512_si256(x)       HALF(__m256i, x, 0)
 #define _mm512_extracti64x4_epi64(x, i) HALF(__m256i, x, i)

@@ -1,0 +1,17 @@
+/* Memory for a batch, aligned to a cache line and reused from one batch to the next. */
+#ifndef SMD_READ_BUFFER_H
+#define SMD_READ_BUFFER_H
+
+#include <shmds.h>
+
+/* Start with zeros. */
+typedef struct {
+    void *bytes;
+    size_t size;
+} smd_buffer_t;
+
+/* Makes room for `count` units, and may drop the contents. `bytes` is then never NULL. */
+shmds_status_t smd_buffer_reserve(smd_buffer_t *buffer, uint64_t count, size_t unit);
+void smd_buffer_free(smd_buffer_t *buffer);
+
+#endif
