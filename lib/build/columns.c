@@ -32,6 +32,27 @@ shmds_status_t smd_columns_import(const shmds_column_spec_t *given, size_t count
     return SHMDS_OK;
 }
 
+static bool has_elements(const shmds_column_spec_t *spec, uint64_t rows)
+{
+    for (size_t axis = 0; spec->shape != NULL && axis < spec->ndim; axis++)
+        if (spec->shape[axis] == 0)
+            return false;
+    return (spec->ragged ? spec->entries : rows) > 0;
+}
+
+shmds_status_t smd_columns_require_data(const shmds_column_spec_t *specs, size_t count,
+                                        uint64_t rows)
+{
+    for (size_t i = 0; i < count; i++)
+        if (specs[i].data == NULL && specs[i].ndim <= SHMDS_MAX_DIMS &&
+            has_elements(&specs[i], rows))
+            return smd_fail(SHMDS_E_INVALID,
+                            "column %zu has no data; set it, or use shmds_build to fill the "
+                            "column in place",
+                            i);
+    return SHMDS_OK;
+}
+
 shmds_status_t smd_copy(void *to, const void *from, uint64_t size, const char *stage,
                         const shmds_progress_t *progress)
 {
@@ -72,20 +93,20 @@ static void zero_missing(uint8_t *values, size_t element_size, uint8_t *mask, ui
     }
 }
 
-static shmds_status_t check_offsets(const smd_column_t *column, const uint64_t *offsets,
-                                    uint64_t rows)
+shmds_status_t smd_offsets_check(const char *column, const uint64_t *offsets, uint64_t rows,
+                                 uint64_t entries)
 {
-    if (offsets[0] != 0 || offsets[rows] != column->resident_entries)
+    if (offsets[0] != 0 || offsets[rows] != entries)
         return smd_fail(SHMDS_E_INVALID,
                         "the offsets of column \"%s\" run from %" PRIu64 " to %" PRIu64
                         "; they must run from 0 to its %" PRIu64 " entries",
-                        column->name, offsets[0], offsets[rows], column->resident_entries);
+                        column, offsets[0], offsets[rows], entries);
     for (uint64_t row = 0; row < rows; row++)
         if (offsets[row] > offsets[row + 1])
             return smd_fail(SHMDS_E_INVALID,
                             "the offsets of column \"%s\" fall from %" PRIu64 " to %" PRIu64
                             " at row %" PRIu64 "; they must never fall",
-                            column->name, offsets[row], offsets[row + 1], row);
+                            column, offsets[row], offsets[row + 1], row);
     return SHMDS_OK;
 }
 
@@ -100,5 +121,7 @@ shmds_status_t smd_column_settle(const smd_column_t *column, uint64_t rows, shmd
         zero_missing((uint8_t *)buffers.data + done * size, size, buffers.mask + done,
                      smd_min(STEP, count - done));
     }
-    return column->info.ragged ? check_offsets(column, buffers.offsets, rows) : SHMDS_OK;
+    return column->info.ragged
+               ? smd_offsets_check(column->name, buffers.offsets, rows, column->resident_entries)
+               : SHMDS_OK;
 }

@@ -8,6 +8,13 @@
 shmds_status_t smd_columns_import(const shmds_column_spec_t *given, size_t count, uint64_t rows,
                                   shmds_column_spec_t **out);
 
+/* For a call that takes data: a forgotten pointer would otherwise give a column of zeros. */
+shmds_status_t smd_columns_require_data(const shmds_column_spec_t *specs, size_t count,
+                                        uint64_t rows);
+
+shmds_status_t smd_offsets_check(const char *column, const uint64_t *offsets, uint64_t rows,
+                                 uint64_t entries);
+
 /* Copies whichever parts the spec brings. */
 shmds_status_t smd_column_copy(const smd_column_t *column, shmds_buffers_t to,
                                const shmds_column_spec_t *from, const shmds_progress_t *progress);

@@ -7,9 +7,13 @@
 
 #include <stdatomic.h>
 
+typedef struct smd_joint smd_joint_t;
+
 struct shmds_draft {
     atomic_size_t references;
-    smd_segment_t *segment; /* NULL once discarded */
+    smd_segment_t *segment;     /* NULL once discarded, and on a rank that does not lead its host */
+    smd_joint_t *joint;         /* NULL without a group */
+    const smd_layout_t *layout; /* NULL until the columns are defined */
     smd_policy_t policy;
     shmds_progress_t progress;
     char *key;
@@ -26,6 +30,13 @@ struct shmds_draft {
 shmds_status_t smd_draft_prepare(const char *name, const shmds_create_options_t *given,
                                  shmds_create_options_t *options, smd_name_t *resolved);
 
+/* A draft without a segment, and the end of one whatever its references. */
+shmds_status_t smd_draft_new(const char *key, const shmds_create_options_t *options,
+                             shmds_draft_t **out);
+void smd_draft_free(shmds_draft_t *draft);
+
+shmds_status_t smd_fail_exists(const smd_name_t *name);
+
 /* Takes the name. If a live dataset has it, *out is NULL. */
 shmds_status_t smd_draft_claim(const smd_name_t *name, const char *key,
                                const shmds_create_options_t *options, shmds_draft_t **out);
@@ -35,5 +46,17 @@ shmds_status_t smd_draft_reserve(shmds_draft_t *draft, smd_plan_t plan);
 
 /* A column of a reserved draft, from the first resident row of the first copy. */
 shmds_buffers_t smd_draft_column(const shmds_draft_t *draft, size_t index);
+/* The same from the first row of the draft's range. */
+shmds_buffers_t smd_draft_range_buffers(const shmds_draft_t *draft, size_t index);
+
+/* Ends this process's write access. Pointers that were lent stay valid: they lead to a
+ * copy-on-write mapping of `fd`, or to zeros if that is -1. */
+shmds_status_t smd_draft_withdraw(shmds_draft_t *draft, int fd);
+
+/* Everything between filling a segment and sealing it. */
+shmds_status_t smd_draft_complete(shmds_draft_t *draft);
+
+/* Discards the draft without telling its group. */
+void smd_draft_drop(shmds_draft_t *draft);
 
 #endif

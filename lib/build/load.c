@@ -19,6 +19,8 @@ static shmds_status_t fill(shmds_draft_t *draft, smd_reader_t *reader)
     const shmds_column_spec_t *columns = smd_reader_columns(reader, &count);
 
     SMD_TRY(shmds_draft_define(draft, smd_reader_rows(reader), columns, count));
+    if (draft->segment == NULL) /* only the group's other hosts lack this replica */
+        return SHMDS_OK;
     shmds_buffers_t *targets = calloc(count, sizeof *targets);
     if (targets == NULL)
         return smd_fail_memory("a list of columns");
@@ -47,6 +49,9 @@ static shmds_status_t read_files(void *context, shmds_draft_t *draft)
     const load_t *load = context;
     smd_reader_t *reader;
 
+    /* One rank a host reads, and the others learn the columns from it. */
+    if (draft->joint != NULL && shmds_group_local_rank(draft->joint->group) != 0)
+        return shmds_draft_define(draft, 0, NULL, 0);
     SMD_TRY(smd_reader_open(load->sources, load->count, &reader));
     shmds_status_t status = fill(draft, reader);
     smd_reader_close(reader);
@@ -61,7 +66,9 @@ static shmds_status_t load_from(const char *name, shmds_source_t *sources, size_
     shmds_status_t status = smd_sources_key(sources, count, &load.key);
 
     if (status == SHMDS_OK)
-        status = smd_make_once(name, SMD_KEY_FROM_FILES, load.key, read_files, &load, options, out);
+        status = smd_make_once(SMD_CALL_LOAD, name, load.key, read_files, &load, options, out);
+    else
+        status = smd_joint_refuse(options, status);
     free(load.key);
     free(sources);
     return status;
@@ -72,9 +79,9 @@ shmds_status_t shmds_load(const char *name, const char *const *sources, size_t c
 {
     shmds_source_t *parsed;
 
-    SMD_REQUIRE(sources);
-    SMD_REQUIRE(out);
-    SMD_TRY(smd_sources_parse(sources, count, &parsed));
+    SMD_REQUIRE_JOINTLY(options, sources);
+    SMD_REQUIRE_JOINTLY(options, out);
+    SMD_TRY_JOINTLY(options, smd_sources_parse(sources, count, &parsed));
     return load_from(name, parsed, count, options, out);
 }
 
@@ -83,8 +90,8 @@ shmds_status_t shmds_load_sources(const char *name, const shmds_source_t *source
 {
     void *imported;
 
-    SMD_REQUIRE(sources);
-    SMD_REQUIRE(out);
-    SMD_TRY(smd_import_array(&imported, sizeof *sources, sources, count));
+    SMD_REQUIRE_JOINTLY(options, sources);
+    SMD_REQUIRE_JOINTLY(options, out);
+    SMD_TRY_JOINTLY(options, smd_import_array(&imported, sizeof *sources, sources, count));
     return load_from(name, imported, count, options, out);
 }

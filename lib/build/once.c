@@ -8,13 +8,17 @@
 #include <stdlib.h>
 #include <string.h>
 
+/* How stored keys start, so that a caller's key never equals a description of files. */
+#define KEY_FROM_CALLER "key:"
+#define KEY_FROM_FILES  "files:"
+
 static bool starts_with(const char *text, const char *prefix)
 {
     return strncmp(text, prefix, strlen(prefix)) == 0;
 }
 
-static shmds_status_t check_match(const smd_segment_t *segment, const char *key,
-                                  shmds_lifetime_t lifetime)
+shmds_status_t smd_check_match(const smd_segment_t *segment, const char *key,
+                               shmds_lifetime_t lifetime)
 {
     static const char fix[] = "use another name or namespace, or remove it";
     const char *name = segment->name.name, *stored = segment->layout->key;
@@ -24,27 +28,52 @@ static shmds_status_t check_match(const smd_segment_t *segment, const char *key,
             return SHMDS_OK;
         return smd_fail(SHMDS_E_CONFLICT, "\"%s\" exists, but is not persistent; %s", name, fix);
     }
-    if (starts_with(stored, SMD_KEY_FROM_CALLER))
+    if (starts_with(stored, KEY_FROM_CALLER))
         return smd_fail(SHMDS_E_CONFLICT, "\"%s\" holds other data, made under key \"%.200s\"; %s",
-                        name, stored + strlen(SMD_KEY_FROM_CALLER), fix);
-    if (starts_with(stored, SMD_KEY_FROM_FILES))
+                        name, stored + strlen(KEY_FROM_CALLER), fix);
+    if (starts_with(stored, KEY_FROM_FILES))
         return smd_fail(SHMDS_E_CONFLICT,
                         "\"%s\" was loaded from other sources, or its files have changed since; %s",
                         name, fix);
     return smd_fail(SHMDS_E_CONFLICT, "\"%s\" holds other data, made from memory; %s", name, fix);
 }
 
+static shmds_status_t run_make(shmds_draft_t *draft, const char *name, shmds_make_fn make,
+                               void *context)
+{
+    /* Stands unless a call of ours fails inside `make`, with a better reason. */
+    smd_set_error("the function that makes \"%s\" failed", name);
+    return make(context, draft);
+}
+
 static shmds_status_t make_and_seal(shmds_draft_t *draft, shmds_make_fn make, void *context,
                                     shmds_dataset_t **out)
 {
-    /* Stands unless a call of ours fails inside `make`, with a better reason. */
-    smd_set_error("the function that makes \"%s\" failed", draft->segment->name.name);
-    shmds_status_t status = make(context, draft);
+    shmds_status_t status = run_make(draft, draft->segment->name.name, make, context);
     if (status == SHMDS_OK)
         status = shmds_draft_seal(draft, out);
     shmds_draft_discard(draft); /* `make` may have retained it */
     shmds_draft_release(draft);
     return status;
+}
+
+static shmds_status_t make_jointly(shmds_draft_t *draft, shmds_make_fn make, void *context,
+                                   shmds_dataset_t **out)
+{
+    const smd_joint_t *joint = draft->joint;
+
+    if (joint->found_everywhere)
+        return smd_joint_seal(draft, SHMDS_OK, out);
+    shmds_status_t status = run_make(draft, joint->name.name, make, context);
+    if (status == SHMDS_OK && (draft->finished || !joint->defined))
+        status = smd_fail(SHMDS_E_INVALID,
+                          "the function that makes \"%s\" must call shmds_draft_define on every "
+                          "rank, and leave the draft open",
+                          joint->name.name);
+    if (draft->finished)
+        return status;
+    return status == SHMDS_OK ? smd_joint_seal(draft, status, out)
+                              : smd_joint_abandon(draft, status);
 }
 
 static shmds_status_t open_or_make(const smd_name_t *name, const char *key, shmds_make_fn make,
@@ -64,7 +93,7 @@ static shmds_status_t open_or_make(const smd_name_t *name, const char *key, shmd
             return make_and_seal(draft, make, context, out);
         SMD_TRY(smd_poll_pause(&poll));
     }
-    shmds_status_t status = check_match(segment, key, options->lifetime);
+    shmds_status_t status = smd_check_match(segment, key, options->lifetime);
     if (status != SHMDS_OK) {
         smd_segment_release(segment);
         return status;
@@ -72,18 +101,34 @@ static shmds_status_t open_or_make(const smd_name_t *name, const char *key, shmd
     return smd_dataset_adopt(segment, out);
 }
 
-shmds_status_t smd_make_once(const char *name, const char *prefix, const char *key,
-                             shmds_make_fn make, void *context, const shmds_create_options_t *given,
-                             shmds_dataset_t **out)
+static shmds_status_t make_under(smd_call_t call, const char *name, const char *key,
+                                 shmds_make_fn make, void *context,
+                                 const shmds_create_options_t *given, shmds_dataset_t **out)
 {
     shmds_create_options_t options;
+    shmds_draft_t *draft;
     smd_name_t resolved;
+
+    if (smd_joint_group(given) == NULL) {
+        SMD_TRY(smd_draft_prepare(name, given, &options, &resolved));
+        return open_or_make(&resolved, key, make, context, &options, out);
+    }
+    SMD_TRY(smd_joint_begin(call, name, key, given, &draft));
+    shmds_status_t status = make_jointly(draft, make, context, out);
+    shmds_draft_release(draft);
+    return status;
+}
+
+shmds_status_t smd_make_once(smd_call_t call, const char *name, const char *key, shmds_make_fn make,
+                             void *context, const shmds_create_options_t *given,
+                             shmds_dataset_t **out)
+{
+    const char *prefix = call == SMD_CALL_LOAD ? KEY_FROM_FILES : KEY_FROM_CALLER;
     char *full_key;
 
-    SMD_TRY(smd_draft_prepare(name, given, &options, &resolved));
     if (asprintf(&full_key, "%s%s", prefix, key) < 0)
-        return smd_fail_memory("a key");
-    shmds_status_t status = open_or_make(&resolved, full_key, make, context, &options, out);
+        return smd_joint_refuse(given, smd_fail_memory("a key"));
+    shmds_status_t status = make_under(call, name, full_key, make, context, given, out);
     free(full_key);
     return status;
 }
@@ -92,8 +137,8 @@ shmds_status_t shmds_open_or_create(const char *name, const char *key, shmds_mak
                                     void *context, const shmds_create_options_t *options,
                                     shmds_dataset_t **out)
 {
-    SMD_REQUIRE(make);
-    SMD_REQUIRE(out);
-    return smd_make_once(name, SMD_KEY_FROM_CALLER, key != NULL ? key : "", make, context, options,
-                         out);
+    SMD_REQUIRE_JOINTLY(options, make);
+    SMD_REQUIRE_JOINTLY(options, out);
+    return smd_make_once(SMD_CALL_OPEN_OR_CREATE, name, key != NULL ? key : "", make, context,
+                         options, out);
 }

@@ -2,15 +2,16 @@
 #ifndef SMD_BUILD_ONCE_H
 #define SMD_BUILD_ONCE_H
 
-#include "build/draft.h"
+#include "build/joint.h"
 
-/* How stored keys start, so that a caller's key never equals a description of files. */
-#define SMD_KEY_FROM_CALLER "key:"
-#define SMD_KEY_FROM_FILES  "files:"
+/* SHMDS_E_CONFLICT unless the dataset was made under this full key, and will live long enough. */
+shmds_status_t smd_check_match(const smd_segment_t *segment, const char *key,
+                               shmds_lifetime_t lifetime);
 
-/* Opens the name if it was made under `prefix` and `key`, or has `make` fill a draft of it. */
-shmds_status_t smd_make_once(const char *name, const char *prefix, const char *key,
-                             shmds_make_fn make, void *context, const shmds_create_options_t *given,
+/* Opens the name if the same call made it under `key`, or has `make` fill a draft of it. In a group
+ * `make` runs on every rank, or on none. */
+shmds_status_t smd_make_once(smd_call_t call, const char *name, const char *key, shmds_make_fn make,
+                             void *context, const shmds_create_options_t *given,
                              shmds_dataset_t **out);
 
 #endif

@@ -39,7 +39,7 @@ bool smd_bundle_index(smd_bundle_t *bundle)
             return false;
         const uint8_t *message = smd_bundle_bytes(bundle) + at;
         memcpy(&head, message, sizeof head);
-        if (head.status > SHMDS_E_SYSTEM || smd_message_span(head) > bundle->size - at)
+        if (head.status > UINT8_MAX || smd_message_span(head) > bundle->size - at)
             return false;
         bundle->index[rank] = (smd_bytes_t){message + sizeof head, head.size};
         at += smd_message_span(head);

@@ -10,6 +10,8 @@
 static shmds_status_t use_link(shmds_group_t *group, const smd_message_t *mine, smd_bundle_t *all,
                                const shmds_progress_t *progress)
 {
+    if (group->ending[0] != '\0' && mine->head.status != SHMDS_OK)
+        return (shmds_status_t)mine->head.status;
     if (group->ending[0] != '\0')
         return smd_fail(SHMDS_E_PEER, "the group ended earlier, so join a new one: %s",
                         group->ending);
@@ -21,13 +23,23 @@ static shmds_status_t use_link(shmds_group_t *group, const smd_message_t *mine, 
     return status;
 }
 
+static bool is_unanimous(const smd_bundle_t *all)
+{
+    for (uint32_t rank = 1; rank < all->ranks; rank++)
+        if (smd_bundle_status(all, rank) != smd_bundle_status(all, 0) ||
+            all->index[rank].size != all->index[0].size ||
+            memcmp(all->index[rank].bytes, all->index[0].bytes, all->index[0].size) != 0)
+            return false;
+    return true;
+}
+
 static shmds_status_t fail_as(const shmds_group_t *group, const smd_bundle_t *all, uint32_t rank)
 {
     shmds_status_t status = smd_failure(smd_bundle_status(all, rank));
     int length = (int)smd_min(all->index[rank].size, SMD_MESSAGE_SIZE);
     const char *reason = all->index[rank].bytes;
 
-    if (group->size == 1)
+    if (is_unanimous(all))
         return smd_fail(status, "%.*s", length, reason);
     if (group->host_of == NULL)
         return smd_fail(status, "rank %u: %.*s", rank, length, reason);

@@ -7,6 +7,7 @@
 static shmds_status_t connect_ranks(shmds_group_t *group, const shmds_group_options_t *options,
                                     const smd_launch_t *launch)
 {
+    group->references = 1;
     group->rank = launch->rank;
     group->size = launch->size;
     group->generation = smd_fork_generation();
@@ -40,9 +41,15 @@ shmds_status_t shmds_group_join(const shmds_group_options_t *options, shmds_grou
     return status;
 }
 
+shmds_group_t *smd_group_retain(shmds_group_t *group)
+{
+    group->references++;
+    return group;
+}
+
 void shmds_group_release(shmds_group_t *group)
 {
-    if (group == NULL)
+    if (group == NULL || --group->references > 0)
         return;
     if (group->link != NULL)
         group->link->close(group->link);

@@ -3,11 +3,15 @@
  * Every exchange carries each rank's `status` so far. If any is a failure, all ranks return the
  * lowest such rank's status and its shmds_last_error(), and nothing is exchanged. So a collective
  * call never returns early for a failure of its own: it passes it to its next exchange, and
- * returns when that fails. `progress` may be NULL; cancelling a wait ends the group. */
+ * returns when that fails. A failure that all ranks share passes through unchanged. `progress` may
+ * be NULL; cancelling a wait ends the group. */
 #ifndef SMD_GROUP_GROUP_H
 #define SMD_GROUP_GROUP_H
 
 #include <shmds.h>
+
+/* Counts another user, who ends with shmds_group_release(). */
+shmds_group_t *smd_group_retain(shmds_group_t *group);
 
 /* A barrier. */
 shmds_status_t smd_group_agree(shmds_group_t *group, shmds_status_t status,

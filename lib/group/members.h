@@ -8,6 +8,7 @@
 #include <stdatomic.h>
 
 struct shmds_group {
+    atomic_size_t references;
     uint32_t rank, size;
     uint64_t generation; /* of the process that joined */
     smd_link_t *link;

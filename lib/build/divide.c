@@ -1,0 +1,145 @@
+/* Where one host's rows end and the next one's start.
+ *
+ * Each boundary is to have a certain weight before it. Only the rank in whose part that falls knows
+ * the lengths of the ragged rows there, so it finds the mark and tells the others. */
+#include "base/checked.h"
+#include "base/error.h"
+#include "build/shares.h"
+#include "group/group.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+__extension__ typedef unsigned __int128 wide_t;
+
+/* Generous allowances for the directory, the block of peers and alignment. */
+#define SLACK            ((uint64_t)64 << 10)
+#define SLACK_PER_COLUMN ((uint64_t)16 << 10)
+#define MOST_ROOM        ((uint64_t)1 << 50)
+
+typedef struct {
+    const smd_shares_t *shares;
+    const smd_offer_t *offer;
+    bool by_room;
+} division_t;
+
+/* Rows, or for dividing by room the bytes, unless rows have none. */
+static wide_t weigh(const division_t *division, const uint64_t *mark)
+{
+    const smd_shares_t *shares = division->shares;
+    uint64_t rows = mark[shares->column_count];
+    wide_t bytes = 0;
+
+    for (size_t i = 0; division->by_room && i < shares->column_count; i++) {
+        const shmds_column_t *info = &shares->model->columns[i].info;
+        uint64_t entry = info->row_size + (shares->columns[i].masked ? info->row_elements : 0);
+        bytes += (wide_t)mark[i] * entry + (info->ragged ? (wide_t)rows * sizeof(uint64_t) : 0);
+    }
+    return bytes > 0 ? bytes : rows;
+}
+
+/* The mark before row `row` of this rank's own. */
+static void mark_at(const division_t *division, uint64_t row, uint64_t *mark)
+{
+    const smd_shares_t *shares = division->shares;
+    const uint64_t *start = smd_share_of_rank(shares, shmds_group_rank(shares->group)).start;
+
+    for (size_t i = 0; i <= shares->column_count; i++) {
+        bool ragged = i < shares->column_count && shares->columns[i].ragged;
+        mark[i] = start[i] + (ragged && row > 0 ? division->offer->columns[i].offsets[row] : row);
+    }
+}
+
+/* The first mark in this rank's rows with at least that weight. */
+static void find_mark(const division_t *division, wide_t weight, uint64_t rows, uint64_t *mark)
+{
+    uint64_t low = 0, high = rows;
+
+    while (low < high) {
+        uint64_t middle = low + (high - low) / 2;
+        mark_at(division, middle, mark);
+        if (weigh(division, mark) < weight)
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    mark_at(division, low, mark);
+}
+
+/* Each host's claim on the whole. Returns their sum, which is not 0. */
+static wide_t find_claims(const division_t *division, uint64_t *claims)
+{
+    const smd_shares_t *shares = division->shares;
+    uint32_t hosts = shmds_group_host_count(shares->group);
+    uint64_t slack = SLACK + SLACK_PER_COLUMN * shares->column_count;
+    wide_t sum = 0;
+
+    for (uint32_t rank = 0; !division->by_room && rank < shmds_group_size(shares->group); rank++)
+        claims[smd_group_host_of(shares->group, rank)] +=
+            smd_share_rows(shares, smd_share_of_rank(shares, rank)).count;
+    for (uint32_t host = 0; host < hosts; host++) {
+        if (division->by_room && shares->rooms[host] > slack)
+            claims[host] = smd_min(shares->rooms[host] - slack, MOST_ROOM);
+        sum += claims[host];
+    }
+    for (uint32_t host = 0; sum == 0 && host < hosts; host++)
+        claims[host] = 1;
+    return sum > 0 ? sum : hosts;
+}
+
+/* Writes the marks that are this rank's to find, and returns how many. */
+static size_t find_own_marks(const division_t *division, uint64_t *claims, uint64_t *marks)
+{
+    const smd_shares_t *shares = division->shares;
+    uint32_t rank = shmds_group_rank(shares->group);
+    smd_share_t own = smd_share_of_rank(shares, rank);
+    wide_t low = weigh(division, own.start), high = weigh(division, own.end);
+    wide_t whole = weigh(division, smd_share_of_host(shares, 0).end);
+    wide_t sum = find_claims(division, claims), before = 0;
+    size_t found = 0;
+
+    for (uint32_t host = 0; host <= shmds_group_host_count(shares->group); host++) {
+        wide_t weight = whole / sum * before + whole % sum * before / sum;
+        if ((weight > low || rank == 0) && weight <= high)
+            find_mark(division, weight, smd_share_rows(shares, own).count,
+                      marks + found++ * (shares->column_count + 1));
+        before += host < shmds_group_host_count(shares->group) ? claims[host] : 0;
+    }
+    return found;
+}
+
+/* In rank order the marks are in host order too. */
+static shmds_status_t join_marks(const smd_bytes_t *all, uint32_t ranks, uint8_t *marks,
+                                 size_t size)
+{
+    size_t used = 0;
+
+    for (uint32_t rank = 0; rank < ranks && used <= size; used += all[rank++].size)
+        if (all[rank].size <= size - used)
+            memcpy(marks + used, all[rank].bytes, all[rank].size);
+    return used == size ? SHMDS_OK
+                        : smd_fail(SHMDS_E_INVALID, "the ranks are making different collective "
+                                                    "calls; all must make the same");
+}
+
+shmds_status_t smd_shares_divide(smd_shares_t *shares, shmds_status_t status, bool by_room,
+                                 const smd_offer_t *offer, const shmds_progress_t *progress)
+{
+    size_t hosts = shmds_group_host_count(shares->group), found = 0;
+    size_t mark_size = (shares->column_count + 1) * sizeof(uint64_t);
+    uint64_t *claims = calloc(hosts, sizeof *claims), *marks = calloc(hosts + 1, mark_size);
+    smd_bytes_t *all = NULL;
+
+    if (status == SHMDS_OK && (claims == NULL || marks == NULL))
+        status = smd_fail_memory("a list of hosts");
+    if (status == SHMDS_OK)
+        found = find_own_marks(&(division_t){shares, offer, by_room}, claims, marks);
+    status = smd_group_allgatherv(shares->group, status, marks, found * mark_size, &all, progress);
+    if (status == SHMDS_OK)
+        status = join_marks(all, shmds_group_size(shares->group), (uint8_t *)marks,
+                            (hosts + 1) * mark_size);
+    shares->host_marks = marks;
+    free(claims);
+    free(all);
+    return status;
+}

@@ -1,0 +1,119 @@
+/* The public calls on a draft, alone or in a group. */
+#include "base/error.h"
+#include "base/fork.h"
+#include "build/columns.h"
+#include "build/joint.h"
+#include "dataset/dataset.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+
+static const char *name_of(const shmds_draft_t *draft)
+{
+    return draft->joint != NULL ? draft->joint->name.name : draft->segment->name.name;
+}
+
+static shmds_status_t check_open(const shmds_draft_t *draft, bool defined)
+{
+    if (draft->finished)
+        return smd_fail(SHMDS_E_INVALID, "the draft has already been sealed or discarded");
+    if (defined && draft->layout == NULL)
+        return smd_fail(SHMDS_E_INVALID, "the draft has no columns; call shmds_draft_define first");
+    if (!defined && draft->layout != NULL)
+        return smd_fail(SHMDS_E_INVALID, "the draft's columns have already been defined");
+    return SHMDS_OK;
+}
+
+shmds_status_t shmds_draft_define(shmds_draft_t *draft, uint64_t rows,
+                                  const shmds_column_spec_t *columns, size_t count)
+{
+    shmds_column_spec_t *specs;
+
+    SMD_REQUIRE(draft);
+    SMD_TRY(check_open(draft, false));
+    if (draft->joint != NULL)
+        return smd_joint_define(draft, SHMDS_OK, rows, columns, count);
+    SMD_TRY(smd_columns_import(columns, count, rows, &specs));
+    shmds_status_t status = smd_draft_reserve(
+        draft,
+        (smd_plan_t){.rows = rows, .resident = {0, rows}, .columns = specs, .column_count = count});
+    for (size_t i = 0; i < count && status == SHMDS_OK; i++)
+        status = smd_column_copy(&draft->layout->columns[i], smd_draft_column(draft, i), &specs[i],
+                                 &draft->progress);
+    free(specs);
+    if (status != SHMDS_OK)
+        smd_draft_drop(draft);
+    return status;
+}
+
+shmds_status_t shmds_draft_buffers(shmds_draft_t *draft, const char *column, shmds_buffers_t *out)
+{
+    const smd_column_t *found;
+
+    SMD_REQUIRE(draft);
+    SMD_REQUIRE(column);
+    SMD_REQUIRE(out);
+    SMD_TRY(check_open(draft, true));
+    SMD_TRY(smd_layout_column(draft->layout, name_of(draft), column, &found));
+    draft->lent = true;
+    *out = smd_draft_range_buffers(draft, (size_t)(found - draft->layout->columns));
+    return SHMDS_OK;
+}
+
+shmds_range_t shmds_draft_range(const shmds_draft_t *draft)
+{
+    return draft != NULL ? draft->range : (shmds_range_t){0};
+}
+
+shmds_status_t shmds_draft_seal(shmds_draft_t *draft, shmds_dataset_t **out)
+{
+    SMD_REQUIRE(draft);
+    SMD_REQUIRE(out);
+    SMD_TRY(check_open(draft, true));
+    uint64_t maker = draft->joint != NULL ? draft->joint->generation : draft->segment->maker;
+    if (maker != smd_fork_generation())
+        return smd_fail(SHMDS_E_INVALID, "a forked child may fill a draft, but not seal it");
+    if (draft->joint != NULL)
+        return smd_joint_seal(draft, SHMDS_OK, out);
+    shmds_status_t status = smd_draft_complete(draft);
+    if (status == SHMDS_OK)
+        status = smd_segment_seal(draft->segment);
+    if (status != SHMDS_OK) {
+        smd_draft_drop(draft);
+        return status;
+    }
+    draft->finished = true;
+    return smd_dataset_adopt(smd_segment_retain(draft->segment), out);
+}
+
+void shmds_draft_discard(shmds_draft_t *draft)
+{
+    char before[SMD_MESSAGE_SIZE]; /* the caller may be on its way to report this */
+
+    if (draft == NULL || draft->finished)
+        return;
+    if (draft->joint == NULL) {
+        smd_draft_drop(draft);
+        return;
+    }
+    snprintf(before, sizeof before, "%s", shmds_last_error());
+    smd_joint_abandon(
+        draft, smd_fail(SHMDS_E_CANCELLED, "its draft of \"%s\" was discarded", name_of(draft)));
+    smd_set_error("%s", before);
+}
+
+shmds_draft_t *shmds_draft_retain(shmds_draft_t *draft)
+{
+    if (draft != NULL)
+        draft->references++;
+    return draft;
+}
+
+void shmds_draft_release(shmds_draft_t *draft)
+{
+    if (draft == NULL || --draft->references > 0)
+        return;
+    if (draft->joint != NULL)
+        shmds_draft_discard(draft);
+    smd_draft_free(draft);
+}
