@@ -177,8 +177,8 @@ static shmds_status_t copy_tiles(copy_t *copy)
     shmds_status_t status = SHMDS_OK;
 
     plan_tiles(copy);
-    copy->buffer = malloc(copy->tile_runs * copy->tile_items * copy->array->item_size);
-    copy->places = malloc(copy->tile_runs * sizeof *copy->places);
+    copy->buffer = malloc(SMD_CHUNK_SIZE);
+    copy->places = malloc(MAX_TILE_RUNS * sizeof *copy->places);
     if (copy->buffer == NULL || copy->places == NULL)
         status = smd_fail_memory("a read buffer");
     for (uint64_t run = 0; run < copy->runs && status == SHMDS_OK; run += copy->tile_runs)

@@ -208,3 +208,30 @@ def test_the_progress_bar_shows_only_on_a_terminal(loader):
     assert loader.run("data", "x.npy", "--", "true").stderr.decode() == (
         'shmds-load: "data" is ready in namespace "default": 3 rows, 1 column, 24 B\n'
     )
+
+
+def run_ranks(loader, sources, *arguments):
+    """One rank for each source, all on this host."""
+    os.mkdir("meeting")
+    with contextlib.ExitStack() as stack:
+        ranks = []
+        for rank, source in enumerate(sources):
+            place = {"SHMDS_RANK": str(rank), "SHMDS_SIZE": str(len(sources))}
+            env = {**os.environ, **place, "SHMDS_RENDEZVOUS": os.path.abspath("meeting")}
+            ranks.append(stack.enter_context(started(loader, "data", source, *arguments, env=env)))
+        return [(*rank.communicate(timeout=60), rank.returncode) for rank in ranks]
+
+
+@pytest.mark.parametrize("layout", ["--shard", "--replicate"])
+def test_every_rank_runs_the_command_and_only_the_first_speaks(loader, layout):
+    ranks = run_ranks(loader, ["x.npy"] * 3, layout, "--", loader.dump, "data")
+    for rank, (output, messages, status) in enumerate(ranks):
+        assert (status, bool(messages)) == (0, rank == 0), messages
+        assert_same(parse_dump(output), {"x": np.arange(3)})
+
+
+def test_a_file_that_one_rank_lacks_fails_all(loader):
+    for output, messages, status in run_ranks(loader, ["x.npy", "y.npy"], "--shard", "--", "echo"):
+        assert (status, output) == (1, b"")
+        assert b'no file "y.npy"' in messages
+    assert loader.leftovers() == []

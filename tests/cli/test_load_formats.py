@@ -20,7 +20,8 @@ from loading import (
     zip_bytes,
 )
 
-ELEMENTS = "b1 i1 i2 i4 i8 u1 u2 u4 u8 f2 f4 f8 c8 c16 M8[ns] M8[D] m8[15m] S1 S7 U1 U5".split()
+NUMBERS = ["b1", "i1", "i2", "i4", "i8", "u1", "u2", "u4", "u8", "f2", "f4", "f8", "c8", "c16"]
+ELEMENTS = [*NUMBERS, "M8[ns]", "M8[D]", "m8[15m]", "S1", "S7", "U1", "U5"]
 MIB = 1 << 20
 
 

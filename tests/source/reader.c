@@ -100,6 +100,48 @@ Test(reader, a_file_cut_at_any_byte_is_refused_at_open)
     }
 }
 
+static void flip_bits(int fd, off_t offset, uint8_t bits)
+{
+    uint8_t byte;
+
+    cr_assert(pread(fd, &byte, 1, offset) == 1);
+    byte ^= bits;
+    cr_assert(pwrite(fd, &byte, 1, offset) == 1);
+}
+
+static void check_refused_or_right(const shmds_source_t *source)
+{
+    shmds_dataset_t *dataset;
+    shmds_view_t *view;
+
+    if (shmds_load_sources(NULL, source, 1, NULL, &dataset) != SHMDS_OK) {
+        cr_assert(strstr(shmds_last_error(), source->path) != NULL, "%s", shmds_last_error());
+        return;
+    }
+    assert_ok(shmds_view(dataset, "x", &view));
+    cr_assert(shmds_byte_count(dataset) == 6 && memcmp(shmds_view_data(view), "abcdef", 6) == 0);
+    shmds_view_release(view);
+    shmds_release(dataset);
+}
+
+Test(reader, a_flipped_bit_in_a_file_with_a_checksum_never_gives_wrong_values)
+{
+    shmds_source_t source = source_at("x");
+
+    source.column = "x";
+    for (size_t i = 1; i < SMD_COUNT(writers); i++) {
+        writers[i](source.path, NPY_OF_SIX, sizeof NPY_OF_SIX - 1);
+        int fd = open(source.path, O_RDWR | O_CLOEXEC);
+        for (off_t bit = 0; bit < 8 * file_size(source.path); bit++) {
+            flip_bits(fd, bit / 8, (uint8_t)(1 << bit % 8));
+            check_refused_or_right(&source);
+            flip_bits(fd, bit / 8, (uint8_t)(1 << bit % 8));
+        }
+        close(fd);
+    }
+    cr_assert_eq(segment_file_count(), 0);
+}
+
 Test(reader, a_range_past_the_last_row_is_refused)
 {
     shmds_source_t source = source_at("x");
