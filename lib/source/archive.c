@@ -11,6 +11,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <zip.h>
+#include <zlib.h>
 
 struct smd_archive {
     zip_t *zip;
@@ -24,7 +25,9 @@ static shmds_status_t fail_zip(zip_error_t *error)
 {
     int code = zip_error_code_zip(error);
 
-    if (code == ZIP_ER_MEMORY)
+    /* While it looks for the directory, libzip takes any failure to mean that there is none. */
+    if (code == ZIP_ER_MEMORY || (code == ZIP_ER_NOZIP && errno == ENOMEM) ||
+        (code == ZIP_ER_ZLIB && zip_error_code_system(error) == Z_MEM_ERROR))
         return smd_fail_memory("reading an npz");
     if (code == ZIP_ER_READ && zip_error_code_system(error) != 0) {
         errno = zip_error_code_system(error);
@@ -138,6 +141,7 @@ static shmds_status_t read_directory(smd_archive_t *archive)
     if (source != NULL) {
         /* libzip calls mktime() for each member, and a child must not inherit its lock. */
         smd_fork_lock();
+        errno = 0;
         archive->zip = zip_open_from_source(source, ZIP_RDONLY, &error);
         smd_fork_unlock();
     }

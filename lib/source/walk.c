@@ -79,10 +79,11 @@ static shmds_status_t visit_member(smd_walk_t *walk, const shmds_source_t *sourc
         status = visit_stream(walk, source, &stream, name);
     if (status == SHMDS_OK || status == SHMDS_E_CANCELLED)
         return status;
+    bool avoidable = (status == SHMDS_E_FORMAT || status == SHMDS_E_INVALID) &&
+                     source->member == NULL && smd_archive_count(walk->archive) > 1;
     return smd_fail(status, "member \"%.100s\": %s%s", name, shmds_last_error(),
-                    source->member == NULL && smd_archive_count(walk->archive) > 1
-                        ? " (to load only some members, write COLUMN=FILE:MEMBER for each)"
-                        : "");
+                    avoidable ? " (to load only some members, write COLUMN=FILE:MEMBER for each)"
+                              : "");
 }
 
 static shmds_status_t visit_archive(smd_walk_t *walk, const shmds_source_t *source)
