@@ -10,6 +10,7 @@
 from . import _library
 from ._batches import Batch, Batches
 from ._columns import Column, Ragged
+from ._copies import Copy, Watch, find_copies, watch
 from ._create import create, open_or_create
 from ._dataset import Dataset, open, remove
 from ._draft import Draft, build
@@ -37,7 +38,9 @@ from ._errors import (
 )
 from ._group import Group
 from ._load import File, load
+from ._memory import memory_report
 from ._options import CreateOptions
+from ._placement import Placement, placement
 from ._rows import Rows
 from ._sample import Sample, SampleColumn
 from ._source import Spec
@@ -53,6 +56,7 @@ __all__ = [
     "Column",
     "ColumnError",
     "ConflictError",
+    "Copy",
     "CopyError",
     "CreateOptions",
     "Dataset",
@@ -68,6 +72,7 @@ __all__ = [
     "NoSpaceError",
     "NotFoundError",
     "PeerError",
+    "Placement",
     "Ragged",
     "RaggedView",
     "RangeError",
@@ -82,13 +87,18 @@ __all__ = [
     "TimeoutError",
     "UnsupportedError",
     "Warning",
+    "Watch",
     "build",
     "create",
+    "find_copies",
     "is_shared",
     "load",
+    "memory_report",
     "open",
     "open_or_create",
+    "placement",
     "remove",
+    "watch",
 ]
 
 # Tracebacks and saved pickles then use the public names, which are the ones that last.

@@ -151,6 +151,17 @@ GroupOptions = _struct(
     """size_t struct_size; uint32_t rank; uint32_t size; shmds_allgather_fn allgather;
     void *context; const char *rendezvous; const char *tag; shmds_progress_t progress""",
 )
+Placement = _struct(
+    "shmds_placement_t",
+    """uint32_t rank; uint32_t local_rank; uint32_t local_size; uint32_t numa_node;
+    uint32_t core_count; uint32_t cpu_count; const uint32_t *cpus; const char *network_device;
+    uint32_t gpus_on_node; uint32_t ranks_per_gpu; int32_t gpu; int32_t gpu_rank;
+    uint32_t gpu_rank_count; bool gpu_is_far; const char *gpu_pci; const char *gpu_uuid""",
+)
+PlacementOptions = _struct(
+    "shmds_placement_options_t",
+    "size_t struct_size; size_t max_ranks_per_gpu; shmds_progress_t progress",
+)
 Stats = _struct(
     "shmds_stats_t",
     """size_t struct_size; uint64_t local_rows; uint64_t local_bytes; uint64_t remote_rows;
@@ -292,6 +303,10 @@ uint32_t shmds_group_host_count(const shmds_group_t *);
 shmds_status_t shmds_group_allgather(shmds_group_t *, const void *, size_t, void *, size_t,
     const shmds_progress_t *);
 
+shmds_status_t shmds_placement(shmds_group_t *, const shmds_placement_options_t *,
+    shmds_placement_t **);
+shmds_status_t shmds_placement_bind(const shmds_placement_t *);
+
 const char *shmds_copy_kind_name(shmds_copy_kind_t);
 shmds_status_t shmds_find_copies(shmds_dataset_t *, const shmds_search_options_t *,
     shmds_copies_t **);
@@ -309,6 +324,7 @@ void shmds_batches_release(shmds_batches_t *);
 void shmds_copies_release(shmds_copies_t *);
 void shmds_draft_release(shmds_draft_t *);
 void shmds_group_release(shmds_group_t *);
+void shmds_placement_release(shmds_placement_t *);
 void shmds_rows_release(shmds_rows_t *);
 void shmds_view_release(shmds_view_t *);
 void shmds_watch_release(shmds_watch_t *);

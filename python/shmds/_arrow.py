@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ._columns import type_name
+from ._columns import spread, type_name
 from ._errors import InvalidError, warn
 from ._source import Source, Spec, by_slices
 
@@ -33,19 +33,22 @@ def describe(column: Any) -> Source:
     if types.is_list(kind) or types.is_large_list(kind):
         if column.null_count:
             warn(f"{column.null_count} null lists are stored as empty rows")
-        entries = describe(compute.list_flatten(column))
-        if entries.offsets is not None:
-            raise InvalidError("it is a list of lists; only a row's first dimension may vary")
-        return entries.ragged(compute.list_value_length(column).fill_null(0).to_numpy())
+        lengths = compute.list_value_length(column).fill_null(0).to_numpy()
+        return _entries(column, compute).ragged(lengths)
     if types.is_fixed_size_list(kind):
-        entries = describe(compute.list_flatten(column))
-        if entries.offsets is not None:
-            raise InvalidError("it is a list of lists; only a row's first dimension may vary")
+        entries = _entries(column, compute)
         masked = entries.spec.masked or column.null_count > 0
         spec = Spec(entries.spec.dtype, (kind.list_size, *entries.spec.shape), masked)
     else:
         spec = Spec(_element_type(column, types, compute), (), column.null_count > 0)
     return by_slices(spec, len(column), lambda rows: _dense(column[rows], spec, compute))
+
+
+def _entries(lists: Any, compute: Any) -> Source:
+    entries = describe(compute.list_flatten(lists))
+    if entries.offsets is not None:
+        raise InvalidError("it is a list of lists; only a row's first dimension may vary")
+    return entries
 
 
 def _element_type(column: Any, types: Any, compute: Any) -> str:
@@ -74,11 +77,7 @@ def _dense(column: Any, spec: Spec, compute: Any) -> Array:
         values = entries.reshape(len(present), *spec.shape)
     else:
         values = present.to_numpy().astype(spec.dtype, copy=False)
-    if not column.null_count:
-        return values
-    block = np.ma.masked_all((len(column), *spec.shape), spec.dtype)
-    block[column.is_valid().to_numpy()] = values
-    return block
+    return spread(values, column.is_valid().to_numpy()) if column.null_count else values
 
 
 def _reshaped(source: Source, shape: tuple[int, ...]) -> Source:

@@ -79,6 +79,15 @@ def with_mask(values: Array, mask: Array | None) -> Array:
     return values if mask is None else np.ma.MaskedArray(values, mask, copy=False, shrink=False)
 
 
+def spread(values: Array, present: ArrayLike) -> Array:
+    """A masked array with `values` in the rows that are `present`."""
+    where = np.asarray(present, BOOL)
+    shape = (len(where), *values.shape[1:])
+    array = with_mask(np.zeros(shape, values.dtype), np.ones(shape, BOOL))
+    array[where] = values
+    return array
+
+
 def row_numbers(rows: ArrayLike, ndim: int = 1) -> Array:
     """Contiguous 64-bit numbers. A negative one reaches the library as a number out of range."""
     if type(rows) is np.ndarray and rows.dtype is INDEX and rows.ndim == ndim:
@@ -87,12 +96,11 @@ def row_numbers(rows: ArrayLike, ndim: int = 1) -> Array:
     if numbers.dtype == BOOL:
         raise InvalidError("row numbers are integers; for booleans use ds.rows.where(keep)")
     if numbers.ndim != ndim or (numbers.size and numbers.dtype.kind not in "iu"):
-        raise InvalidError(
-            f"expected integers in {ndim} dimension(s), not {numbers.dtype} of shape {numbers.shape}"
-        )
+        found = f"{numbers.dtype} of shape {numbers.shape}"
+        raise InvalidError(f"expected integers in {ndim} dimension(s), not {found}")
     if np.ma.is_masked(rows):
         raise InvalidError("some row numbers are masked; drop them with compressed()")
-    return np.require(numbers, INDEX, "CA")
+    return np.require(numbers, INDEX, ["C", "A"])
 
 
 def position(index: int, count: int) -> int:

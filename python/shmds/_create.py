@@ -34,8 +34,8 @@ def create(name: str | None, columns: Any, **options: Unpack[CreateOptions]) -> 
     or None, and the parts join in rank order. `CreateOptions` has the keywords.
     """
     with Making(name, **options) as making:
-        if options.get("group") is not None:
-            return _create_in_group(options["group"], columns, making)  # type: ignore[arg-type]
+        if making.group is not None:
+            return _create_in_group(making.group, columns, making)
         rows, sources = describe_table(columns)
     with Draft(making, rows, {name: each.spec for name, each in sources.items()}) as draft, making:
         _fill(draft._open(), sources, making)

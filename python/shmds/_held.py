@@ -8,7 +8,7 @@ import weakref
 from functools import cached_property
 from typing import Any, NamedTuple
 
-from . import _abi, _native
+from . import _abi, _native, _origins
 from ._columns import Column, column_at
 from ._errors import ColumnError, NotFoundError
 from ._library import INTERRUPTIBLE, decode, lib, releaser, text
@@ -49,6 +49,7 @@ class Held(_native.Handle):
         """To be called once the library has written the handle."""
         self.id = ctypes.string_at(lib.id(self), _abi.ID_SIZE)
         _open[id(self)] = self
+        _origins.trace()
         return self
 
     @cached_property

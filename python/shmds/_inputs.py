@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from . import _arrow
-from ._columns import INDEX, Ragged, type_name
+from ._columns import INDEX, Ragged, spread, type_name
 from ._errors import Error, InvalidError
 from ._source import Source, Spec, by_slices
 from ._views import RaggedView
@@ -119,11 +119,9 @@ def _from_pandas(series: Any) -> Source:
     # A time zone's times are stored in UTC.
     dtype = series.dtype.base if getattr(series.dtype, "tz", None) else None
     values = present.to_numpy(dtype or getattr(series.dtype, "numpy_dtype", None))
-    if not missing.any():
-        return _from_array(values)
-    everything = np.zeros(len(missing), values.dtype)
-    everything[~missing] = values
-    return _from_array(np.ma.MaskedArray(everything, missing))
+    if values.dtype.kind == "O" and missing.any():
+        return _from_objects(np.where(missing, None, series.to_numpy(object)).tolist())
+    return _from_array(spread(values, ~missing) if missing.any() else values)
 
 
 def _from_objects(items: Sequence[Any]) -> Source:
@@ -146,11 +144,7 @@ def _from_objects(items: Sequence[Any]) -> Source:
     if present.dtype.kind == "O":
         names = ", ".join(sorted(kind.__name__ for kind in kinds))
         raise InvalidError(f"it holds Python objects ({names}); convert them to numpy's types")
-    if not masked:
-        return _from_array(present)
-    array = np.ma.masked_all(len(items), present.dtype)
-    array[[item is not None for item in items]] = present
-    return _from_array(array)
+    return _from_array(spread(present, [item is not None for item in items]) if masked else present)
 
 
 def _from_strings(items: Sequence[Any], empty: Any, letter: str, masked: bool) -> Source:

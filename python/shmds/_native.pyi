@@ -1,4 +1,5 @@
 from collections.abc import Callable
+from types import CodeType
 from typing import Any
 
 import numpy as np
@@ -8,6 +9,10 @@ from numpy.typing import NDArray
 REPORT: int
 MAKE: int
 ALLGATHER: int
+
+_Stack = list[tuple[CodeType, int]]
+blocks: dict[int, tuple[int, _Stack]]  # the size and origin of each large array, by address
+watches: list[tuple[Handle, dict[tuple[int, int, bytes], _Stack]]]  # told before one is freed
 
 class Handle:
     """Owns an object of the library, which it passes at the end to the function at `release`."""
@@ -23,6 +28,10 @@ def check(status: int, function: object, arguments: object, /) -> None: ...
 def set_on_trouble(
     function: Callable[[int, bytes, list[bytes], BaseException | None], None], /
 ) -> None: ...
+def hook_allocator() -> None: ...
+def trim() -> None:
+    """Gives the memory that malloc keeps for reuse back to the kernel."""
+
 def use_numpy(table: object, /) -> None: ...
 def address(array: NDArray[Any], /) -> int: ...
 def wrap(

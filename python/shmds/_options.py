@@ -46,9 +46,9 @@ class Making(Meter):
         balance: bool = False,
         progress: Progress = True,
     ) -> None:
-        super().__init__(
-            name, progress if group is None or callable(progress) else progress and group.rank == 0
-        )
+        if progress is True and group is not None:
+            progress = group.rank == 0  # the ranks may share one terminal
+        super().__init__(name, progress)
         _transit.settle()  # a message that has arrived must not keep the name taken
         self.name, self.group = text(name), group
         self._joined = None if group is None else group._hold()

@@ -6,9 +6,12 @@ import contextlib
 import shutil
 import sys
 import time
-from typing import Callable, Union
+from typing import TYPE_CHECKING, Callable, Union
 
 from . import _abi, _native
+
+if TYPE_CHECKING:
+    from typing_extensions import Self
 
 # True shows a line if standard error is a terminal. A function takes (stage, done, total), where
 # a total of 0 is unknown, and may raise to cancel the call.
@@ -73,7 +76,7 @@ class Meter:
         if self._function is not None:
             self._function(stage, done, total)
 
-    def __enter__(self) -> Meter:
+    def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *exception: object) -> None:

@@ -49,7 +49,7 @@ class Spec(NamedTuple):
 
 @dataclass(frozen=True)
 class Source:
-    """`blocks()` gives the rows, or the entries of a ragged column, in order and a few at a time."""
+    """`blocks()` gives the rows, or the entries of a ragged column, a few at a time."""
 
     spec: Spec
     rows: int
@@ -82,7 +82,7 @@ class Source:
         """The values and the mask as C wants them. Copies only what is not like that already."""
         dtype, masked = numpy_type(type_name(self.spec.dtype)), self.spec.masked
         if self.array is not None:
-            values = np.require(_bits(np.asarray(self.array)), dtype, "CA")
+            values = np.require(_bits(np.asarray(self.array)), dtype, ["C", "A"])
             return values, np.require(np.ma.getmaskarray(self.array), BOOL, "C") if masked else None
         count = self.rows if self.spec.entries is None else self.spec.entries
         values = np.empty((count, *self.spec.shape), dtype)

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, NoReturn, SupportsIndex
 
 import numpy as np
 
-from . import _native
+from . import _native, _origins
 from ._columns import BOOL, INDEX, position, with_mask
 from ._errors import Error
 from ._held import Held
@@ -31,6 +31,7 @@ class View(_native.Handle):
         super().__init__(releaser("view_release"))
         self.held, self.column = held, held.column(name)
         function(held, text(name), self.out)
+        _origins.trace()  # this may be another thread than the one that opened it
 
     def parts(self, writable: bool = False) -> tuple[Array, Array | None, Array | None]:
         """Plain arrays of the values, the mask and the offsets."""
@@ -115,7 +116,7 @@ class SharedMaskedArray(_MaskedArray):
             self.__class__ = np.ma.MaskedArray  # type: ignore[assignment]
 
     @property
-    def data(self) -> Any:  # type: ignore[override]
+    def data(self) -> Any:
         return np.ndarray.view(self, SharedArray)
 
     @property
@@ -147,7 +148,7 @@ class SharedMaskedArray(_MaskedArray):
         return np.ma.MaskedArray(np.asarray(self), mask, fill_value=fill_value).__reduce__()
 
 
-def _join(values: Array | Gone, mask: Array | Gone, fill_value: object) -> Array | Gone:
+def _join(values: Array | Gone, mask: Array | Gone, fill_value: Any) -> Array | Gone:
     for part in values, mask:
         if isinstance(part, Gone):
             return part

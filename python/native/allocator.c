@@ -1,0 +1,239 @@
+/* A hook in numpy's allocator. It notes which line made each large array, and has the watches look
+ * at one before it is freed. The memory itself still comes from the allocator that was there. */
+#include "native.h"
+
+#include "numpy_abi.h"
+
+#include <malloc.h>
+
+#define CAPSULE_NAME "mem_handler" /* as numpy demands */
+
+enum {
+    LARGE = 128 << 10, /* bytes; smaller arrays pay for one comparison */
+    MOST_FRAMES = 48,
+    /* A search costs as much as the whole growth, so a smaller part of it does not force one. */
+    SEARCH_SHARE = 16
+};
+
+static PyObject *blocks;  /* {address: (size, [(code, line), ...])} of large arrays */
+static PyObject *watches; /* [(Handle, {(address, kind, dtype): stack})] of running watches */
+
+/* numpy may call without the GIL, or with an exception under way. A note that cannot be made
+ * costs only a line number, so our own exceptions are dropped. */
+typedef struct {
+    PyGILState_STATE gil;
+    PyObject *type, *value, *traceback;
+} visit_t;
+
+static visit_t enter_python(void)
+{
+    visit_t visit = {.gil = PyGILState_Ensure()};
+
+    PyErr_Fetch(&visit.type, &visit.value, &visit.traceback);
+    return visit;
+}
+
+static void leave_python(visit_t visit)
+{
+    PyErr_Restore(visit.type, visit.value, visit.traceback);
+    PyGILState_Release(visit.gil);
+}
+
+/* Innermost first. It keeps no frame, which would keep that frame's arrays. */
+static PyObject *current_stack(void)
+{
+    PyObject *stack = PyList_New(0), *frame = (PyObject *)PyEval_GetFrame();
+
+    Py_XINCREF(frame);
+    while (stack != NULL && frame != NULL && frame != Py_None && PyList_Size(stack) < MOST_FRAMES) {
+        PyObject *line = Py_BuildValue("Ni", PyFrame_GetCode((PyFrameObject *)frame),
+                                       PyFrame_GetLineNumber((PyFrameObject *)frame));
+        bool added = line != NULL && PyList_Append(stack, line) == 0;
+        PyObject *caller = added ? PyObject_GetAttrString(frame, "f_back") : NULL;
+
+        Py_XDECREF(line);
+        Py_DECREF(frame);
+        frame = caller;
+    }
+    Py_XDECREF(frame);
+    return stack;
+}
+
+static void *note(void *block, size_t size)
+{
+    if (block == NULL || size < LARGE)
+        return block;
+    visit_t visit = enter_python();
+    PyObject *key = PyLong_FromVoidPtr(block);
+    PyObject *record = key != NULL ? Py_BuildValue("nN", (Py_ssize_t)size, current_stack()) : NULL;
+
+    if (record != NULL && !PyErr_Occurred())
+        PyDict_SetItem(blocks, key, record);
+    Py_XDECREF(record);
+    Py_XDECREF(key);
+    leave_python(visit);
+    return block;
+}
+
+/* The next array may get the same address, so the copies in this one are given their line now.
+ * True if there are any. */
+static bool show_to_watch(PyObject *entry, uintptr_t block, PyObject *record)
+{
+    shmds_watch_t *watch = smd_handle_pointer(PyTuple_GetItem(entry, 0));
+    PyObject *origins = PyTuple_GetItem(entry, 1);
+    size_t size = PyLong_AsSize_t(PyTuple_GetItem(record, 0));
+    shmds_watch_report_t report = {.struct_size = sizeof report};
+    shmds_copies_t *copies = NULL;
+    bool found = false;
+
+    PyThreadState *thread = PyEval_SaveThread();
+    if (shmds_watch_report(watch, &report, NULL) == SHMDS_OK &&
+        size >= report.private_bytes / SEARCH_SHARE)
+        shmds_watch_sample(watch);
+    shmds_status_t status = shmds_watch_report(watch, NULL, &copies);
+    PyEval_RestoreThread(thread);
+
+    for (size_t i = 0; status == SHMDS_OK && i < shmds_copies_count(copies); i++) {
+        const shmds_copy_t *copy = shmds_copies_at(copies, i);
+
+        if (copy->address - block >= size)
+            continue;
+        found = true;
+        PyObject *key =
+            Py_BuildValue("Kiy", (unsigned long long)copy->address, (int)copy->kind, copy->dtype);
+        if (key != NULL && PyDict_Contains(origins, key) == 0)
+            PyDict_SetItem(origins, key, PyTuple_GetItem(record, 1));
+        Py_XDECREF(key);
+        PyErr_Clear();
+    }
+    shmds_copies_release(copies);
+    return found;
+}
+
+/* True if a watch has seen a copy in it. */
+static bool forget(void *block)
+{
+    bool was_copy = false;
+    visit_t visit = enter_python();
+    PyObject *key = PyLong_FromVoidPtr(block);
+    PyObject *record = key != NULL ? PyDict_GetItem(blocks, key) : NULL;
+
+    if (record != NULL) {
+        PyObject *running = PyList_AsTuple(watches); /* other threads may change the list */
+
+        for (Py_ssize_t i = 0; running != NULL && i < PyTuple_Size(running); i++)
+            was_copy |= show_to_watch(PyTuple_GetItem(running, i), (uintptr_t)block, record);
+        Py_XDECREF(running);
+        PyDict_DelItem(blocks, key);
+    }
+    Py_XDECREF(key);
+    leave_python(visit);
+    return was_copy;
+}
+
+/* malloc keeps freed memory as it was. It would still look like a copy, and its next use would
+ * not look like growth. */
+static void return_freed_memory(void)
+{
+#ifdef __GLIBC__
+    malloc_trim(0);
+#endif
+}
+
+static void *hook_malloc(void *context, size_t size)
+{
+    const smd_allocator_t *below = context;
+
+    return note(below->malloc(below->ctx, size), size);
+}
+
+static void *hook_calloc(void *context, size_t count, size_t size)
+{
+    const smd_allocator_t *below = context;
+
+    return note(below->calloc(below->ctx, count, size), count * size);
+}
+
+static void *hook_realloc(void *context, void *block, size_t size)
+{
+    const smd_allocator_t *below = context;
+
+    forget(block);
+    return note(below->realloc(below->ctx, block, size), size);
+}
+
+static void hook_free(void *context, void *block, size_t size)
+{
+    const smd_allocator_t *below = context;
+    bool was_copy = size >= LARGE && forget(block);
+
+    below->free(below->ctx, block, size);
+    if (was_copy)
+        return_freed_memory();
+}
+
+static void destroy_hook(PyObject *capsule)
+{
+    Py_XDECREF((PyObject *)PyCapsule_GetContext(capsule));
+    free(PyCapsule_GetPointer(capsule, CAPSULE_NAME));
+}
+
+/* A capsule that keeps `previous` alive. Each array keeps alive the capsule that made it. */
+static PyObject *new_hook(PyObject *previous, smd_handler_t *below)
+{
+    smd_handler_t *hook = malloc(sizeof *hook);
+
+    if (hook == NULL)
+        return PyErr_NoMemory();
+    *hook = (smd_handler_t){
+        "shmds", 1, {&below->allocator, hook_malloc, hook_calloc, hook_realloc, hook_free}};
+    PyObject *capsule = PyCapsule_New(hook, CAPSULE_NAME, destroy_hook);
+    if (capsule == NULL) {
+        free(hook);
+        return NULL;
+    }
+    Py_INCREF(previous);
+    PyCapsule_SetContext(capsule, previous);
+    return capsule;
+}
+
+static PyObject *hook_allocator(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(nothing))
+{
+    PyObject *current = SMD_NUMPY(PyDataMem_GetHandler)();
+    smd_handler_t *handler = current != NULL ? PyCapsule_GetPointer(current, CAPSULE_NAME) : NULL;
+
+    if (handler != NULL && handler->allocator.malloc != hook_malloc) {
+        PyObject *hook = new_hook(current, handler);
+
+        Py_XDECREF(hook != NULL ? SMD_NUMPY(PyDataMem_SetHandler)(hook) : NULL);
+        Py_XDECREF(hook);
+    }
+    Py_XDECREF(current);
+    if (PyErr_Occurred())
+        return NULL;
+    Py_RETURN_NONE;
+}
+
+static PyObject *trim(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(nothing))
+{
+    PyThreadState *thread = PyEval_SaveThread();
+
+    return_freed_memory();
+    PyEval_RestoreThread(thread);
+    Py_RETURN_NONE;
+}
+
+int smd_add_allocator(PyObject *module)
+{
+    static PyMethodDef functions[] = {{"hook_allocator", hook_allocator, METH_NOARGS, NULL},
+                                      {"trim", trim, METH_NOARGS, NULL},
+                                      {0}};
+
+    /* Never freed, since arrays outlive modules at exit. */
+    blocks = PyDict_New();
+    watches = PyList_New(0);
+    if (blocks == NULL || watches == NULL || PyObject_SetAttrString(module, "blocks", blocks) < 0 ||
+        PyObject_SetAttrString(module, "watches", watches) < 0)
+        return -1;
+    return PyModule_AddFunctions(module, functions);
+}

@@ -1,0 +1,149 @@
+"""Finding private copies of a dataset, and watching code for them."""
+
+from __future__ import annotations
+
+import ctypes
+import math
+from typing import NamedTuple
+
+from . import _abi, _native, _origins
+from ._dataset import Dataset
+from ._errors import GrowthError, InvalidError
+from ._library import INTERRUPTIBLE, decode, fields, lib, releaser, unsigned
+from ._progress import size_text
+
+_MOST_COPIES_NAMED = 5
+
+
+class Copy(NamedTuple):
+    """Private memory that holds a column's rows.
+
+    `kind` is "whole", "subset", "reordered", "converted", "transposed", "written" or "duplicate".
+    For a numpy array `where` is the `file:line` of your code that made it, followed by the line in
+    a library if it was made there. For other memory it says which, and `file` and `line` are None.
+    """
+
+    column: str
+    bytes: int
+    kind: str
+    where: str
+    dtype: str
+    file: str | None
+    line: int | None
+
+    def __str__(self) -> str:
+        return f"{size_text(self.bytes)} of {self.column!r} ({self.kind}) at {self.where}"
+
+
+def _unpack(
+    copies: _native.Handle, freed: dict[tuple[int, int, bytes], _origins.Stack]
+) -> list[Copy]:
+    found = []
+    for index in range(lib.copies_count(copies)):
+        copy = _abi.Copy.from_address(lib.copies_at(copies, index))
+        stack = freed.get((copy.address, copy.kind, copy.dtype)) or _origins.stack_at(copy.address)
+        lines = _origins.lines(stack)
+        where = ", in ".join(f"{file}:{line}" for file, line in lines) or decode(copy.where)
+        kind, origin = decode(lib.copy_kind_name(copy.kind)), lines[0] if lines else (None, None)
+        found.append(
+            Copy(decode(copy.column), copy.bytes, kind, where, decode(copy.dtype), *origin)
+        )
+    return found
+
+
+def _threshold(min_bytes: int | None) -> int:
+    """For C, where 0 asks for the default."""
+    return 0 if min_bytes is None else unsigned(min_bytes, "min_bytes") or 1
+
+
+def find_copies(dataset: Dataset, min_bytes: int | None = None) -> list[Copy]:
+    """Searches this process for copies of at least `min_bytes`, 1 MiB by default; largest first."""
+    options = _abi.SearchOptions(min_bytes=_threshold(min_bytes), progress=INTERRUPTIBLE)
+    copies = _native.Handle(releaser("copies_release"))
+    _native.trim()
+    lib.find_copies(dataset._hold(), ctypes.byref(options), copies.out)
+    return _unpack(copies, {})
+
+
+class Watch:
+    """What `watch` gives: a context manager, and the report on its block.
+
+    The figures can be read inside the block too. Afterwards it no longer holds the dataset.
+    """
+
+    def __init__(self, dataset: Dataset, limit: float | None, min_bytes: int | None) -> None:
+        if limit is not None and not 0 <= limit < math.inf:
+            raise InvalidError(f"limit is {limit}; give a share of the dataset's size, or None")
+        self._dataset: Dataset | None = dataset
+        self._options = _abi.WatchOptions(
+            has_limit=limit is not None,
+            limit_bytes=min(int((limit or 0) * dataset.nbytes), 2**64 - 1),
+            min_bytes=_threshold(min_bytes),
+        )
+        self._running: (
+            tuple[_native.Handle, dict[tuple[int, int, bytes], _origins.Stack]] | None
+        ) = None
+        self._figures = fields(_abi.WatchReport())
+        self._copies: list[Copy] = []
+
+    @property
+    def copies(self) -> list[Copy]:
+        """Largest first, with those that have been freed since."""
+        return self._update()._copies
+
+    @property
+    def peak_private_bytes(self) -> int:
+        """The most that the process's private memory stood above its size at the start."""
+        return int(self._update()._figures["peak_private_bytes"])
+
+    @property
+    def copied_bytes(self) -> int:
+        """The most that copies took at one time."""
+        return int(self._update()._figures["copied_bytes"])
+
+    def _update(self) -> Watch:
+        if (running := self._running) in _native.watches and running is not None:
+            report, copies = _abi.WatchReport(), _native.Handle(releaser("copies_release"))
+            lib.watch_report(running[0], ctypes.byref(report), copies.out)
+            self._figures, self._copies = fields(report), _unpack(copies, running[1])
+        return self
+
+    def __enter__(self) -> Watch:
+        if self._dataset is None:
+            raise InvalidError("a watch serves one block; call watch() again")
+        _native.hook_allocator()
+        _native.trim()
+        handle = _native.Handle(releaser("watch_release"))
+        lib.watch_start(self._dataset._hold(), ctypes.byref(self._options), handle.out)
+        self._dataset, self._running = None, (handle, {})
+        _native.watches.append(self._running)
+        return self
+
+    def __exit__(self, kind: type[BaseException] | None, *details: object) -> None:
+        if self._running is None or self._running not in _native.watches:
+            return  # in a forked child, which leaves the verdict to its parent
+        try:
+            lib.watch_stop(self._running[0])
+        except GrowthError as error:
+            if kind is None:  # the block's own exception matters more
+                named = "".join(f"\n  {copy}" for copy in self.copies[:_MOST_COPIES_NAMED])
+                raise type(error)(f"{error}{named}") from None
+        finally:
+            self._update()
+            _native.watches.remove(self._running)
+            self._running = None
+
+    def __repr__(self) -> str:
+        copies = "".join(f"\n  {copy}" for copy in self.copies)
+        return (
+            f"<shmds.Watch: private memory peaked {size_text(self.peak_private_bytes)} up{copies}>"
+        )
+
+
+def watch(dataset: Dataset, limit: float | None = 0.1, min_bytes: int | None = None) -> Watch:
+    """Follows the private memory of this process through a `with` block.
+
+    If it grows by more than `limit` times `dataset.nbytes`, however briefly, leaving the block
+    raises GrowthError, or CopyError if the memory held the dataset's rows. None only reports.
+    """
+    return Watch(dataset, limit, min_bytes)

@@ -1,0 +1,42 @@
+"""Which line of Python made an array, from the notes of a hook in numpy's allocator."""
+
+from __future__ import annotations
+
+import os
+import sysconfig
+from types import CodeType
+
+from . import _native
+
+Stack = list[tuple[CodeType, int]]  # innermost first
+
+_ALWAYS = os.environ.get("SHMDS_TRACE") != "0"
+_OWN = os.path.dirname(__file__) + os.sep
+
+os.register_at_fork(after_in_child=_native.watches.clear)
+
+
+def trace() -> None:
+    """Starts noting this thread's large arrays, so that a later search can name their lines."""
+    if _ALWAYS:
+        _native.hook_allocator()
+
+
+def stack_at(address: int) -> Stack:
+    """Of the living array that holds this address; empty if there is none."""
+    blocks = _native.blocks.copy().items()
+    return next((stack for start, (size, stack) in blocks if 0 <= address - start < size), [])
+
+
+def _is_installed(path: str) -> bool:
+    return path.startswith(("<frozen", "<__array_function__", sysconfig.get_path("stdlib"))) or any(
+        f"{os.sep}{folder}{os.sep}" in path for folder in ("site-packages", "dist-packages")
+    )
+
+
+def lines(stack: Stack) -> list[tuple[str, int]]:
+    """The user's own line, and then the line in a library that it led to, if it did."""
+    frames = [(code.co_filename, line) for code, line in stack]
+    frames = [frame for frame in frames if not frame[0].startswith(_OWN)]
+    own = [frame for frame in frames if not _is_installed(frame[0])]
+    return list(dict.fromkeys(own[:1] + frames[:1]))
