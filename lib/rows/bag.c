@@ -115,12 +115,13 @@ void smd_bag_map(const shmds_rows_t *bag, uint64_t *positions, size_t count)
         map_plain(bag, positions, count);
 }
 
-static void fill_quads(smd_stream_t stream, uint64_t limit, uint64_t first, size_t quads,
-                       uint64_t *out)
+__attribute__((flatten)) static void fill_quads(smd_stream_t stream, uint64_t limit, uint64_t first,
+                                                size_t quads, uint64_t *out)
 {
     for (size_t quad = 0; quad < quads; quad++) {
         philox4x64_ctr_t words = smd_stream_quad(stream, first + quad);
 
+#pragma GCC unroll 4
         for (size_t i = 0; i < 4; i++)
             out[4 * quad + i] = smd_below(words.v[i], limit);
     }
@@ -128,8 +129,7 @@ static void fill_quads(smd_stream_t stream, uint64_t limit, uint64_t first, size
 
 void smd_bag_fill(const shmds_rows_t *bag, uint64_t first, size_t count, uint64_t *out)
 {
-    bool plain = bag->random.index == NULL && bag->random.block == 1;
-    size_t done = plain && first % 4 == 0 ? count - count % 4 : 0;
+    size_t done = smd_rows_is_plain_bag(bag) && first % 4 == 0 ? count - count % 4 : 0;
 
     fill_quads(bag->random.stream, bag->parent->count, first / 4, done / 4, out);
     for (size_t i = done; i < count; i++)

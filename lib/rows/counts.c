@@ -6,6 +6,16 @@
 #include "base/dtype.h"
 #include "base/options.h"
 #include "rows/step.h"
+#include "rows/tally.h"
+
+#ifdef __x86_64__
+#include <emmintrin.h>
+#endif
+
+enum {
+    PREFETCH_DISTANCE = 48,
+    STREAMING_SIZE = 32 << 20 /* an output that would not stay in the cache anyway */
+};
 
 typedef struct {
     const shmds_rows_t *rows;
@@ -69,7 +79,9 @@ static bool count_block(const uint64_t *rows, size_t count, shmds_range_t range,
 {
     for (size_t i = 0; i < count; i++) {
         uint64_t at = rows[i] - range.first;
+        uint64_t ahead = rows[smd_min(i + PREFETCH_DISTANCE, count - 1)] - range.first;
 
+        __builtin_prefetch(&counts[ahead < range.count ? ahead : 0]);
         if (at < range.count && counts[at]++ == limit)
             return false;
     }
@@ -85,6 +97,25 @@ static inline void widen_to(size_t width, const job_t *job, const uint8_t *count
         smd_numbers_set(&out, i, encoded[counts[i]]);
 }
 
+/* Writes past the cache, which spares reading the output first. False if it does not apply. */
+static bool widen_streaming(const job_t *job, const uint8_t *counts, const uint64_t *encoded)
+{
+#ifdef __x86_64__
+    if (job->out.width == 8 && job->range.count >= STREAMING_SIZE / 8 &&
+        (uintptr_t)job->out.bytes % 8 == 0) {
+        long long *out = (long long *)job->out.bytes;
+
+        for (uint64_t i = 0, count = job->range.count; i < count; i++)
+            _mm_stream_si64(&out[i], (long long)encoded[counts[i]]);
+        _mm_sfence();
+        return true;
+    }
+#else
+    (void)job, (void)counts, (void)encoded;
+#endif
+    return false;
+}
+
 static void widen(const job_t *job, const uint8_t *counts)
 {
     uint64_t encoded[UINT8_MAX + 1];
@@ -95,7 +126,7 @@ static void widen(const job_t *job, const uint8_t *counts)
         widen_to(2, job, counts, encoded);
     else if (job->out.width == 4)
         widen_to(4, job, counts, encoded);
-    else if (job->out.width == 8)
+    else if (job->out.width == 8 && !widen_streaming(job, counts, encoded))
         widen_to(8, job, counts, encoded);
 }
 
@@ -105,9 +136,13 @@ static shmds_status_t count_in_bytes(const job_t *job, bool *fitted)
     uint8_t limit = (uint8_t)smd_min(job->limit, UINT8_MAX);
     smd_scan_t scan;
 
-    memset(counts, 0, job->range.count);
+    smd_scan_start(&scan, job->rows, job->progress);
+    if (job->range.count == job->rows->dataset_count && limit >= SMD_TALLY_LIMIT)
+        SMD_TRY(smd_tally(job->rows, job->progress, counts, &scan.first));
+    if (scan.first == 0)
+        memset(counts, 0, job->range.count);
     *fitted = true;
-    for (smd_scan_start(&scan, job->rows, job->progress); *fitted && smd_scan_next(&scan);)
+    while (*fitted && smd_scan_next(&scan))
         *fitted = count_block(scan.rows, scan.count, job->range, limit, counts);
     if (scan.status == SHMDS_OK && *fitted)
         widen(job, counts);

@@ -152,7 +152,7 @@ static shmds_status_t fold_by_position(shmds_rows_t *from, const smd_fold_plan_t
                                        sides_t *sides)
 {
     shmds_range_t block = smd_even_block(from->count, plan->fold, plan->of);
-    smd_runs_t around = {.length = block.first, .second = block.first + block.count};
+    smd_two_runs_t around = {.length = block.first, .second = block.first + block.count};
 
     SMD_TRY(smd_fold_check_supply(plan, from->count, "different rows"));
     SMD_TRY(smd_step_runs(from, around, from->count - block.count, &sides->train));

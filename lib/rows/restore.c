@@ -148,7 +148,7 @@ static shmds_status_t get_slice(reader_t *reader, shmds_rows_t *from, uint64_t c
 static shmds_status_t get_runs(reader_t *reader, shmds_rows_t *from, uint64_t count,
                                shmds_rows_t **out)
 {
-    smd_runs_t runs;
+    smd_two_runs_t runs;
 
     runs.first = get(reader);
     runs.length = get(reader);

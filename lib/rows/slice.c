@@ -28,7 +28,7 @@ shmds_status_t shmds_rows_slice(shmds_rows_t *from, uint64_t first, uint64_t cou
     return SHMDS_OK;
 }
 
-shmds_status_t smd_step_runs(shmds_rows_t *from, smd_runs_t runs, uint64_t count,
+shmds_status_t smd_step_runs(shmds_rows_t *from, smd_two_runs_t runs, uint64_t count,
                              shmds_rows_t **out)
 {
     uint64_t rest = count - runs.length;
@@ -105,7 +105,7 @@ static shmds_status_t split_padded(shmds_rows_t *from, uint64_t rank, uint64_t o
 
     if (share <= from->count - first)
         return shmds_rows_slice(from, first, share, 1, out);
-    return smd_step_runs(from, (smd_runs_t){first, from->count - first, 0}, share, out);
+    return smd_step_runs(from, (smd_two_runs_t){first, from->count - first, 0}, share, out);
 }
 
 shmds_status_t shmds_rows_split(shmds_rows_t *from, uint64_t rank, uint64_t of,

@@ -31,7 +31,7 @@ typedef enum {
 /* `length` positions from `first`, and the rest from `second`. The two runs do not overlap. */
 typedef struct {
     uint64_t first, length, second;
-} smd_runs_t;
+} smd_two_runs_t;
 
 struct shmds_rows {
     atomic_size_t references;
@@ -50,7 +50,7 @@ struct shmds_rows {
             uint64_t first;
             int64_t step;
         } slice;
-        smd_runs_t runs;
+        smd_two_runs_t runs;
         smd_numbers_t list;
         smd_bits_t filter;
         struct {
@@ -75,7 +75,7 @@ shmds_status_t smd_step_new(shmds_rows_t *parent, smd_step_t step, uint64_t coun
 
 /* These check their arguments, so that they also serve to restore a recipe. They take over
  * `positions` and `keep`, even if they fail. */
-shmds_status_t smd_step_runs(shmds_rows_t *from, smd_runs_t runs, uint64_t count,
+shmds_status_t smd_step_runs(shmds_rows_t *from, smd_two_runs_t runs, uint64_t count,
                              shmds_rows_t **out);
 shmds_status_t smd_step_list(shmds_rows_t *from, smd_numbers_t positions, shmds_rows_t **out);
 shmds_status_t smd_step_filter(shmds_rows_t *from, smd_bits_t *keep, shmds_rows_t **out);
@@ -84,6 +84,11 @@ shmds_status_t smd_step_permuted(shmds_rows_t *from, uint64_t count, smd_stream_
 /* Retains `index`, which may be NULL, and ignores the plan's feeds. */
 shmds_status_t smd_step_bag(shmds_rows_t *from, const smd_bag_plan_t *plan, smd_index_t *index,
                             shmds_rows_t **out);
+
+static inline bool smd_rows_is_plain_bag(const shmds_rows_t *rows)
+{
+    return rows->step == SMD_STEP_BAG && rows->random.index == NULL && rows->random.block == 1;
+}
 
 /* Replaces at most SMD_ROWS_BLOCK positions of a bag with its parent's. */
 void smd_bag_map(const shmds_rows_t *bag, uint64_t *positions, size_t count);
