@@ -73,6 +73,31 @@ static void describe_range(json_t *object, shmds_range_t range)
     set_number(object, "count", range.count);
 }
 
+static void describe_peers(json_t *dataset, const smd_entry_t *entry)
+{
+    smd_peers_t *peers;
+
+    if (smd_peers_read(entry->fd, entry->layout, &peers) != SHMDS_OK) {
+        set_text(dataset, "problem", shmds_last_error());
+        return;
+    }
+    bool *alive = allocate(peers->count * sizeof *alive);
+    bool asked = smd_peers_probe(peers, PEER_PATIENCE, alive) == SHMDS_OK;
+    set_text(dataset, "transport", smd_peers_transport(peers));
+    json_t *list = set_array(dataset, "peers");
+    for (size_t i = 0; i < peers->count; i++) {
+        const smd_card_t *card = smd_peers_card(peers, i);
+        json_t *peer = append_object(list);
+
+        set_text(peer, "host", card->contact.host);
+        describe_range(peer, card->rows);
+        set_flag(peer, "self", i == peers->self);
+        json_object_set_new(peer, "alive", asked ? json_boolean(alive[i]) : json_null());
+    }
+    free(alive);
+    free(peers);
+}
+
 static void describe_column(json_t *object, const shmds_column_t *column)
 {
     set_text(object, "name", column->name);
@@ -97,6 +122,8 @@ static void describe_layout(json_t *dataset, const smd_entry_t *entry)
         describe_column(append_object(columns), &layout->columns[i].info);
     set_text(dataset, "layout", kinds[layout->kind]);
     describe_range(set_object(dataset, "local_range"), layout->resident);
+    if (layout->peers.size > 0 && entry->header.sealed)
+        describe_peers(dataset, entry);
 }
 
 json_t *describe_dataset(const smd_entry_t *entry)

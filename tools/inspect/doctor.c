@@ -6,6 +6,8 @@
 #include "logind.h"
 #include "place/numa.h"
 #include "place/policy.h"
+#include "remote/contact.h"
+#include "remote/ucx.h"
 #include "screen.h"
 #include "segment/segment.h"
 #include "value.h"
@@ -186,6 +188,29 @@ static void check_rdma(json_t *check)
            *list != '\0' ? list : "none");
 }
 
+/* Loading UCX may take over signal handlers, which does no harm in this short command. */
+static void check_ucx(json_t *check)
+{
+    const smd_ucx_table_t *ucx;
+
+    if (smd_ucx_load(&ucx) == SHMDS_OK)
+        report(check, "ok", "", "version %s", ucx->version());
+    else
+        report(check, "note", shmds_last_error(), "not available; only RDMA needs it");
+}
+
+static void check_transport(json_t *check)
+{
+    bool chosen = smd_env("SHMDS_TRANSPORT") != NULL || smd_env("SHMDS_DEVICE") != NULL;
+    smd_contact_t contact;
+
+    if (smd_contact_settings(&contact) == SHMDS_OK)
+        report(check, "ok", "", "shards are read over %s", smd_transport_name(contact.transport));
+    else
+        report(check, chosen ? "warning" : "note", shmds_last_error(),
+               "datasets cannot be sharded over several hosts");
+}
+
 static void check_searching(json_t *check)
 {
     char scope[16];
@@ -226,7 +251,7 @@ bool doctor(bool json)
         {"folder", check_folder},         {"cgroup", check_cgroup},
         {"huge pages", check_huge_pages}, {"locked memory", check_locked_memory},
         {"RemoveIPC", check_remove_ipc},  {"NUMA", check_numa},
-        {"RDMA devices", check_rdma},     {"searching", check_searching},
+        {"RDMA devices", check_rdma},     {"UCX", check_ucx}, {"transport", check_transport}, {"searching", check_searching},
     };
     json_t *result = json_object(), *list = set_array(result, "checks");
     bool usable = true;

@@ -1,0 +1,215 @@
+#include "audit/samples.h"
+
+#include <math.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+SHMDS_SUITE(watch);
+
+/* A sanitizer's shadow memory is private too, so sizes are checked from below only, and the limit
+ * leaves room for it where a test must stay under. */
+#define LIMIT (2 * MIB)
+
+static shmds_watch_t *start(const sample_t *sample, uint64_t limit, double interval)
+{
+    shmds_watch_options_t options = {sizeof options, .limit_bytes = limit, .interval = interval};
+    shmds_watch_t *watch;
+
+    assert_ok(shmds_watch_start(sample != NULL ? sample->dataset : NULL, &options, &watch));
+    return watch;
+}
+
+static shmds_watch_report_t report_of(shmds_watch_t *watch)
+{
+    shmds_watch_report_t report = {.struct_size = sizeof report};
+
+    assert_ok(shmds_watch_report(watch, &report, NULL));
+    return report;
+}
+
+static shmds_copies_t *copies_of(shmds_watch_t *watch)
+{
+    shmds_copies_t *copies;
+
+    assert_ok(shmds_watch_report(watch, NULL, &copies));
+    return copies;
+}
+
+/* Waits for the watch's own thread, for up to a minute. */
+static void await_sighting(shmds_watch_t *watch, size_t peak, size_t copied)
+{
+    for (int i = 0; i < 60000; i++, usleep(1000)) {
+        shmds_watch_report_t report = report_of(watch);
+        if (report.peak_private_bytes >= peak / 8 * 7 && report.copied_bytes >= copied / 8 * 7)
+            return;
+    }
+    cr_assert_fail("the watch did not see %zu bytes, of which %zu copied", peak, copied);
+}
+
+Test(watch, a_copy_that_is_freed_before_the_end_is_still_a_copy)
+{
+    sample_t sample = sample_make(FASHION, 1);
+    shmds_watch_t *watch = start(&sample, LIMIT, 0);
+    uint8_t *block = copy_drawn(&sample, sample.rows, 1);
+
+    await_sighting(watch, sample.size, sample.size);
+    block_free(block, sample.size);
+    assert_fails(shmds_watch_stop(watch), SHMDS_E_COPY, "copy of column \"X\"");
+    assert_fails(shmds_watch_stop(watch), SHMDS_E_COPY, "past the limit of 2 MiB");
+    expect_only(copies_of(watch), "freed", SHMDS_COPY_REORDERED, block, sample.size);
+    shmds_watch_report_t report = report_of(watch);
+    cr_expect_lt(report.private_bytes + sample.size / 2, report.peak_private_bytes);
+    shmds_watch_release(watch);
+    shmds_release(sample.dataset);
+}
+
+Test(watch, other_growth_is_not_blamed_on_a_copy_from_before)
+{
+    sample_t sample = sample_make(NOISE, 1);
+
+    copy_whole(&sample);
+    shmds_watch_t *watch = start(&sample, LIMIT, 0);
+    uint8_t *block = unrelated_bytes(sample.size);
+    await_sighting(watch, sample.size, 0);
+    shmds_watch_sample(watch);
+    block_free(block, sample.size);
+    assert_fails(shmds_watch_stop(watch), SHMDS_E_GROWTH, "no copy");
+    cr_expect_eq(report_of(watch).copied_bytes, 0);
+    shmds_watch_release(watch);
+    shmds_release(sample.dataset);
+}
+
+Test(watch, a_copy_within_the_limit_is_not_blamed_for_much_other_growth)
+{
+    sample_t sample = sample_make(NOISE, 1);
+    shmds_watch_t *watch = start(&sample, 4 * MIB, 3600);
+
+    copy_drawn(&sample, sample.rows / 4, 1);
+    unrelated_bytes(32 * MIB);
+    assert_fails(shmds_watch_stop(watch), SHMDS_E_GROWTH, "no copy");
+    cr_expect_gt(report_of(watch).copied_bytes, MIB);
+    shmds_watch_release(watch);
+    shmds_release(sample.dataset);
+}
+
+Test(watch, a_copy_after_a_higher_peak_of_something_else_is_found)
+{
+    sample_t sample = sample_make(NOISE, 1);
+    shmds_watch_t *watch = start(&sample, LIMIT, 0);
+    uint8_t *block = unrelated_bytes(3 * sample.size);
+
+    shmds_watch_sample(watch);
+    block_free(block, 3 * sample.size);
+    shmds_watch_sample(watch);
+    block = copy_whole(&sample);
+    await_sighting(watch, 0, sample.size);
+    block_free(block, sample.size);
+    assert_fails(shmds_watch_stop(watch), SHMDS_E_COPY, "float32");
+    shmds_watch_release(watch);
+    shmds_release(sample.dataset);
+}
+
+Test(watch, a_sample_on_request_catches_what_the_thread_sleeps_through)
+{
+    sample_t sample = sample_make(NARROW, 1);
+    shmds_watch_t *watch = start(&sample, LIMIT, 3600);
+    uint8_t *block = copy_whole(&sample);
+
+    shmds_watch_sample(watch);
+    block_free(block, sample.size);
+    assert_fails(shmds_watch_stop(watch), SHMDS_E_COPY, "whole");
+    expect_only(copies_of(watch), "sampled", SHMDS_COPY_WHOLE, block, sample.size);
+    shmds_watch_release(watch);
+    shmds_release(sample.dataset);
+}
+
+Test(watch, writing_to_a_private_view_is_a_copy)
+{
+    sample_t sample = sample_make(NOISE, 1);
+    shmds_watch_t *watch = start(&sample, LIMIT, 0);
+    shmds_view_t *view;
+
+    assert_ok(shmds_view_private(sample.dataset, "X", &view));
+    memset(shmds_view_writable(view), 1, sample.size);
+    assert_fails(shmds_watch_stop(watch), SHMDS_E_COPY, "written");
+    shmds_view_release(view);
+    shmds_watch_release(watch);
+    shmds_release(sample.dataset);
+}
+
+Test(watch, reading_shared_rows_into_a_buffer_within_the_limit_passes)
+{
+    sample_t sample = sample_make(NOISE, 1);
+    shmds_watch_t *watch = start(&sample, 64 * MIB, 0);
+    uint8_t *batch = copy_drawn(&sample, sample.rows / 4, 1);
+
+    shmds_release(sample.dataset); /* the watch holds it */
+    cr_expect_neq(memcmp(batch, sample.values, sample.size / 4), 0);
+    assert_ok(shmds_watch_stop(watch));
+    cr_expect_eq(report_of(watch).copied_bytes, 0);
+    shmds_watch_release(watch);
+    cr_expect_eq(segment_file_count(), 0);
+}
+
+Test(watch, without_a_limit_it_only_reports)
+{
+    sample_t sample = sample_make(NOISE, 1);
+    shmds_watch_t *watch;
+
+    assert_ok(shmds_watch_start(sample.dataset, NULL, &watch));
+    uint8_t *block = copy_whole(&sample);
+    assert_ok(shmds_watch_stop(watch));
+    cr_expect_gt(report_of(watch).peak_private_bytes, sample.size / 8 * 7);
+    expect_only(copies_of(watch), "no limit", SHMDS_COPY_WHOLE, block, sample.size);
+    shmds_watch_release(watch);
+    shmds_release(sample.dataset);
+}
+
+Test(watch, shared_memory_is_no_growth_but_private_memory_is_even_without_a_dataset)
+{
+    shmds_watch_t *watch = start(NULL, 8 * MIB, 0);
+    int fd = memfd_create("shared", MFD_CLOEXEC);
+
+    cr_assert_eq(ftruncate(fd, 32 * MIB), 0);
+    cr_assert_neq(mmap(NULL, 32 * MIB, PROT_READ, MAP_SHARED | MAP_POPULATE, fd, 0), MAP_FAILED);
+    assert_ok(shmds_watch_stop(watch));
+    shmds_watch_release(watch);
+
+    watch = start(NULL, 8 * MIB, 0);
+    unrelated_bytes(16 * MIB);
+    assert_fails(shmds_watch_stop(watch), SHMDS_E_GROWTH, "give the watch a dataset");
+    shmds_watch_release(watch);
+}
+
+static int use_inherited(void *watch)
+{
+    shmds_watch_sample(watch);
+    CHILD_CHECK(shmds_watch_stop(watch) == SHMDS_E_INVALID);
+    CHILD_CHECK(shmds_watch_report(watch, NULL, NULL) == SHMDS_E_INVALID);
+    shmds_watch_release(watch);
+    return 0;
+}
+
+Test(watch, a_forked_child_can_release_it_and_the_parent_carries_on)
+{
+    sample_t sample = sample_make(NOISE, 1);
+    shmds_watch_t *watch = start(&sample, LIMIT, 0);
+
+    copy_whole(&sample);
+    await_sighting(watch, 0, sample.size);
+    cr_expect_eq(child_wait(child_start(use_inherited, watch)), 0);
+    assert_fails(shmds_watch_stop(watch), SHMDS_E_COPY, "");
+    shmds_watch_release(watch);
+    shmds_release(sample.dataset);
+}
+
+Test(watch, wrong_arguments_are_refused)
+{
+    shmds_watch_options_t options = {sizeof options, .interval = NAN};
+    shmds_watch_t *watch = NULL;
+
+    assert_fails(shmds_watch_start(NULL, &options, &watch), SHMDS_E_INVALID, "interval");
+    assert_fails(shmds_watch_stop(NULL), SHMDS_E_INVALID, "NULL");
+    cr_expect_null(watch);
+    shmds_watch_release(NULL);
+}
