@@ -19,8 +19,8 @@ if [ "$NODE" = 0 ]; then
     inside "$cpuset" probe create "$policy" 8
     expect "0 100 [0-9]+" probe pages
   done
-  expect "failed: .*node 0 is outside this process's cpuset.*" inside "$cpuset" probe create 0 8
   expect 0 inside "$cpuset" probe threads
+  expect "failed: .*node 0 is outside this process's cpuset.*" inside "$cpuset" probe create 0 8
   rmdir "$cpuset"
 
   numactl --membind=1 probe create auto 8
