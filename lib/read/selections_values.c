@@ -4,6 +4,7 @@
 #include "base/checked.h"
 #include "base/error.h"
 #include "base/options.h"
+#include "base/wait.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
@@ -11,6 +12,7 @@
 
 /* Small enough to be still in the cache when it is judged. A larger row is read alone. */
 #define CHUNK_SIZE (256 << 10)
+#define REPORT_INTERVAL 0.1
 
 /* Rows in the buffer, with their mask behind them. */
 typedef struct {
@@ -48,9 +50,20 @@ static shmds_status_t read_array(smd_values_t *values, const uint64_t *rows, chu
     return SHMDS_OK;
 }
 
+/* The selection reports between blocks, so a gather need only speak up when a block is slow. */
+static bool report_if_slow(void *context, const char *stage, uint64_t done, uint64_t total)
+{
+    smd_values_t *values = context;
+
+    if (smd_now() < values->next_report)
+        return true;
+    values->next_report = smd_now() + REPORT_INTERVAL;
+    return smd_report(values->progress, stage, done, total) == SHMDS_OK;
+}
+
 static shmds_status_t read_column(smd_values_t *values, const uint64_t *rows, chunk_t *chunk)
 {
-    shmds_gather_options_t options = {.struct_size = sizeof options, .progress = *values->progress};
+    shmds_gather_options_t options = {.struct_size = sizeof options, .progress = {report_if_slow, values}};
     shmds_dataset_t *dataset = values->source.dataset;
     const char *column = values->source.column;
     shmds_extent_t extent;
@@ -92,6 +105,7 @@ static shmds_status_t feed(void *context, const uint64_t *rows, size_t count, ui
     smd_values_t *values = context;
     chunk_t chunk;
 
+    values->next_report = smd_now() + REPORT_INTERVAL;
     for (size_t done = 0; done < count; done += chunk.count) {
         chunk.count = count - done;
         SMD_TRY(values->source.dataset != NULL ? read_column(values, rows + done, &chunk)

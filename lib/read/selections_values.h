@@ -31,6 +31,7 @@ struct smd_values {
     const smd_use_t *use;
     const char *argument; /* the name by which the caller knows them */
     const shmds_progress_t *progress;
+    double next_report;
     shmds_values_t source;
     smd_dtype_t dtype;
     bool masked, ragged;

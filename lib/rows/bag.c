@@ -96,13 +96,15 @@ static void map_indexed(const shmds_rows_t *bag, uint64_t *draws, size_t count)
 {
     smd_words_t words = smd_words(bag->random.stream);
     const smd_index_t *index = bag->random.index;
-    bool stratified = index->strata > 1;
     uint64_t slots[SMD_ROWS_BLOCK];
 
-    if (stratified)
+    if (index->strata > 1)
         find_slots(bag, draws, count, slots);
+    else
+        memset(slots, 0, count * sizeof *slots);
     for (size_t i = 0; i < count; i++)
-        draws[i] = smd_index_draw(index, stratified ? slots[i] : 0, smd_word(&words, draws[i]));
+        draws[i] = smd_word(&words, draws[i]);
+    smd_index_draw(index, slots, draws, count);
 }
 
 void smd_bag_map(const shmds_rows_t *bag, uint64_t *positions, size_t count)

@@ -107,11 +107,29 @@ static inline uint64_t select_in_word(uint64_t word, uint64_t rank)
     return shift + __builtin_ctzll(word);
 }
 
-static inline uint64_t select_one(const smd_bits_t *bits, uint64_t rank)
+static inline uint64_t line_of(const smd_bits_t *bits, uint64_t rank)
 {
     const uint64_t *hint = &bits->hints[rank / HINT_SPACING];
-    uint64_t line = hint[0] + smd_last_at_most(bits->before + hint[0], hint[1] - hint[0] + 1, rank);
-    uint64_t at = line * LINE_WORDS;
+
+    return hint[0] + smd_last_at_most(bits->before + hint[0], hint[1] - hint[0] + 1, rank);
+}
+
+/* Selecting branches unpredictably, so by itself it would wait for one cache miss at a time. */
+static void prefetch_lines(const smd_bits_t *bits, const uint64_t *ranks, size_t count)
+{
+    for (size_t i = 1; i < count; i++)
+        __builtin_prefetch(&bits->before[bits->hints[ranks[i] / HINT_SPACING] + 1]);
+    for (size_t i = 1; i < count; i++) {
+        const uint64_t *line = &bits->words[line_of(bits, ranks[i]) * LINE_WORDS];
+
+        __builtin_prefetch(line);
+        __builtin_prefetch(line + LINE_WORDS - 1);
+    }
+}
+
+static inline uint64_t select_one(const smd_bits_t *bits, uint64_t rank)
+{
+    uint64_t line = line_of(bits, rank), at = line * LINE_WORDS;
 
     for (rank -= bits->before[line]; rank >= ones(bits->words[at]); at++)
         rank -= ones(bits->words[at]);
@@ -122,6 +140,8 @@ void smd_bits_select(const smd_bits_t *bits, uint64_t *ranks, size_t count)
 {
     uint64_t next_rank = 0, base = 0, rest = 0; /* the last member's word, above that member */
 
+    if (count > 1 && ranks[count - 1] - ranks[0] != count - 1)
+        prefetch_lines(bits, ranks, count);
     for (size_t i = 0; i < count; i++) {
         if (ranks[i] != next_rank || rest == 0) {
             uint64_t member = select_one(bits, ranks[i]);

@@ -5,6 +5,10 @@
 
 #include <math.h>
 
+enum {
+    FEW = 128
+};
+
 shmds_status_t smd_index_new(smd_index_t **out)
 {
     smd_index_t *index = calloc(1, sizeof *index);
@@ -147,19 +151,50 @@ shmds_status_t smd_index_build(const shmds_rows_t *rows, const smd_bag_plan_t *p
     return status;
 }
 
-static uint64_t draw_weighted(const uint64_t *sums, uint64_t count, uint64_t word)
-{
-    uint64_t target = smd_below(word, sums[count - 1]);
+/* A search for the first slot whose sum exceeds `target`, among `count` from `first`. */
+typedef struct {
+    uint64_t first, count, target;
+} search_t;
 
-    return sums[0] > target ? 0 : smd_last_at_most(sums, count, target) + 1;
+/* All searches advance together, so that their cache misses overlap. */
+static void search_together(const uint64_t *sums, search_t *searches, size_t count)
+{
+    for (bool more = true; more;) {
+        more = false;
+        for (search_t *search = searches; search < searches + count; search++) {
+            uint64_t half = search->count / 2;
+            bool beyond = half > 0 && sums[search->first + half - 1] <= search->target;
+
+            search->first += half * beyond;
+            search->count -= half;
+            __builtin_prefetch(&sums[search->first + (search->count - 1) / 2]);
+            more |= search->count > 1;
+        }
+    }
 }
 
-uint64_t smd_index_draw(const smd_index_t *index, uint64_t slot, uint64_t word)
+static void draw_few(const smd_index_t *index, const uint64_t *slots, uint64_t *words, size_t count)
 {
-    uint64_t stratum = smd_last_at_most(index->starts, index->strata, slot);
-    uint64_t first = index->starts[stratum], count = index->starts[stratum + 1] - first;
+    search_t searches[FEW];
 
-    if (index->sums == NULL)
-        return position_of(index, first + smd_below(word, count));
-    return position_of(index, first + draw_weighted(index->sums + first, count, word));
+    for (size_t i = 0; i < count; i++) {
+        const uint64_t *start =
+            &index->starts[smd_last_at_most(index->starts, index->strata, slots[i])];
+        uint64_t size = start[1] - start[0];
+
+        if (index->sums != NULL)
+            searches[i] = (search_t){*start, size, smd_below(words[i], index->sums[start[1] - 1])};
+        else
+            searches[i].first = *start + smd_below(words[i], size);
+    }
+    if (index->sums != NULL)
+        search_together(index->sums, searches, count);
+    for (size_t i = 0; i < count; i++)
+        words[i] = position_of(index, searches[i].first);
+}
+
+void smd_index_draw(const smd_index_t *index, const uint64_t *slots, uint64_t *words, size_t count)
+{
+    for (size_t done = 0; done < count; done += FEW)
+        draw_few(index, slots + done, words + done, smd_min(count - done, FEW));
 }

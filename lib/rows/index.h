@@ -26,7 +26,7 @@ void smd_index_release(smd_index_t *index);
 shmds_status_t smd_index_build(const shmds_rows_t *rows, const smd_bag_plan_t *plan,
                                smd_index_t **out);
 
-/* The position that a random word draws from the stratum that holds `slot`. */
-uint64_t smd_index_draw(const smd_index_t *index, uint64_t slot, uint64_t word);
+/* Replaces each random word with the position that it draws from the stratum of its slot. */
+void smd_index_draw(const smd_index_t *index, const uint64_t *slots, uint64_t *words, size_t count);
 
 #endif

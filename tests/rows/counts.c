@@ -54,30 +54,51 @@ Test(counts, counts_come_in_every_number_type_up_to_its_exact_limit)
     }
 }
 
+static void assert_counts_match_rows(const shmds_rows_t *bag, shmds_range_t range)
+{
+    size_t size = (range.count + 2) * sizeof(double);
+    double *got = zeroed(size, 1), *wanted = zeroed(size, 1);
+    const uint64_t *rows = rows_of(bag);
+
+    for (uint64_t i = 0, count = shmds_rows_count(bag); i < count; i++)
+        if (rows[i] - range.first < range.count)
+            wanted[1 + rows[i] - range.first]++;
+    memset(got + 1, 0xff, range.count * sizeof *got);
+    assert_ok(shmds_rows_counts(bag, &range, SHMDS_FLOAT64, got + 1, size - sizeof *got, NULL));
+    cr_assert(memcmp((void *)got, (void *)wanted, size) == 0);
+}
+
 Test(counts, any_range_counts_what_the_rows_say_and_writes_nothing_more)
 {
-    const uint64_t sizes[][2] = {
-        {1, 9}, {50, 20000}, {5003, 5003}, {5003, 70001}, {1 << 21, 1 << 19}};
     uint64_t state = 5;
 
-    for (size_t i = 0; i < 4 * SMD_COUNT(sizes); i++) {
-        uint64_t n = sizes[i / 4][0], size = sizes[i / 4][1];
-        shmds_rows_t *bag = MAKE(shmds_rows_bootstrap, sequence(n), 9, i, BAG(.size = size));
-        shmds_range_t range = {next_random(&state) % n / 2, n / 2};
-        if (i % 4 == 0)
-            range = (shmds_range_t){0, n};
-        const uint64_t *rows = rows_of(bag);
-        float *got = zeroed(range.count + 2, sizeof *got),
-              *wanted = zeroed(range.count + 2, sizeof *wanted);
+    for (uint64_t i = 0; i < 300; i++) {
+        uint64_t n = 1 + next_random(&state) % 700, size = next_random(&state) % (i % 9 ? 3 * n : 30000);
+        shmds_rows_t *bag = MAKE(shmds_rows_bootstrap, sequence(n), next_random(&state), ~i, BAG(.size = size));
 
-        for (uint64_t draw = 0; draw < size; draw++)
-            if (rows[draw] - range.first < range.count)
-                wanted[1 + rows[draw] - range.first]++;
-        memset(got + 1, 0xff, range.count * sizeof *got);
-        assert_ok(shmds_rows_counts(bag, &range, SHMDS_FLOAT32, got + 1,
-                                    (range.count + 1) * sizeof *got, NULL));
-        cr_assert(memcmp(got, wanted, (range.count + 2) * sizeof *got) == 0, "case %zu", i);
+        assert_counts_match_rows(bag, (shmds_range_t){0, n});
+        assert_counts_match_rows(bag, (shmds_range_t){next_random(&state) % n / 2, n / 2});
     }
+}
+
+Test(counts, an_output_too_large_for_the_cache_is_as_right)
+{
+    const uint64_t n = (1 << 22) + 3;
+
+    assert_counts_match_rows(MAKE(shmds_rows_bootstrap, sequence(n), 1, 2, BAG(.size = n / 8)), (shmds_range_t){0, n});
+}
+
+/* The member was found by search. */
+Test(counts, a_rare_count_that_needs_more_than_four_bits_is_right)
+{
+    shmds_rows_t *bag = MAKE(shmds_rows_bootstrap, sequence(1024), 7, 284959, BAG(.size = 2048));
+    const uint64_t *counts = counts_of(bag);
+    uint64_t largest = 0;
+
+    for (size_t row = 0; row < 1024; row++)
+        largest = smd_max(largest, counts[row]);
+    cr_assert_gt(largest, 15);
+    assert_counts_match_rows(bag, (shmds_range_t){0, 1024});
 }
 
 Test(counts, an_overflow_outside_the_range_does_not_matter)

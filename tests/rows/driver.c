@@ -1,4 +1,4 @@
-/* Makes selections on request, for test_sampling.py: one line in, one line out.
+/* Makes selections on request, for the tests in Python: one line in, one line out.
  *
  * A request is a word and its arguments. Selections and values are named by their numbers, in order
  * of making, with -1 for no values. The answer is "OK" and any result, or a status and its message.
@@ -55,7 +55,7 @@ static void forget(shmds_values_t *given)
     *given = (shmds_values_t){.struct_size = sizeof *given};
 }
 
-static shmds_status_t define(bool as_column)
+static shmds_status_t define(const char *kind)
 {
     shmds_values_t *given = &values[value_count++];
     shmds_dataset_t *dataset = NULL;
@@ -65,14 +65,21 @@ static shmds_status_t define(bool as_column)
     given->count = strtoull(next_word(), NULL, 10);
     given->data = next_bytes();
     given->mask = next_bytes();
-    if (!as_column)
+    if (strcmp(kind, "array") == 0)
         return SHMDS_OK;
+    shmds_create_options_t options = {.struct_size = sizeof options};
+    if (strcmp(kind, "shard") == 0) {
+        options.layout = SHMDS_SHARD;
+        if (shmds_group_join(NULL, &options.group) != SHMDS_OK)
+            return SHMDS_E_PEER;
+    }
     shmds_column_spec_t spec = {.struct_size = sizeof spec,
                                 .name = "v",
                                 .dtype = given->dtype,
                                 .data = given->data,
                                 .mask = given->mask};
-    shmds_status_t status = shmds_create(NULL, given->count, &spec, 1, NULL, &dataset);
+    shmds_status_t status = shmds_create(NULL, given->count, &spec, 1, &options, &dataset);
+    shmds_group_release(options.group);
     forget(given);
     given->dataset = dataset;
     given->column = spec.name;
@@ -135,6 +142,8 @@ static shmds_status_t make(const char *step, uint64_t first, const uint64_t *a, 
         return shmds_rows_where(from, given, NULL, out);
     if (strcmp(step, "complete") == 0)
         return shmds_rows_complete(from, given->dataset, NULL, 0, NULL, out);
+    if (strcmp(step, "local") == 0)
+        return shmds_rows_local(from, given->dataset, NULL, out);
     if (strcmp(step, "within") == 0)
         return shmds_rows_within(from, (shmds_range_t){a[0], a[1]}, NULL, out);
     if (strcmp(step, "among") == 0)
@@ -180,9 +189,9 @@ static shmds_status_t answer(const char *request)
     shmds_status_t status;
     size_t made;
 
-    if (strcmp(request, "array") == 0 || strcmp(request, "column") == 0) {
+    if (strcmp(request, "array") == 0 || strcmp(request, "column") == 0 || strcmp(request, "shard") == 0) {
         made = value_count;
-        status = define(request[0] == 'c');
+        status = define(request);
     } else {
         for (size_t i = 0; i < ARGUMENTS; i++)
             arguments[i] = strtoull(next_word(), NULL, 10);
