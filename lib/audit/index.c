@@ -17,7 +17,7 @@ enum {
     TRANSPOSED_THINNING = 4,
     FEWEST_ANCHORS = 64,
     MOST_KEYS = 1 << 20,
-    SCANNED_BYTES_PER_KEY = 256, /* making a key takes about as long as scanning these */
+    SCANNED_BYTES_PER_KEY = 64, /* making a key takes about as long as scanning these */
     DRAWS = 8,                   /* for an anchor that is not mostly zeros */
     KEY_INFORMATION = 3,
     ANCHORS_PER_REPORT = 1024
@@ -53,7 +53,9 @@ static shmds_status_t add_patterns(smd_copy_index_t *index, const smd_column_t *
         return SHMDS_OK;
     SMD_TRY(smd_forms_of(column, index->target.data + values->offset, forms, &count));
     for (size_t i = 0; i < count; i++) {
-        if (smd_form_bytes(&forms[i]) < index->min_bytes / 2)
+        /* Each length of key costs a pass, which rows of a few halves are not worth. */
+        if (smd_form_bytes(&forms[i]) < index->min_bytes / 2 ||
+            (forms[i].converted && forms[i].size == 2 && key_words_of(&forms[i]) == 1))
             continue;
         smd_pattern_t *grown = smd_list_grow(index->patterns, index->pattern_count, sizeof *grown);
         if (grown == NULL)
@@ -83,13 +85,13 @@ static uint64_t allot_anchors(smd_copy_index_t *index, double spacing, uint64_t 
 }
 
 /* Twice the anchors let a scan skip half of the blocks. The sum of both costs is least where they
- * are equal. Once the keys are capped, skipping costs resolution, so it stops at a half. */
+ * are equal. Once the keys are capped, skipping costs resolution, so it stops at a quarter. */
 static uint64_t choose_stride(const smd_copy_index_t *index, uint64_t keys, uint64_t private_bytes)
 {
     uint64_t key_cost = smd_min(keys, MOST_KEYS) * SCANNED_BYTES_PER_KEY;
     uint64_t stride = (uint64_t)sqrt((double)private_bytes / (double)key_cost);
 
-    stride = smd_min(stride, smd_max(2, MOST_KEYS / keys));
+    stride = smd_min(stride, smd_max(4, MOST_KEYS / keys));
     return smd_max(1, smd_min(stride, index->min_bytes / SMD_BLOCK / BLOCKS_IN_A_COPY));
 }
 

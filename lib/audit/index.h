@@ -85,6 +85,11 @@ static inline uint64_t smd_filter_bits(uint64_t hash)
     return (uint64_t)1 << (hash >> 58) | (uint64_t)1 << (hash >> 52 & 63);
 }
 
+static inline bool smd_filter_has(uint64_t word, uint64_t hash)
+{
+    return word >> (hash >> 58) & word >> (hash >> 52 & 63) & 1;
+}
+
 /* The slot that holds this hash, or the empty one where it belongs. */
 static inline smd_slot_t *smd_copy_index_slot(const smd_copy_index_t *index, uint64_t hash)
 {

@@ -4,6 +4,7 @@
 #include "base/checked.h"
 #include "base/system.h"
 
+#include <malloc.h>
 #include <string.h>
 #include <sys/sysinfo.h>
 #include <unistd.h>
@@ -119,6 +120,13 @@ static uint64_t largest_real_mapping(void)
     if (sysinfo(&host) != 0)
         return UINT64_MAX;
     return 2 * ((uint64_t)host.totalram + host.totalswap) * host.mem_unit;
+}
+
+void smd_pages_trim(void)
+{
+#ifdef __GLIBC__
+    malloc_trim(0);
+#endif
 }
 
 shmds_status_t smd_pages_list(pid_t pid, smd_file_id_t segment, const smd_pages_t *old,

@@ -19,6 +19,10 @@ typedef struct {
     smd_mapping_t *views; /* the private mappings of the segment, without their names */
 } smd_pages_t;
 
+/* Has malloc give back its free pages. It would keep blocks of many MiB with their contents, which
+ * a search would take for copies, and a watch would not see being filled again. */
+void smd_pages_trim(void);
+
 /* Lists them, leaving out those in `old`, which may be NULL. */
 shmds_status_t smd_pages_list(pid_t pid, smd_file_id_t segment, const smd_pages_t *old,
                               smd_pages_t *out);

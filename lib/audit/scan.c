@@ -111,17 +111,33 @@ static shmds_status_t check_candidate(scan_t *scan, uint64_t hash, size_t offset
     return record_hit(scan, anchor, scan->address + offset - lead);
 }
 
+/* A bit for each of up to 64 windows that passes the filter. With neither a branch nor a store in
+ * the loop, its cache misses overlap. */
+static inline uint64_t filter_windows(const smd_copy_index_t *index, size_t first, size_t count,
+                               unsigned words)
+{
+    const uint64_t *hashes = index->hashes + first;
+    uint64_t passed = 0;
+
+    while (count-- > 0) {
+        uint64_t hash = smd_hash_window(hashes[count], hashes[count + words], words);
+        passed = 2 * passed + smd_filter_has(index->filter[hash & index->filter_mask], hash);
+    }
+    return passed;
+}
+
 static shmds_status_t scan_windows(scan_t *scan, unsigned words)
 {
-    const uint64_t *hashes = scan->index->hashes, *filter = scan->index->filter;
-    uint64_t mask = scan->index->filter_mask;
+    const uint64_t *hashes = scan->index->hashes;
+    size_t windows = scan->length / 8 + 1 - smd_min(words, scan->length / 8 + 1);
 
-    for (size_t i = 0, count = scan->length / 8; i + words <= count; i++) {
-        uint64_t hash = smd_hash_window(hashes[i], hashes[i + words], words);
-        uint64_t bits = smd_filter_bits(hash);
+    for (size_t first = 0; first < windows; first += 64) {
+        uint64_t passed = filter_windows(scan->index, first, smd_min(64, windows - first), words);
 
-        if (__builtin_expect((filter[hash & mask] & bits) == bits, 0))
-            SMD_TRY(check_candidate(scan, hash, 8 * i));
+        for (; passed != 0; passed &= passed - 1) {
+            size_t at = first + (size_t)__builtin_ctzll(passed);
+            SMD_TRY(check_candidate(scan, smd_hash_window(hashes[at], hashes[at + words], words), 8 * at));
+        }
     }
     return SHMDS_OK;
 }

@@ -62,6 +62,8 @@ shmds_status_t shmds_find_copies(shmds_dataset_t *dataset, const shmds_search_op
     if (given.pid < 0 || given.pid > INT32_MAX)
         return smd_fail(SHMDS_E_INVALID, "%" PRId64 " is not a process id; use 0 for this process",
                         given.pid);
+    if (given.pid == 0)
+        smd_pages_trim();
     smd_search_t search = {smd_target_of(dataset), given.min_bytes, &given.progress, NULL};
     shmds_status_t status = smd_search(&search, (pid_t)given.pid, out);
     smd_copy_index_free(search.index);

@@ -209,6 +209,7 @@ static shmds_status_t begin(shmds_watch_t *watch, const shmds_watch_options_t *o
     SMD_TRY(read_options(options, &watch->options));
     SMD_TRY(smd_copies_new(&watch->copies));
     SMD_TRY(smd_process_open(0, "statm", &watch->statm));
+    smd_pages_trim();
     if (watch->dataset != NULL)
         SMD_TRY(smd_pages_list(0, smd_target_of(watch->dataset).file, NULL, &watch->start_pages));
     /* The thread waits, so that its own stack does not count as growth. */

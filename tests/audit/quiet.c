@@ -4,6 +4,7 @@
 #include "audit/process.h"
 #include "support/datasets.h"
 
+#include <malloc.h>
 #include <pthread.h>
 #include <stdatomic.h>
 #include <sys/mman.h>
@@ -127,6 +128,24 @@ Test(quiet, one_row_many_times_over_is_no_copy)
 
     first_row.rows = 1;
     copy_drawn(&first_row, sample.rows, 1);
+    expect_none(&sample);
+    shmds_release(sample.dataset);
+}
+
+Test(quiet, a_copy_that_malloc_has_taken_back_is_gone)
+{
+#if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
+    cr_skip_test("a sanitizer's malloc cannot be trimmed");
+#endif
+    sample_t sample = sample_make(NOISE, 1);
+
+    mallopt(M_MMAP_THRESHOLD, 32 << 20); /* as glibc does by itself after a large free */
+    mallopt(M_TRIM_THRESHOLD, 64 << 20);
+    uint8_t *block = malloc(sample.size);
+    cr_assert_not_null(block);
+    memcpy(block, sample.values, sample.size);
+    expect_only(search(&sample), "live", SHMDS_COPY_WHOLE, block, sample.size);
+    free(block);
     expect_none(&sample);
     shmds_release(sample.dataset);
 }

@@ -123,6 +123,22 @@ Test(watch, a_sample_on_request_catches_what_the_thread_sleeps_through)
     shmds_release(sample.dataset);
 }
 
+Test(watch, copies_of_two_kinds_that_follow_each_other_at_one_address_are_both_kept)
+{
+    sample_t sample = sample_make(NOISE, 1);
+    shmds_watch_t *watch = start(&sample, LIMIT, 3600);
+    uint8_t *block = copy_drawn(&sample, sample.rows, 1);
+
+    shmds_watch_sample(watch);
+    memcpy(block, sample.values, sample.size);
+    assert_fails(shmds_watch_stop(watch), SHMDS_E_COPY, "");
+    shmds_copies_t *copies = copies_of(watch);
+    cr_expect_eq(shmds_copies_count(copies), 2);
+    shmds_copies_release(copies);
+    shmds_watch_release(watch);
+    shmds_release(sample.dataset);
+}
+
 Test(watch, writing_to_a_private_view_is_a_copy)
 {
     sample_t sample = sample_make(NOISE, 1);
