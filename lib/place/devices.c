@@ -2,7 +2,10 @@
 
 #include "base/system.h"
 
+#include <ifaddrs.h>
+#include <net/if.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 
 enum {
@@ -139,6 +142,25 @@ static bool describe_network(const smd_topology_t *topology, hwloc_obj_t device,
            !(topology->is_this_host && link_is_down(device->name));
 }
 
+/* hwloc lists only hardware, and a container may have none of its own. */
+static void add_virtual_network(smd_topology_t *topology)
+{
+    smd_network_t *network = &topology->networks[0];
+    struct ifaddrs *all;
+
+    if (getifaddrs(&all) != 0)
+        return;
+    for (const struct ifaddrs *one = all; one != NULL; one = one->ifa_next) {
+        if ((one->ifa_flags & (IFF_RUNNING | IFF_LOOPBACK)) != IFF_RUNNING)
+            continue;
+        *network = (smd_network_t){.site = {.node = SMD_NONE, .socket = SMD_NONE}};
+        snprintf(network->name, sizeof network->name, "%s", one->ifa_name);
+        topology->network_count = 1;
+        break;
+    }
+    freeifaddrs(all);
+}
+
 void smd_devices_find(hwloc_topology_t tree, smd_topology_t *topology)
 {
     find_gpus(tree, topology);
@@ -150,4 +172,6 @@ void smd_devices_find(hwloc_topology_t tree, smd_topology_t *topology)
             topology->network_count++;
         }
     }
+    if (topology->network_count == 0 && topology->is_this_host)
+        add_virtual_network(topology);
 }

@@ -9,7 +9,7 @@ import pytest
 
 JOBS = Path(__file__).resolve().parents[2] / "examples" / "jobs"
 LINE = re.compile(
-    r"rank (\d) \((\d) of 2 on its host\): NUMA node \d+, network \S+, CPUs ([\d ]+),"
+    r"rank (\d) \((\d) of 2 on its host\): NUMA node \d+, network eth0, CPUs ([\d ]+),"
 )
 
 

@@ -16,6 +16,7 @@ import pytest
 HERE = Path(__file__).resolve().parent
 JOBS = sorted(script.stem for script in (HERE / "vm").glob("*.sh"))
 SKIPPED = 77
+PASSED_ON = ("SHMDS_OTHER_UCX",)
 
 
 def chosen_jobs():
@@ -35,7 +36,8 @@ def guests(request, build_dir, tmp_path_factory):
         if item.module is request.module
     ]
     results = tmp_path_factory.mktemp("vm")
-    words = [HERE / "run-vm-jobs", HERE.parents[1], build_dir.resolve(), *jobs]
+    passed = [f"{name}={os.environ[name]}" for name in PASSED_ON if name in os.environ]
+    words = ["env", *passed, HERE / "run-vm-jobs", HERE.parents[1], build_dir.resolve(), *jobs]
     command = shlex.join(map(str, words))
     run = subprocess.run(
         [HERE / "two-node-vm", command, command],

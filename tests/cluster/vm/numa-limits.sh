@@ -48,6 +48,7 @@ else
   trap 'rmdir "$devices/second-gpu"; umount "$devices" /proc/driver; rm /dev/nvidia[01]' EXIT
 
   topology=(shmds-inspect --topology --ranks 2)
+  expect ".*socket 1.*NUMA node 1: .* CPUs 1.*RDMA rxe0:1.*" "${topology[@]}"
   expect ".*GPU 0: NVIDIA 0000:10.*GPU 1: NVIDIA 0000:11.* 0 +0 +0 +1 .* 1 +1 +1 +1 .* 1" "${topology[@]}"
   expect ".*GPU 0: NVIDIA 0000:11:00.0 GPU-1.*2 of 2 ranks share a GPU.*" \
     inside "$devices/second-gpu" "${topology[@]}"
