@@ -31,6 +31,9 @@ shmds_status_t smd_group_allgatherv(shmds_group_t *group, shmds_status_t status,
                                     size_t size, smd_bytes_t **all,
                                     const shmds_progress_t *progress);
 
+/* Takes this process out of its groups, as exit() does, so that no rank waits for it. */
+void smd_groups_leave(void);
+
 #define SMD_HOST_NAME_SIZE 72
 
 typedef struct {

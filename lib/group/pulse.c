@@ -150,7 +150,7 @@ void smd_pulse_stop(smd_pulse_t *pulse)
 }
 
 /* A program need not release its groups to leave the folder clean. */
-__attribute__((destructor)) static void leave_at_exit(void)
+__attribute__((destructor)) void smd_groups_leave(void)
 {
     smd_fork_lock();
     for (smd_pulse_t *pulse = LIST_FIRST(&pulses); pulse != NULL;

@@ -68,6 +68,7 @@ static shmds_status_t fail_on_file(const smd_session_t *session, const char *ver
 static shmds_status_t fail_on_silence(smd_session_t *session, uint32_t rank)
 {
     session->met_silence = true;
+    session->silent = rank;
     if (session->round == 0)
         return smd_fail(SHMDS_E_PEER,
                         "rank %u of %u has not joined within %g s; start every rank with the same "
@@ -236,13 +237,14 @@ shmds_status_t smd_session_exchange(smd_link_t *link, const smd_message_t *mine,
     return status;
 }
 
-/* Dead ranks never leave, so whoever found one removes the folder, after the ranks that are
- * waiting have had time to read why. */
+/* Dead ranks never leave, so whoever found one takes it out. There may be more, so it also removes
+ * the folder, after the ranks that are waiting have had time to read why. */
 static void clear_up(const smd_session_t *session)
 {
     double deadline = smd_now() + 1 + 4 * look_interval(session);
     smd_poll_t poll = {0};
 
+    smd_pulse_remove(session->path, session->silent);
     while (!smd_folder_is_gone(session->path) && smd_now() < deadline)
         smd_poll_pause(&poll);
     smd_folder_remove(session->path);

@@ -32,6 +32,7 @@ typedef struct {
     smd_pulse_t *pulse;
     double last_look;
     bool met_silence;
+    uint32_t silent;       /* then that rank */
     smd_watch_t watches[]; /* by rank; only rank 0 has more than one */
 } smd_session_t;
 

@@ -19,6 +19,7 @@ NETWORK = "10.77.0"
 DEVICE = "eth0"
 TIMEOUT = 60
 LAUNCHER_PREFIXES = ("SHMDS_", "SLURM_", "PBS_", "LSB_", "OMPI_", "PMI_", "PMIX_", "JSM_")
+KINDS = ["--net", "--mount", "--uts", "--ipc", "--pid"]
 AS_ROOT = [] if os.geteuid() == 0 else ["--user", "--map-root-user"]
 
 # A fresh sysfs shows the host's own interfaces, which UCX and Open MPI look for there.
@@ -102,12 +103,13 @@ class _Namespaces:
         if self._holder.stdout.readline() != "ready\n":
             raise OSError(self._holder.communicate()[1].strip())
         self.pid = self._holder.pid
-        self._kinds = ["--net", "--mount", "--uts"]
+        while children := _children(self.pid):  # down to the namespace's process 1
+            (self.pid,) = children
 
     def enter(self):
         """The words that run a command here."""
         user = ["--user", "--preserve-credentials"] if AS_ROOT else []
-        return ["nsenter", f"--target={self.pid}", *user, *self._kinds]
+        return ["nsenter", f"--target={self.pid}", *user, *KINDS]
 
     def start(self, command, env=None, **options):
         """Starts a command, with text pipes. `env` adds to the cluster's; None unsets."""
@@ -145,14 +147,12 @@ class Host(_Namespaces):
     def __init__(self, cluster, index, size, hostname):
         self.name = f"host{index}"
         self.address = f"{NETWORK}.{index + 1}"
-        kinds = ["--net", "--mount", "--uts", "--ipc", "--pid"]
-        unshare = [*cluster.head.enter(), "unshare", *kinds, "--fork", "--mount-proc"]
+        unshare = [*cluster.head.enter(), "unshare", *KINDS, "--fork", "--mount-proc"]
         super().__init__(cluster, unshare, HOST, [hostname or self.name, str(size)])
-        (self.pid,) = _children(self.pid)
-        self._kinds = kinds
         cluster.hosts.append(self)
         cluster.head.shell(
-            f"ip link add name {self.name} type veth peer name {DEVICE} netns {self.pid};"
+            f"ip link add name {self.name} type veth peer name {DEVICE} "
+            f"netns /proc/{self.pid}/ns/net;"
             f"ip link set {self.name} master bridge0 up"
         )
         self.shell(f"ip address add {self.address}/24 dev {DEVICE}; ip link set {DEVICE} up")
@@ -214,7 +214,8 @@ class Cluster:
         names = ["127.0.0.1 localhost", f"{NETWORK}.254 head"]
         names += [f"{NETWORK}.{index + 1} host{index}" for index in range(len(sizes))]
         (self.folder / "hosts").write_text("\n".join(names) + "\n")
-        self.head = _Namespaces(self, ["unshare", *AS_ROOT, "--net", "--mount", "--uts"], HEAD)
+        # The head keeps the machine's /proc, through which it enters the hosts.
+        self.head = _Namespaces(self, ["unshare", *AS_ROOT, *KINDS, "--fork"], HEAD)
         for index, size in enumerate(sizes):
             Host(self, index, size, hostname)
 
@@ -257,7 +258,7 @@ class Cluster:
         cases = "".join(f"{h.name}) pid={h.pid};;\n" for h in self.hosts)
         agent.write_text(
             f"#!/bin/sh\ncase $1 in\n{cases}esac\nshift\n"
-            'exec nsenter --target="$pid" --net --mount --uts --ipc --pid sh -c "$*"\n'
+            f'exec nsenter --target="$pid" {" ".join(KINDS)} sh -c "$*"\n'
         )
         agent.chmod(0o755)
         settings = {

@@ -1,6 +1,7 @@
 """Making datasets as a group of several hosts."""
 
 import json
+import re
 import signal
 import threading
 from pathlib import Path
@@ -280,6 +281,16 @@ def test_a_rank_that_is_killed_during_creation_fails_the_others(
     assert_clean(cluster)
 
 
+def test_a_rank_that_exits_without_releasing_its_group_is_not_waited_for(make_cluster, together):
+    """It waits at its exit for the other host, which must not be waiting for it in turn."""
+    cluster = make_cluster(2)
+    command = with_setting([together, "create", "shard", "20,30"], 0, "TIMES=2")
+    stays, leaves = cluster.run_ranks([0, 1], command, {"KEEP": 1, "KEEP_GROUP": 1, "NAME": ""})
+    assert [line["status"] for line in reports([stays, leaves])] == ["OK", "PEER", "OK"]
+    assert "rank 1 has left the group" in stays.stdout
+    assert_clean(cluster)
+
+
 def test_containers_with_one_host_name_are_two_hosts(make_cluster, together):
     cluster = make_cluster(2, hostname="twin")
     assert [host.shell("hostname") for host in cluster.hosts] == ["twin\n"] * 2
@@ -347,3 +358,20 @@ def test_a_trainer_under_shmds_load_can_join_a_group_and_load_the_same(
     source = save_sample(cluster.folder / "x.npy", 1000)
     load = [build_dir / "tools/shmds-load", "--shard", "train", source]
     run(cluster, [0, 1, 1], [*load, "--", together, "load", "shard", source], 1000)
+
+
+def test_bagging_on_a_shard_of_two_hosts_predicts_as_on_one(make_cluster, build_dir):
+    cluster = make_cluster(2)
+    random = np.random.default_rng(1)
+    labels = np.sort(random.integers(0, 3, 900))  # so that neither host has every class
+    np.save(cluster.folder / "y.npy", labels)
+    np.save(cluster.folder / "x.npy", 2 * np.eye(3, 5)[labels] + random.normal(size=(900, 5)))
+    bagging = build_dir / "examples/bagging"
+    alone = cluster.hosts[0].run([bagging, "x.npy", "y.npy"])
+    spread = cluster.mpirun([1, 1], [bagging, "--shard", "x.npy", "y.npy"])
+    assert (alone.returncode, spread.returncode) == (0, 0), alone.stderr + spread.stderr
+    checksum = re.search(r"checksum of predictions \w+", alone.stdout).group()
+    assert checksum in spread.stdout
+    assert float(re.search(r"test accuracy ([\d.]+)", spread.stdout).group(1)) > 0.7
+    assert int(re.search(r"remote rows: (\d+)", spread.stdout).group(1)) > 900
+    assert_clean(cluster)

@@ -7,7 +7,7 @@
  *
  * Variables: NAME (empty for none), WIDTH, TIMES, PERSISTENT; KEEP holds each dataset until the
  * end, and HOLD the last until the input ends; DIE_WHILE and CANCEL_WHILE name a stage of the
- * progress callback. */
+ * progress callback; KEEP_GROUP exits without releasing the group. */
 #include "group/sample.h"
 
 #include <jansson.h>
@@ -193,6 +193,8 @@ int main(int argc, char **argv)
 #ifdef WITH_MPI
     MPI_Finalize();
 #endif
+    if (getenv("KEEP_GROUP") != NULL)
+        exit(status != SHMDS_OK);
     shmds_group_release(job.options.group);
     return status != SHMDS_OK;
 }
