@@ -84,7 +84,7 @@ static wide_t find_claims(const division_t *division, uint64_t *claims)
     }
     for (uint32_t host = 0; sum == 0 && host < hosts; host++)
         claims[host] = 1;
-    return sum > 0 ? sum : hosts;
+    return sum > 0 ? sum : smd_max(hosts, 1);
 }
 
 /* Writes the marks that are this rank's to find, and returns how many. */
@@ -135,7 +135,7 @@ shmds_status_t smd_shares_divide(smd_shares_t *shares, shmds_status_t status, bo
     if (status == SHMDS_OK)
         found = find_own_marks(&(division_t){shares, offer, by_room}, claims, marks);
     status = smd_group_allgatherv(shares->group, status, marks, found * mark_size, &all, progress);
-    if (status == SHMDS_OK)
+    if (status == SHMDS_OK && marks != NULL)
         status = join_marks(all, shmds_group_size(shares->group), (uint8_t *)marks,
                             (hosts + 1) * mark_size);
     shares->host_marks = marks;

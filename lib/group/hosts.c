@@ -84,7 +84,7 @@ shmds_status_t smd_group_find_hosts(shmds_group_t *group, const shmds_progress_t
 
     status = smd_group_allgather(group, status, &mine, sizeof mine, &findings, progress);
     unlink(path); /* by every rank, in case the winner has died */
-    if (status == SHMDS_OK)
+    if (status == SHMDS_OK && host_of != NULL && group->hosts != NULL)
         status = number_hosts(group, findings, host_of);
     free(findings);
     group->host_of = host_of;
