@@ -1,0 +1,16 @@
+"""Bagging and cross-validation for scikit-learn, in processes that share one copy of the data.
+
+    model = BaggingClassifier(n_estimators=64, n_jobs=8, oob_score=True)
+    model.fit(ds["X"], ds["y"], rows=ds.rows.complete())
+
+docs/learners.md says which estimators learn without a copy, and what a shard changes.
+"""
+
+from ._bagging import BaggingClassifier, BaggingRegressor
+from ._validation import cross_val_score, cross_validate
+
+__all__ = ["BaggingClassifier", "BaggingRegressor", "cross_val_score", "cross_validate"]
+
+# Saved models then use the public names, which are the ones that last.
+for _name in __all__:
+    globals()[_name].__module__ = __name__

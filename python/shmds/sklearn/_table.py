@@ -1,0 +1,143 @@
+"""What a learner is given, as a matrix of this host's rows that is read a block at a time."""
+
+from __future__ import annotations
+
+import dataclasses
+import inspect
+import math
+from collections.abc import Callable, Iterator
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from sklearn.utils import check_array, column_or_1d
+
+from .._dataset import Dataset
+from .._draft import build
+from .._errors import InvalidError
+from .._rows import Rows
+from .._views import is_shared
+
+if TYPE_CHECKING:
+    from .._columns import Array
+
+_BLOCK_ELEMENTS = 1 << 19
+
+# scikit-learn 1.6 renamed this keyword.
+_RENAMED = "ensure_all_finite" in inspect.signature(check_array).parameters
+ANY_VALUES = {"ensure_all_finite" if _RENAMED else "force_all_finite": False}
+
+
+@dataclasses.dataclass(frozen=True)
+class Table:
+    """Features for the rows of `span`, out of `length`. Only on a shard is that not all of them."""
+
+    values: Array
+    mask: Array | None
+    span: range
+    length: int
+    dataset: Dataset | None = None
+    column: str = ""
+
+    @classmethod
+    def of(cls, X: Any, column: str, check: Callable[..., Array] = check_array) -> Table:
+        """From a dataset and its column, a view, or whatever `check` makes an array of."""
+        dataset = X if isinstance(X, Dataset) else None
+        if dataset is not None:
+            if dataset.column(column).ragged or dataset.column(column).type == "bfloat16":
+                raise InvalidError(f"column {column!r} is ragged or bfloat16; learn from batches")
+            X = dataset.local(column)
+        values: Any = X.data if np.ma.isMaskedArray(X) else X
+        mask: Any = None if np.ma.getmask(X) is np.ma.nomask else X.mask
+        if isinstance(values, np.ndarray) and (values.ndim > 2 or dataset is not None):
+            shape = len(values), math.prod(values.shape[1:])
+            values, mask = values.reshape(shape), None if mask is None else mask.reshape(shape)
+        checked = check(values, **ANY_VALUES)
+        # The check returns a plain array, which would go to workers by value.
+        values = values if is_shared(checked) else checked
+        if dataset is None:
+            return cls(values, mask, range(len(values)), len(values))
+        return cls(values, mask, dataset.local_range, len(dataset), dataset, column)
+
+    def selection(self, rows: Any) -> Rows:
+        """From a selection, row numbers, a boolean for each row, or None for all."""
+        if isinstance(rows, Rows):
+            if rows.dataset_rows != self.length:
+                raise InvalidError(
+                    f"rows selects from {rows.dataset_rows} rows, but X has {self.length}; pass "
+                    "all of X, or on a shard the dataset itself"
+                )
+            return rows
+        every = Rows.sequence(self.length) if self.dataset is None else self.dataset.rows
+        if rows is None:
+            return every
+        return every.where(rows) if np.asarray(rows).dtype == bool else every.take(rows)
+
+    def training_rows(self, rows: Any) -> Rows:
+        chosen = self.selection(rows)
+        if len(self.span) < self.length:
+            chosen = chosen.within(self.span)
+        if len(chosen) == 0:
+            raise InvalidError("no rows are selected on this host; there is nothing to learn from")
+        return chosen
+
+    def blocks(self, rows: Rows) -> Iterator[Array]:
+        """The selection's row numbers, few enough at a time to copy their features."""
+        step = max(_BLOCK_ELEMENTS // self.values.shape[1], 16)
+        return (rows[first : first + step].indices() for first in range(0, len(rows), step))
+
+    def take(self, numbers: Array) -> Array:
+        """A copy of these rows, from other hosts too. Masked elements become NaN."""
+        if self.dataset is not None:
+            taken = self.dataset.gather(self.column, numbers)
+            taken = taken.reshape(len(numbers), self.values.shape[1])
+        else:
+            taken = np.asarray(self.values)[numbers]
+            taken = taken if self.mask is None else np.ma.array(taken, mask=self.mask[numbers])
+        missing = np.ma.getmask(taken)
+        return np.where(missing, np.nan, taken) if missing.any() else np.asarray(taken)
+
+    def is_complete(self, used: Array) -> bool:
+        """Whether the rows of `span` that `used` marks are finite and unmasked."""
+        if self.mask is not None and (self.mask.any(axis=1) & used).any():
+            return False
+        if self.values.dtype.kind != "f":
+            return True
+        # One pass, and a number for each row. A sum that overflows errs on the safe side.
+        with np.errstate(all="ignore"):
+            sums = np.einsum("ij->i", self.values, dtype=np.promote_types(self.values.dtype, "f4"))
+        return bool(np.isfinite(sums[used]).all())
+
+    def in_shared_memory(self, dtype: Any) -> Table:
+        """A table of this type that workers can get by reference: at most one copy for all."""
+        if self.values.dtype == dtype and is_shared(self.values):
+            return self
+        with build(None, len(self.values), {"X": (dtype, self.values.shape[1:])}) as draft:
+            draft["X"][...] = self.values
+        return dataclasses.replace(self, values=draft.dataset["X"])
+
+    def per_row(self, given: Any, what: str) -> Any:
+        """The part for `span` of a column, by name, or of an array with an entry for each row."""
+        if isinstance(given, str):
+            if self.dataset is None:
+                raise InvalidError(f"{what} is the name {given!r}, so X must be a dataset")
+            return self.dataset.local(given)
+        array = np.asanyarray(given)
+        if array.ndim == 0 or len(array) != self.length:
+            raise InvalidError(
+                f"{what} has shape {array.shape}, but X has {self.length} rows; pass all of it, "
+                "and choose with rows="
+            )
+        return array[self.span.start : self.span.stop]
+
+    def targets(self, y: Any, used: Array) -> Any:
+        """A target for each row of `span`. Only those that `used` marks need be valid."""
+        if y is None:
+            raise InvalidError("this estimator requires y to be passed, but the target y is None")
+        given = self.per_row(y, "y")
+        values = given.data if np.ma.isMaskedArray(given) else given
+        if values.ndim != 1:
+            values = column_or_1d(values, warn=True)
+        if np.ma.is_masked(given[used]):
+            raise InvalidError("y is masked in a selected row; select with rows.complete()")
+        check_array(values[used], ensure_2d=False, dtype=None, input_name="y")
+        return values
