@@ -1,0 +1,91 @@
+import numpy as np
+import pytest
+import shmds
+
+torch = pytest.importorskip("torch")
+
+from shmds.torch import BatchSampler, Dataset, Sampler  # noqa: E402
+from torch.utils.data import DataLoader  # noqa: E402
+
+
+@pytest.fixture
+def ds():
+    numbers = np.arange(1000)
+    return shmds.create(None, {"X": (numbers[:, None] + [0, 1]).astype("int16"), "y": numbers})
+
+
+@pytest.mark.parametrize("method", [None, "fork", "spawn"])
+def test_a_loader_gives_every_row_once_in_the_order_of_the_epoch(ds, method):
+    sampler = BatchSampler(ds.rows, 64, seed=3)
+    data = Dataset(ds, dtype={"X": torch.float32}, scale={"X": 0.5})
+    workers = {"num_workers": 2, "multiprocessing_context": method} if method else {}
+    loader = DataLoader(
+        data, sampler=sampler, batch_size=None, persistent_workers=bool(method), **workers
+    )
+    for epoch in range(2):
+        sampler.set_epoch(epoch)
+        batches = list(loader)
+        assert len(batches) == len(loader) == 16
+        y = torch.cat([batch["y"] for batch in batches])
+        assert y.tolist() == list(ds.rows.shuffle(3, epoch))
+        assert torch.equal(torch.cat([batch["X"] for batch in batches])[:, 1], (y + 1) / 2)
+
+
+def test_a_loader_can_also_batch_single_rows(ds):
+    loader = DataLoader(Dataset(ds), batch_size=4, sampler=Sampler(ds.rows[10:], shuffle=False))
+    batch = next(iter(loader))
+    assert batch["y"].tolist() == [10, 11, 12, 13]
+    assert batch["X"].shape == (4, 2)
+
+
+def test_tensors_are_safe_to_write_to(ds):
+    data = Dataset(ds)
+    kept = data[[5, 6]]
+    for rows in (5, [5, 6], ds.rows[5:7]):
+        data[rows]["X"].zero_()
+    assert ds["X"][5].tolist() == kept["X"][0].tolist() == [5, 6]
+
+
+def test_ranks_get_equal_steps_and_together_every_row(ds):
+    rows = ds.rows[:10]
+    for uneven, lengths in [("pad", [3] * 4), ("drop", [2] * 4), ("exact", [3, 3, 2, 2])]:
+        shares = [list(Sampler(rows, rank=r, world_size=4, uneven=uneven)) for r in range(4)]
+        assert [len(share) for share in shares] == lengths
+        assert len({row for share in shares for row in share}) == min(sum(lengths), 10)
+    assert [len(it) for it in BatchSampler(rows, 4, drop_last=True)] == [4, 4]
+
+
+def test_an_epoch_resumes_where_it_stopped(ds):
+    sampler = Sampler(ds.rows, rank=1, world_size=2)
+    sampler.set_epoch(4)
+    whole = list(sampler)
+    sampler.set_epoch(4, start=128)
+    assert list(sampler) == whole[128:]
+
+
+def test_masks_ragged_rows_and_types_that_torch_lacks_become_tensors():
+    ds = shmds.create(
+        None,
+        {
+            "level": np.ma.array([1.5, 2.5], mask=[0, 1]),
+            "tokens": [np.array([1, 60000], "uint16"), np.array([3], "uint16")],
+            "when": np.array([1, 2], "datetime64[s]"),
+            "word": np.array(["a", "b"]),
+        },
+    )
+    columns = ["level", "tokens", "when"]
+    batch = {name: it.tolist() for name, it in Dataset(ds, columns)[[1, 0]].items()}
+    assert batch == {
+        "level": [0, 1.5],
+        "level_mask": [True, False],
+        "tokens": [3, 1, 60000],
+        "tokens_offsets": [0, 1, 3],
+        "when": [2, 1],
+    }
+    assert Dataset(ds, "tokens")[0]["tokens"].tolist() == [1, 60000]
+    padded = Dataset(ds, columns, pad=9, fill=-1, dtype={"level": torch.bfloat16})[[1, 0]]
+    assert padded["tokens"].tolist() == [[3, 9], [1, 60000]]
+    assert padded["tokens_lengths"].tolist() == [1, 2]
+    assert (padded["level"].dtype, padded["level"].tolist()) == (torch.bfloat16, [-1, 1.5])
+    with pytest.raises(shmds.InvalidError, match="no strings"):
+        Dataset(ds)
