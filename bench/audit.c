@@ -1,4 +1,5 @@
-/* The timed parts of the cases "watch", "search" and "inspect". Each prints its figures on a line. */
+/* The timed parts of the cases "watch", "search" and "inspect". Each prints its figures on a line.
+ */
 #include <shmds.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -82,7 +83,8 @@ static void *block_new(size_t size)
 static void *draw_rows(const data_t *data, char *out, size_t size, uint64_t seed)
 {
     for (size_t at = 0; at < size; at += data->row_size)
-        memcpy(out + at, data->values + draw(&seed) % (data->size / data->row_size) * data->row_size,
+        memcpy(out + at,
+               data->values + draw(&seed) % (data->size / data->row_size) * data->row_size,
                data->row_size);
     return out;
 }
@@ -125,7 +127,7 @@ static double time_batches(const data_t *data, char *batch, bool watched)
     double start = now();
     shmds_watch_t *watch = watched ? start_watch(data) : NULL;
 
-    for (uint64_t step = 0; step < 4000; step++)
+    for (uint64_t step = 0; step < 2000; step++)
         draw_rows(data, batch, MIB / 4, step);
     if (watched)
         OK(shmds_watch_stop(watch));

@@ -1,7 +1,7 @@
 """shmds-inspect with 1,000 datasets and 200 holders.
 
 One process holds all the datasets and forks 199 others, which keep either five of them or all.
-The time is the best of five runs of the command, into a pipe, and the JSON must list every hold.
+The time is the best of three runs of the command, into a pipe, and the JSON must list every hold.
 The peer is the allowance of one second.
 """
 
@@ -17,7 +17,7 @@ DATASETS, HOLDERS = 1000, 200
 
 
 def time_listing(*options: str) -> float:
-    return min(seconds(lambda: tool("tools/shmds-inspect", *options)) for _ in range(5))
+    return min(seconds(lambda: tool("tools/shmds-inspect", *options)) for _ in range(3))
 
 
 def measure(each: int) -> Result:

@@ -24,7 +24,7 @@ def shortest_peak(tries: list[list[str]], verdicts: set[str]) -> float:
 
 
 def run() -> Iterator[Result]:
-    lines = tool("bench/audit", "watch", 31).splitlines()
+    lines = tool("bench/audit", "watch", 41).splitlines()
     plain, watched, sampling = zip(*(map(float, line.split()) for line in lines))
     yield Result(
         "Read batches under a watch",

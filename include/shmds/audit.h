@@ -36,8 +36,9 @@ typedef struct {
 } shmds_search_options_t;
 
 /* Searches a process's private memory for this host's rows of the dataset. It stops no thread and
- * brings in no page. In this process it first calls malloc_trim(), as starting a watch does. Finding copies is a success. SHMDS_E_NOT_FOUND if there is no such process,
- * and SHMDS_E_UNSUPPORTED if the kernel does not let this one read it. */
+ * brings in no page. In this process it first calls malloc_trim(), as starting a watch does.
+ * Finding copies is a success. SHMDS_E_NOT_FOUND if there is no such process, and
+ * SHMDS_E_UNSUPPORTED if the kernel does not let this one read it. */
 shmds_status_t shmds_find_copies(shmds_dataset_t *dataset, const shmds_search_options_t *options,
                                  shmds_copies_t **out);
 size_t shmds_copies_count(const shmds_copies_t *copies);

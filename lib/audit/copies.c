@@ -50,7 +50,8 @@ static bool is_same_copy(const shmds_copy_t *a, const shmds_copy_t *b)
     uint64_t end = smd_min(a->address + a->bytes, b->address + b->bytes);
 
     /* A copy that is still being made is a subset, and later whole. */
-    bool alike = a->kind == b->kind || (a->kind <= SHMDS_COPY_SUBSET && b->kind <= SHMDS_COPY_SUBSET);
+    bool alike =
+        a->kind == b->kind || (a->kind <= SHMDS_COPY_SUBSET && b->kind <= SHMDS_COPY_SUBSET);
 
     return alike && a->kind != SHMDS_COPY_DUPLICATE && start < end &&
            2 * (end - start) > smd_min(a->bytes, b->bytes) && strcmp(a->column, b->column) == 0 &&

@@ -18,7 +18,7 @@ enum {
     FEWEST_ANCHORS = 64,
     MOST_KEYS = 1 << 20,
     SCANNED_BYTES_PER_KEY = 64, /* making a key takes about as long as scanning these */
-    DRAWS = 8,                   /* for an anchor that is not mostly zeros */
+    DRAWS = 8,                  /* for an anchor that is not mostly zeros */
     KEY_INFORMATION = 3,
     ANCHORS_PER_REPORT = 1024
 };

@@ -82,12 +82,13 @@ static inline uint64_t smd_probe_position(const smd_copy_index_t *index,
 
 static inline uint64_t smd_filter_bits(uint64_t hash)
 {
-    return (uint64_t)1 << (hash >> 58) | (uint64_t)1 << (hash >> 52 & 63);
+    return (uint64_t)1 << (hash >> 58) | (uint64_t)1 << (hash >> 52 & 63) |
+           (uint64_t)1 << (hash >> 26 & 63);
 }
 
 static inline bool smd_filter_has(uint64_t word, uint64_t hash)
 {
-    return word >> (hash >> 58) & word >> (hash >> 52 & 63) & 1;
+    return word >> (hash >> 58) & word >> (hash >> 52 & 63) & word >> (hash >> 26 & 63) & 1;
 }
 
 /* The slot that holds this hash, or the empty one where it belongs. */

@@ -114,7 +114,7 @@ static shmds_status_t check_candidate(scan_t *scan, uint64_t hash, size_t offset
 /* A bit for each of up to 64 windows that passes the filter. With neither a branch nor a store in
  * the loop, its cache misses overlap. */
 static inline uint64_t filter_windows(const smd_copy_index_t *index, size_t first, size_t count,
-                               unsigned words)
+                                      unsigned words)
 {
     const uint64_t *hashes = index->hashes + first;
     uint64_t passed = 0;
@@ -136,7 +136,8 @@ static shmds_status_t scan_windows(scan_t *scan, unsigned words)
 
         for (; passed != 0; passed &= passed - 1) {
             size_t at = first + (size_t)__builtin_ctzll(passed);
-            SMD_TRY(check_candidate(scan, smd_hash_window(hashes[at], hashes[at + words], words), 8 * at));
+            SMD_TRY(check_candidate(scan, smd_hash_window(hashes[at], hashes[at + words], words),
+                                    8 * at));
         }
     }
     return SHMDS_OK;

@@ -16,7 +16,8 @@ static void on_every_sample(void (*check)(const sample_t *))
     }
 }
 
-static void expect_and_free(const sample_t *sample, shmds_copy_kind_t kind, void *block, size_t size)
+static void expect_and_free(const sample_t *sample, shmds_copy_kind_t kind, void *block,
+                            size_t size)
 {
     expect_only(search(sample), sample->label, kind, block, size);
     block_free(block, size);
@@ -43,8 +44,10 @@ static void check_bootstrap(const sample_t *sample)
 {
     size_t few = 2 * MIB / sample->row_size;
 
-    expect_and_free(sample, SHMDS_COPY_REORDERED, copy_drawn(sample, sample->rows, 5), sample->size);
-    expect_and_free(sample, SHMDS_COPY_REORDERED, copy_drawn(sample, few, 6), few * sample->row_size);
+    expect_and_free(sample, SHMDS_COPY_REORDERED, copy_drawn(sample, sample->rows, 5),
+                    sample->size);
+    expect_and_free(sample, SHMDS_COPY_REORDERED, copy_drawn(sample, few, 6),
+                    few * sample->row_size);
 }
 
 Test(found, a_gathered_bootstrap_sample_is_reordered)
@@ -198,7 +201,8 @@ Test(found, rows_serialised_one_by_one_are_a_subset)
         uint8_t *block = block_new(sample.rows * record);
 
         for (size_t row = 0; row < sample.rows; row++)
-            memcpy(block + row * record + 5, sample.values + row * sample.row_size, sample.row_size);
+            memcpy(block + row * record + 5, sample.values + row * sample.row_size,
+                   sample.row_size);
         expect_and_free(&sample, SHMDS_COPY_SUBSET, block, sample.rows * record);
         shmds_release(sample.dataset);
     }

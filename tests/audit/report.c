@@ -82,7 +82,8 @@ Test(report, a_process_counts_what_it_holds_and_the_host_what_nobody_holds_too)
     cr_expect(host.processes == 1 && host.datasets == 1 && is_about(host.shared_bytes, SIZE));
 
     unrelated_bytes(8 * MIB);
-    cr_expect_gt(report_on(SHMDS_SCOPE_PROCESS, NULL).private_bytes, before.private_bytes + 7 * MIB);
+    cr_expect_gt(report_on(SHMDS_SCOPE_PROCESS, NULL).private_bytes,
+                 before.private_bytes + 7 * MIB);
     assert_ok(shmds_remove("kept", NULL));
 }
 

@@ -81,8 +81,8 @@ sample_t sample_make(sample_kind_t kind, uint64_t seed)
 
     if (kind == FASHION && access(FASHION_FOLDER, R_OK) != 0)
         cr_skip_test("needs Debian's dataset-fashion-mnist");
-    sample_t sample =
-        sample_build(kinds[kind].dtype, kinds[kind].rows, kinds[kind].width, kinds[kind].fill, seed);
+    sample_t sample = sample_build(kinds[kind].dtype, kinds[kind].rows, kinds[kind].width,
+                                   kinds[kind].fill, seed);
     sample.label = kinds[kind].label;
     return sample;
 }
@@ -129,11 +129,12 @@ void expect_only(shmds_copies_t *copies, const char *label, shmds_copy_kind_t ki
 {
     const shmds_copy_t *copy = shmds_copies_at(copies, 0);
 
-    cr_assert_eq(shmds_copies_count(copies), 1, "%s: %zu copies", label, shmds_copies_count(copies));
+    cr_assert_eq(shmds_copies_count(copies), 1, "%s: %zu copies", label,
+                 shmds_copies_count(copies));
     cr_expect_str_eq(copy->column, "X");
     cr_expect_eq(copy->kind, kind, "%s: %s", label, shmds_copy_kind_name(copy->kind));
-    cr_expect(copy->bytes > size - size / 5 && copy->bytes < size + size / 5, "%s: %zu of %zu bytes",
-              label, (size_t)copy->bytes, size);
+    cr_expect(copy->bytes > size - size / 5 && copy->bytes < size + size / 5,
+              "%s: %zu of %zu bytes", label, (size_t)copy->bytes, size);
     cr_expect_lt(copy->address - (uintptr_t)block, size, "%s: outside the block", label);
     shmds_copies_release(copies);
 }

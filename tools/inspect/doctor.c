@@ -53,7 +53,8 @@ static const char *ok_if(bool condition, const char *otherwise)
 
 static void check_folder(json_t *check)
 {
-    static const char *const elsewhere = "point SHMDS_DIR at a folder on a tmpfs that you may write";
+    static const char *const elsewhere =
+        "point SHMDS_DIR at a folder on a tmpfs that you may write";
     char folder[SMD_FOLDER_SIZE];
     struct statfs system;
 
@@ -100,7 +101,8 @@ static int try_huge_page(const char *folder)
     if (fd < 0)
         return errno;
     int failure = posix_fallocate(fd, 0, SMD_HUGE_PAGE);
-    uint8_t *page = failure == 0 ? smd_map_aligned(fd, SMD_HUGE_PAGE, PROT_READ | PROT_WRITE) : NULL;
+    uint8_t *page =
+        failure == 0 ? smd_map_aligned(fd, SMD_HUGE_PAGE, PROT_READ | PROT_WRITE) : NULL;
     for (int tries = 0; failure == (tries == 0 ? 0 : EAGAIN) && tries < 3; tries++)
         failure = page != NULL && madvise(page, SMD_HUGE_PAGE, MADV_COLLAPSE) == 0 ? 0 : errno;
     if (page != NULL)
@@ -174,7 +176,8 @@ static void check_rdma(json_t *check)
     for (size_t i = 0; i < ports.gl_pathc; i++) {
         size_t used = strlen(list);
 
-        if (sscanf(ports.gl_pathv[i], "/sys/class/infiniband/%63[^/]/ports/%15s", device, port) != 2)
+        if (sscanf(ports.gl_pathv[i], "/sys/class/infiniband/%63[^/]/ports/%15s", device, port) !=
+            2)
             continue;
         bool is_active = smd_read_text(state, sizeof state, "%s/state", ports.gl_pathv[i]) &&
                          strstr(state, "ACTIVE") != NULL;
@@ -230,7 +233,10 @@ static void print_checks(const json_t *result)
         const char *status = get_text(check, "status");
 
         grid_cell(grid, PLAIN, "%s", get_text(check, "name"));
-        grid_cell(grid, strcmp(status, "ok") == 0 ? GOOD : strcmp(status, "note") == 0 ? PLAIN : BAD,
+        grid_cell(grid,
+                  strcmp(status, "ok") == 0     ? GOOD
+                  : strcmp(status, "note") == 0 ? PLAIN
+                                                : BAD,
                   "%s", status);
         grid_cell(grid, PLAIN, "%s", get_text(check, "finding"));
         if (*get_text(check, "fix") == '\0')
@@ -251,7 +257,8 @@ bool doctor(bool json)
         {"folder", check_folder},         {"cgroup", check_cgroup},
         {"huge pages", check_huge_pages}, {"locked memory", check_locked_memory},
         {"RemoveIPC", check_remove_ipc},  {"NUMA", check_numa},
-        {"RDMA devices", check_rdma},     {"UCX", check_ucx}, {"transport", check_transport}, {"searching", check_searching},
+        {"RDMA devices", check_rdma},     {"UCX", check_ucx},
+        {"transport", check_transport},   {"searching", check_searching},
     };
     json_t *result = json_object(), *list = set_array(result, "checks");
     bool usable = true;

@@ -5,6 +5,7 @@
 #include "copies.h"
 #include "describe.h"
 
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -154,4 +155,50 @@ size_t listing_count(const json_t *listing, const char *key)
     EACH (dataset, listing, "datasets")
         count += json_array_size(json_object_get(dataset, key));
     return count;
+}
+
+/* Prints an object without its member `last`, and leaves it open at the start of that list. */
+static void print_opening(const json_t *object, const char *last)
+{
+    json_t *rest = json_copy((json_t *)object);
+
+    json_object_del(rest, last);
+    putchar('{');
+    json_dumpf(rest, stdout, JSON_ENSURE_ASCII | JSON_EMBED);
+    printf(", \"%s\": [", last);
+    json_decref(rest);
+}
+
+/* A dataset's holders are in the same order as all of them. */
+static void print_holders(const json_t *dataset, const json_t *all, char *const *texts)
+{
+    size_t next = 0;
+
+    EACH (holder, dataset, "holders") {
+        while (json_array_get(all, next) != holder)
+            next++;
+        fputs(holder_index > 0 ? ", " : "", stdout);
+        fputs(texts[next], stdout);
+    }
+}
+
+void listing_print(const json_t *listing)
+{
+    const json_t *all = json_object_get(listing, "holders");
+    size_t count = json_array_size(all);
+    char **texts = allocate(count * sizeof *texts);
+
+    for (size_t i = 0; i < count; i++)
+        texts[i] = json_dumps(json_array_get(all, i), JSON_ENSURE_ASCII);
+    print_opening(listing, "datasets");
+    EACH (dataset, listing, "datasets") {
+        fputs(dataset_index > 0 ? ", " : "", stdout);
+        print_opening(dataset, "holders");
+        print_holders(dataset, all, texts);
+        fputs("]}", stdout);
+    }
+    puts("]}");
+    for (size_t i = 0; i < count; i++)
+        free(texts[i]);
+    free(texts);
 }

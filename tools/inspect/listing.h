@@ -11,6 +11,9 @@
  * many lists it is in. `previous`, the listing before this one in a watch, may be NULL. */
 shmds_status_t listing_take(const options_t *options, const json_t *previous, json_t **out);
 
+/* As print_json(), but several times as fast where many holders hold many datasets. */
+void listing_print(const json_t *listing);
+
 /* The length of the lists `key` of all datasets together. */
 size_t listing_count(const json_t *listing, const char *key);
 

@@ -41,9 +41,10 @@ static int list(const options_t *options)
 
     if (listing_take(options, NULL, &listing) != SHMDS_OK)
         return fail();
-    bool absent = options->name != NULL && json_array_size(json_object_get(listing, "datasets")) == 0;
+    bool absent =
+        options->name != NULL && json_array_size(json_object_get(listing, "datasets")) == 0;
     if (options->json)
-        print_json(listing);
+        listing_print(listing);
     else if (!absent)
         table_print(stdout, listing, options);
     int status = absent ? fail_absent(options) : search_status(listing);
@@ -57,7 +58,7 @@ static void show_frame(const json_t *listing, const options_t *options)
     size_t size;
 
     if (options->json) {
-        print_json(listing);
+        listing_print(listing);
         return;
     }
     FILE *frame = open_memstream(&text, &size);
@@ -153,7 +154,7 @@ static int clean_up(const options_t *options)
         status = listing_take(options, NULL, &listing);
     if (listing != NULL) {
         json_object_update(result, listing);
-        print_json(result);
+        listing_print(result);
     } else if (status == SHMDS_OK) {
         print_removed(result);
     }

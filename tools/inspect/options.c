@@ -126,20 +126,27 @@ static void check_combination(const options_t *options)
         refuse("--interval goes with --watch");
     if (options->min_bytes > 0 && !options->copies)
         refuse("--min-bytes goes with --copies");
-    if (selects && smd_name_resolve(options->name, options->name_space, &checked) == SHMDS_E_INVALID)
+    if (selects &&
+        smd_name_resolve(options->name, options->name_space, &checked) == SHMDS_E_INVALID)
         exit_with_usage();
 }
 
 options_t options_parse(int argc, char **argv)
 {
-    static const struct option known[] = {
-        {"namespace", required_argument, NULL, 'n'}, {"json", no_argument, NULL, 'j'},
-        {"interval", required_argument, NULL, 'i'},  {"watch", no_argument, NULL, 'w'},
-        {"min-bytes", required_argument, NULL, 'm'}, {"copies", no_argument, NULL, 'c'},
-        {"ranks", required_argument, NULL, 'k'},     {"topology", no_argument, NULL, 't'},
-        {"gc", no_argument, NULL, 'g'},              {"remove", no_argument, NULL, 'r'},
-        {"doctor", no_argument, NULL, 'd'},          {"help", no_argument, NULL, 'h'},
-        {"version", no_argument, NULL, 'v'},         {NULL, 0, NULL, 0}};
+    static const struct option known[] = {{"namespace", required_argument, NULL, 'n'},
+                                          {"json", no_argument, NULL, 'j'},
+                                          {"interval", required_argument, NULL, 'i'},
+                                          {"watch", no_argument, NULL, 'w'},
+                                          {"min-bytes", required_argument, NULL, 'm'},
+                                          {"copies", no_argument, NULL, 'c'},
+                                          {"ranks", required_argument, NULL, 'k'},
+                                          {"topology", no_argument, NULL, 't'},
+                                          {"gc", no_argument, NULL, 'g'},
+                                          {"remove", no_argument, NULL, 'r'},
+                                          {"doctor", no_argument, NULL, 'd'},
+                                          {"help", no_argument, NULL, 'h'},
+                                          {"version", no_argument, NULL, 'v'},
+                                          {NULL, 0, NULL, 0}};
     options_t options = {0};
 
     for (int letter; (letter = getopt_long(argc, argv, ":h", known, NULL)) != -1;)

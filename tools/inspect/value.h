@@ -55,10 +55,11 @@ static inline bool get_flag(const json_t *object, const char *key)
     return json_is_true(json_object_get(object, key));
 }
 
-/* Declares `item`, and runs over the array `key` of `object`. */
+/* Declares `item` and its position `item_index`, and runs over the array `key` of `object`. */
 #define EACH(item, object, key)                                                                    \
     for (size_t item##_index = 0, item##_once = 1; item##_once; item##_once = 0)                   \
-        for (json_t * (item); ((item) = json_array_get(json_object_get(object, key), item##_index));  \
+        for (json_t * (item);                                                                      \
+             ((item) = json_array_get(json_object_get(object, key), item##_index));                \
              item##_index++)
 
 /* One line, in ASCII, so that nothing in it can act on a terminal. */
