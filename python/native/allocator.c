@@ -131,15 +131,6 @@ static bool forget(void *block)
     return was_copy;
 }
 
-/* malloc keeps freed memory as it was. It would still look like a copy, and its next use would
- * not look like growth. */
-static void return_freed_memory(void)
-{
-#ifdef __GLIBC__
-    malloc_trim(0);
-#endif
-}
-
 static void *hook_malloc(void *context, size_t size)
 {
     const smd_allocator_t *below = context;
@@ -168,8 +159,13 @@ static void hook_free(void *context, void *block, size_t size)
     bool was_copy = size >= LARGE && forget(block);
 
     below->free(below->ctx, block, size);
+#ifdef __GLIBC__
+    /* malloc keeps freed memory as it was, so the next array there would look like a copy. */
     if (was_copy)
-        return_freed_memory();
+        malloc_trim(0);
+#else
+    (void)was_copy;
+#endif
 }
 
 static void destroy_hook(PyObject *capsule)
@@ -214,20 +210,9 @@ static PyObject *hook_allocator(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED
     Py_RETURN_NONE;
 }
 
-static PyObject *trim(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(nothing))
-{
-    PyThreadState *thread = PyEval_SaveThread();
-
-    return_freed_memory();
-    PyEval_RestoreThread(thread);
-    Py_RETURN_NONE;
-}
-
 int smd_add_allocator(PyObject *module)
 {
-    static PyMethodDef functions[] = {{"hook_allocator", hook_allocator, METH_NOARGS, NULL},
-                                      {"trim", trim, METH_NOARGS, NULL},
-                                      {0}};
+    static PyMethodDef functions[] = {{"hook_allocator", hook_allocator, METH_NOARGS, NULL}, {0}};
 
     /* Never freed, since arrays outlive modules at exit. */
     blocks = PyDict_New();

@@ -6,8 +6,6 @@ import dataclasses
 import importlib
 from typing import TYPE_CHECKING, Any
 
-import numpy as np
-
 from ._columns import spread, type_name
 from ._errors import InvalidError, warn
 from ._source import Source, Spec, by_slices

@@ -65,7 +65,7 @@ def type_name(dtype: DTypeLike) -> str:
     if isinstance(dtype, str) and dtype == "bfloat16":
         return dtype
     found = np.dtype(dtype)
-    return found.str[1:] if found.kind in "SU" else found.name
+    return found.str[1:] if found.type in (np.str_, np.bytes_, np.void) else found.name
 
 
 def type_number(dtype: DTypeLike) -> int:
@@ -101,6 +101,16 @@ def row_numbers(rows: ArrayLike, ndim: int = 1) -> Array:
     if np.ma.is_masked(rows):
         raise InvalidError("some row numbers are masked; drop them with compressed()")
     return np.require(numbers, INDEX, ["C", "A"])
+
+
+def checked_out(out: Any, shape: tuple[int, ...], dtype: np.dtype[Any]) -> Array:
+    if not isinstance(out, np.ndarray):
+        raise InvalidError(f"out must be a numpy array, not {type(out).__name__}")
+    if out.shape != shape or out.dtype != dtype:
+        raise InvalidError(f"out is {out.dtype} {out.shape}, but the result is {dtype} {shape}")
+    if not out.flags.carray:
+        raise InvalidError("out must be writable, aligned and contiguous in C order")
+    return out
 
 
 def position(index: int, count: int) -> int:

@@ -60,7 +60,6 @@ def find_copies(dataset: Dataset, min_bytes: int | None = None) -> list[Copy]:
     """Searches this process for copies of at least `min_bytes`, 1 MiB by default; largest first."""
     options = _abi.SearchOptions(min_bytes=_threshold(min_bytes), progress=INTERRUPTIBLE)
     copies = _native.Handle(releaser("copies_release"))
-    _native.trim()
     lib.find_copies(dataset._hold(), ctypes.byref(options), copies.out)
     return _unpack(copies, {})
 
@@ -112,7 +111,6 @@ class Watch:
         if self._dataset is None:
             raise InvalidError("a watch serves one block; call watch() again")
         _native.hook_allocator()
-        _native.trim()
         handle = _native.Handle(releaser("watch_release"))
         lib.watch_start(self._dataset._hold(), ctypes.byref(self._options), handle.out)
         self._dataset, self._running = None, (handle, {})

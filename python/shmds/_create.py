@@ -35,7 +35,10 @@ def create(name: str | None, columns: Any, **options: Unpack[CreateOptions]) -> 
     """
     with Making(name, **options) as making:
         if making.group is not None:
-            return _create_in_group(making.group, columns, making)
+            rows, specs = _part(making.group, columns)
+            held = Held()
+            lib.create(making.name, rows, specs, len(specs), making.pointer, held.out)
+            return Dataset(held.opened())
         rows, sources = describe_table(columns)
     with Draft(making, rows, {name: each.spec for name, each in sources.items()}) as draft, making:
         _fill(draft._open(), sources, making)
@@ -48,13 +51,20 @@ def open_or_create(
     """Opens a dataset, or makes it from what `make()` returns, which is as for `create`.
 
     Of many callers one runs `make` and the rest wait; if it fails, the next takes over. A dataset
-    that was made under another `key` raises ConflictError.
+    that was made under another `key` raises ConflictError. In a group, either no rank runs
+    `make` or each does, for its own part.
     """
     making, held = Making(name, **options), Held()
 
     def define_and_fill(draft: int) -> None:
-        rows, sources = describe_table(make())
-        specs = spec_array([source.spec.struct(column) for column, source in sources.items()])
+        sources: dict[str, Source] = {}
+        if making.group is not None:
+            with _together(making.group, {}):
+                part = make()
+            rows, specs = _part(making.group, part)
+        else:
+            rows, sources = describe_table(make())
+            specs = spec_array([source.spec.struct(column) for column, source in sources.items()])
         lib.draft_define(draft, rows, specs, len(specs))
         _fill(draft, sources, making)
 
@@ -75,7 +85,8 @@ def _fill(draft: object, sources: dict[str, Source], making: Making) -> None:
             making.report("copying", done, total)
 
 
-def _create_in_group(group: Group, part: Any, making: Making) -> Dataset:
+def _part(group: Group, part: Any) -> tuple[int, Any]:
+    """This rank's rows and specs, with the data, which the library may move to other hosts."""
     mine: dict[str, Any] = {}
     with _together(group, mine) as everyone:
         rows, sources = (0, {}) if part is None else describe_table(part)
@@ -84,9 +95,7 @@ def _create_in_group(group: Group, part: Any, making: Making) -> Dataset:
         specs = spec_array(
             [_with_data(name, _widened(name, source, everyone)) for name, source in sources.items()]
         )
-    held = Held()
-    lib.create(making.name, rows, specs, len(specs), making.pointer, held.out)
-    return Dataset(held.opened())
+    return rows, specs
 
 
 @contextlib.contextmanager

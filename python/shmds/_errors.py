@@ -73,7 +73,7 @@ class TimeoutError(Error, builtins.TimeoutError):
 
 
 class CancelledError(Error, InterruptedError):
-    """Another rank cancelled a collective call."""
+    """Another rank cancelled a collective call, or discarded its draft."""
 
 
 class UnsupportedError(Error, NotImplementedError):

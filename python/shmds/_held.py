@@ -81,6 +81,6 @@ def _let_go_at_exit(_: object = None) -> None:
     multiprocessing.util.Finalize(None, lib.at_exit, exitpriority=-1000)
 
 
-multiprocessing.util.register_after_fork(lib, _let_go_at_exit)
+multiprocessing.util.register_after_fork(Held, _let_go_at_exit)
 if multiprocessing.parent_process() is not None:
     _let_go_at_exit()

@@ -120,7 +120,7 @@ def _from_pandas(series: Any) -> Source:
     dtype = series.dtype.base if getattr(series.dtype, "tz", None) else None
     values = present.to_numpy(dtype or getattr(series.dtype, "numpy_dtype", None))
     if values.dtype.kind == "O" and missing.any():
-        return _from_objects(np.where(missing, None, series.to_numpy(object)).tolist())
+        return _from_objects([None if gap else item for item, gap in zip(series, missing)])
     return _from_array(spread(values, ~missing) if missing.any() else values)
 
 

@@ -7,7 +7,7 @@ import functools
 import importlib
 import operator
 import os
-import re
+import types
 from collections.abc import Iterable, Sequence
 from typing import Any, SupportsIndex
 
@@ -16,28 +16,24 @@ import numpy as np
 from . import _abi, _errors, _native
 from ._errors import InvalidError
 
-# The extension links the library, so the loader has found it, and its symbols, for us.
-_dll = ctypes.CDLL(_native.__file__)
 
-
-class _Library:
-    """The functions of shmds.h without their prefix."""
-
-    def __getattr__(self, name: str) -> Any:
-        prototype = re.search(rf"^(.*[ *])shmds_{name}\(([^)]*)\)", _abi.PROTOTYPES, re.MULTILINE)
-        if prototype is None:
-            raise AttributeError(name)
-        result, parameters = prototype[1].strip(), prototype[2].split(",")
-        function = _dll[f"shmds_{name}"]
+def _bind() -> Any:
+    """The functions of shmds.h, without their prefix."""
+    # The extension links the library, so the loader has found it, and its symbols, for us.
+    dll, functions = ctypes.CDLL(_native.__file__), types.SimpleNamespace()
+    for prototype in _abi.PROTOTYPES.split(");")[:-1]:
+        head, _, parameters = prototype.partition("(")
+        result, name = _abi.split(head)
+        function: Any = dll[name]
         function.restype = _abi.ctype(result)
-        function.argtypes = [_abi.ctype(each.strip()) for each in parameters if each != "void"]
+        function.argtypes = [_abi.ctype(p.strip()) for p in parameters.split(",") if p != "void"]
         if result == "shmds_status_t":
-            function.errcheck = _native.check  # type: ignore[assignment]
-        setattr(self, name, function)
-        return function
+            function.errcheck = _native.check
+        setattr(functions, name.removeprefix("shmds_"), function)
+    return functions
 
 
-lib = _Library()
+lib = _bind()
 
 # Lets Ctrl-C end a call, and shows nothing.
 INTERRUPTIBLE = _abi.Progress(_native.REPORT)

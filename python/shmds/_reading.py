@@ -13,6 +13,7 @@ from ._columns import (
     BOOL,
     INDEX,
     Ragged,
+    checked_out,
     numpy_type,
     row_numbers,
     type_name,
@@ -105,7 +106,7 @@ class Plan:
         self, function: Any, which: Sequence[Any], shape: tuple[int, ...], count: int, out: Any
     ) -> Any:
         """Calls `function(*which, out, size, options)` with buffers for `count` rows."""
-        values = np.empty(shape, self.dtype) if out is None else _checked(out, shape, self.dtype)
+        values = np.empty(shape, self.dtype) if out is None else checked_out(out, shape, self.dtype)
         out_has_mask = type(values) is not np.ndarray and isinstance(out, np.ma.MaskedArray)
         if not (self.masked or self.column.ragged or out_has_mask):
             function(*which, _native.address(values), values.nbytes, self.pointer)
@@ -157,20 +158,10 @@ def _element(value: Any, kind: str, name: str) -> Array | None:
     raise InvalidError(f"{name} is {value!r}, which is not a {kind}; give another, or a dtype")
 
 
-def _checked(out: Any, shape: tuple[int, ...], dtype: np.dtype[Any]) -> Array:
-    if not isinstance(out, np.ndarray):
-        raise InvalidError(f"out must be a numpy array, not {type(out).__name__}")
-    if out.shape != shape or out.dtype != dtype:
-        raise InvalidError(f"out is {out.dtype} {out.shape}, but the result is {dtype} {shape}")
-    if not out.flags.carray:
-        raise InvalidError("out must be writable, aligned and contiguous in C order")
-    return out
-
-
 def _mask_of(out: Any) -> Array:
     if out.mask is np.ma.nomask:
         out.mask = False
-    return _checked(out.mask, out.shape, BOOL)
+    return checked_out(out.mask, out.shape, BOOL)
 
 
 def _explain_negative(numbers: Array) -> None:

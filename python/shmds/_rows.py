@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, Literal, SupportsIndex, Union, overload
 import numpy as np
 
 from . import _abi, _native
-from ._columns import INDEX, numpy_type, position, row_numbers, type_name, type_number
+from ._columns import INDEX, checked_out, numpy_type, position, row_numbers, type_name, type_number
 from ._errors import InvalidError, NotFoundError
 from ._held import Held, Identity
 from ._inputs import describe
@@ -144,16 +144,15 @@ class Rows:
         """The row numbers, as an array."""
         return self._at(0, self._count)
 
-    def counts(self, dtype: DTypeLike = "float64", range: range | None = None) -> Array:
+    def counts(
+        self, dtype: DTypeLike = "float64", range: range | None = None, out: Array | None = None
+    ) -> Array:
         """How often each row of the dataset, or of `range`, is selected: a `sample_weight`."""
-        span = None if range is None else _span(range)
-        kind = type_number(dtype)
-        out = np.empty(
-            self.dataset_rows if span is None else span.count, numpy_type(_abi.TYPES[kind])
-        )
-        lib.rows_counts(
-            self._handle, _pointer(span), kind, _native.address(out), out.nbytes, _OPTIONS
-        )
+        span, kind = None if range is None else _span(range), type_number(dtype)
+        form = (self.dataset_rows if span is None else span.count,), numpy_type(_abi.TYPES[kind])
+        out = np.empty(*form) if out is None else checked_out(out, *form)
+        buffer = _native.address(out), out.nbytes
+        lib.rows_counts(self._handle, _pointer(span), kind, *buffer, _OPTIONS)
         return out
 
     def take(self, positions: ArrayLike) -> Rows:

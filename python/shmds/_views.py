@@ -175,7 +175,7 @@ class RaggedView:
         return self.values[self.offsets[row] : self.offsets[row + 1]]
 
     def __iter__(self) -> Iterator[Array]:
-        return map(self.__getitem__, range(len(self)))
+        return (self.values[start:stop] for start, stop in zip(self.offsets, self.offsets[1:]))
 
     def __repr__(self) -> str:
         return f"<shmds.RaggedView of {len(self):,} rows of {self.values.dtype}>"

@@ -1,6 +1,5 @@
-"""Makes `import shmds` find the build tree's package, here and in the processes that tests start."""
+"""Makes `import shmds` find the build tree's package, here and in child processes."""
 
-import gc
 import os
 import sys
 from pathlib import Path
@@ -16,6 +15,17 @@ os.environ["PYTHONPATH"] = os.pathsep.join([str(PACKAGE_PATH), str(HERE)])
 
 @pytest.fixture(autouse=True)
 def segments(segment_dir):
-    """Every test has an empty SHMDS_DIR of its own. Workers that outlive a test keep its folder."""
-    yield segment_dir
-    gc.collect(1)
+    """Every test has an empty SHMDS_DIR of its own."""
+    return segment_dir
+
+
+@pytest.fixture(scope="session")
+def cluster():
+    """Two hosts that are namespaces; see tests/cluster/hosts.py."""
+    sys.path.append(str(HERE.parent / "cluster"))
+    import hosts
+
+    if reason := hosts.unavailable():
+        pytest.skip(reason)
+    with hosts.Cluster(2) as made:
+        yield made

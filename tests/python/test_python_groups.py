@@ -1,0 +1,116 @@
+"""Groups of Python ranks, on hosts that are namespaces."""
+
+import os
+import re
+import sys
+from pathlib import Path
+
+import pytest
+import shmds
+import workers
+
+
+def run_ranks(cluster, places, code):
+    ranks = cluster.run_ranks(places, workers.command(code))
+    assert [(rank.returncode, rank.stderr) for rank in ranks] == [(0, "")] * len(places)
+    workers.wait_until(lambda: not cluster.leftovers())
+    return [rank.stdout.splitlines() for rank in ranks]
+
+
+def test_parts_join_into_a_shard_that_ranks_and_their_workers_read(cluster):
+    code = """
+        import multiprocessing, pytest, workers
+        group = shmds.Group()
+        print(group.rank, group.size, group.local_rank, group.local_size)
+        part = [
+            {"X": np.arange(4), "s": ["a"] * 4, "r": [[1], [2, 3], [], [4]]},
+            None,
+            {"X": [4, 5, 6, 7], "s": ["long", None] * 2, "r": [[5], [], [], []]},
+        ][group.rank]
+        ds = shmds.create("d", part, group=group, layout="shard")
+        print(ds.local_range, ds.local("X"), list(ds.rows.local()), ds.layout)
+        with pytest.raises(shmds.RemoteError, match="replicate"):
+            ds["X"]
+        assert ds.gather("s", [0, 4, 5]).tolist() == ["a", "long", None]
+        assert ds.gather("r", [4, 1]).values.tolist() == [5, 2, 3]
+        assert ds.stats()["remote_rows"] > 0 and ds.stats()["transport"] == "tcp"
+        with multiprocessing.get_context("fork" if group.rank else "spawn").Pool(1) as pool:
+            assert pool.apply(shmds.Dataset.gather, (ds, "X", [7, 0])).tolist() == [7, 0]
+            assert pool.apply(workers.inspect, (ds.local("X")[::-1],))[0]
+        assert shmds.memory_report(group)["processes"] == 3
+        assert shmds.placement(group).local_size == group.local_size
+        assert group.allgather(b"x" * group.rank) == [b"", b"x", b"xx"]
+    """
+    first, second = "range(0, 4) [0 1 2 3] [0, 1, 2, 3]", "range(4, 8) [4 5 6 7] [4, 5, 6, 7]"
+    assert run_ranks(cluster, [0, 0, 1], code) == [
+        ["0 3 0 2", f"{first} shard"],
+        ["1 3 1 2", f"{first} shard"],
+        ["2 3 0 1", f"{second} shard"],
+    ]
+
+
+def test_a_group_builds_and_makes_once_and_one_ranks_failure_reaches_all(cluster):
+    code = """
+        group = shmds.Group()
+        together = {"group": group, "layout": "replicate"}
+
+        def build(name, divisor):
+            with shmds.build(name, 6, {"X": "i4"}, **together) as draft:
+                draft["X"][:] = [row // divisor for row in draft.range]
+            return draft.dataset
+
+        for call in (
+            lambda: shmds.create("bad", {"X": [print] if group.rank else [1]}, **together),
+            lambda: shmds.open_or_create("bad", lambda: {"X": [1 // group.rank]}, **together),
+            lambda: build("bad", group.rank),
+        ):
+            try:
+                call()
+            except Exception as error:
+                print(type(error).__name__, error)
+        made = shmds.open_or_create("once", lambda: {"X": [group.rank]}, **together)
+        print(build("b", 1)["X"], shmds.open_or_create("once", None, **together)["X"])
+    """
+    first, second = run_ranks(cluster, [0, 1], code)
+    assert re.match("InvalidError rank 1 .*Python objects", first[0]) and "objects" in second[0]
+    assert all(line.startswith("ZeroDivisionError") for line in first[1:3])
+    assert re.search("rank 0.*ZeroDivision", second[1])
+    assert re.match("CancelledError .*rank 0.*discarded", second[2])
+    assert first[3:] == second[3:] == ["[0 1 2 3 4 5] [0 1]"]
+
+
+def test_a_communicator_joins_ranks_without_a_folder(cluster):
+    pytest.importorskip("mpi4py")
+    code = """
+        from mpi4py import MPI
+        group = shmds.Group(MPI.COMM_WORLD)
+        ds = shmds.create("d", {"X": [group.rank] * 2}, group=group, layout="shard")
+        group.barrier()
+        sys.stdout.write(f"{group.rank} {group.host_count} {ds.gather('X', ds.rows)}\\n")
+    """
+    script = cluster.folder / "job.py"
+    script.write_text(workers.command(code)[-1])
+    done = cluster.mpirun([1, 1], [sys.executable, "-B", script], {"SHMDS_RENDEZVOUS": None})
+    assert done.returncode == 0, done.stderr
+    assert sorted(done.stdout.splitlines()) == ["0 2 [0 0 1 1]", "1 2 [0 0 1 1]"]
+
+
+def test_the_librarys_warnings_go_through_warnings_at_the_callers_line(monkeypatch):
+    monkeypatch.setenv("HWLOC_XMLFILE", str(Path(__file__).parents[1] / "place/two-sockets.xml"))
+    monkeypatch.delenv("CUDA_VISIBLE_DEVICES", raising=False)
+    with pytest.warns(shmds.Warning, match="GPU is idle") as caught:
+        place = shmds.placement()
+    assert caught[0].filename == __file__ and (place.gpus_on_node, place.gpu) == (2, 0)
+
+
+def test_a_process_alone_is_a_group_and_gets_its_own_cpus():
+    with shmds.Group() as group:
+        place = shmds.placement(group)
+        assert (group.rank, group.size, place.local_size) == (0, 1, 1)
+    assert place.cpus and set(place.cpus) <= os.sched_getaffinity(0)
+    assert (
+        workers.run("p = shmds.placement(); p.bind(); print(os.sched_getaffinity(0) == {*p.cpus})")
+        == "True\n"
+    )
+    with pytest.raises(shmds.ClosedError):
+        group.barrier()
