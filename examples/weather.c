@@ -60,7 +60,11 @@ static shmds_dataset_t *make_record(uint64_t frames)
 {
     const uint64_t shape[] = {HEIGHT, WIDTH};
     const shmds_column_spec_t columns[] = {
-        {.struct_size = sizeof *columns, .name = "sat", .dtype = "uint8", .ndim = 2, .shape = shape},
+        {.struct_size = sizeof *columns,
+         .name = "sat",
+         .dtype = "uint8",
+         .ndim = 2,
+         .shape = shape},
         {.struct_size = sizeof *columns, .name = "time", .dtype = "datetime64[m]"}};
     shmds_buffers_t sat, time;
     shmds_draft_t *draft;

@@ -45,12 +45,12 @@ def time_all(ours: Round, table: Array, copy: Array, batches: int) -> list[float
         assert result.tobytes() == table[rows[-1]].tobytes()
         return elapsed / (batches * BATCH) * 1e9
 
-    takes = (
+    takes: tuple[Callable[[Array], object], ...] = (
         lambda rows: np.take(table, rows, axis=0, out=out, mode="clip"),
         lambda rows: torch.index_select(tensor, 0, torch.from_numpy(rows), out=tensor_out),
         lambda rows: np.take(copy, rows, axis=0, out=out, mode="clip"),
     )
-    rounds = [ours, *(partial(peer, take) for take in takes)]
+    rounds: list[Round] = [ours, *(partial(peer, take) for take in takes)]
     return best_of(ROUNDS, *(partial(figure, one_round) for one_round in rounds))
 
 

@@ -75,10 +75,11 @@ static size_t find_place(smd_shelf_t *shelf)
             return i;
 
     /* The caller keeps many. One of them goes its own way, and is freed by its last release. */
-    size_t place = shelf->evictions++ % shelf->size;
+    size_t place = shelf->next_out;
+    shelf->next_out = place + 1 < shelf->size ? place + 1 : 0;
     smd_batch_t *evicted = shelf->batches[place];
     shelf->batches[place] = NULL;
-    shmds_batch_release(&evicted->shown);
+    shmds_batch_release((shmds_batch_t *)evicted);
     return place;
 }
 

@@ -20,7 +20,7 @@ typedef struct smd_batch smd_batch_t;
 typedef struct {
     smd_batch_t **batches; /* NULL where there is none yet */
     size_t size;
-    size_t evictions;
+    size_t next_out; /* the place to give up when all are in use */
 } smd_shelf_t;
 
 /* An unfilled batch for `position`, to be released with shmds_batch_release(). */

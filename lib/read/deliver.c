@@ -118,7 +118,8 @@ static shmds_status_t finish(smd_fetch_t *fetch, shmds_status_t status,
                              const shmds_progress_t *progress)
 {
     char message[SMD_MESSAGE_SIZE];
-    shmds_progress_t give_up = smd_until_set(&(atomic_bool){true});
+    atomic_bool failed = true;
+    shmds_progress_t give_up = smd_until_set(&failed);
 
     if (fetch == NULL)
         return status;

@@ -15,48 +15,55 @@
 #undef _mm512_extracti64x4_epi64
 #undef _mm512_cvtps_ph
 
-/* Half `i` of `whole`, as a `half`; and two halves as a `whole`. */
-#define HALF(half, whole, i)                                                                       \
-    ((union {                                                                                      \
-         __typeof__(whole) all;                                                                    \
-         half halves[2];                                                                           \
-     }){.all = (whole)}                                                                            \
-         .halves[i])
-#define JOIN(whole, low, high)                                                                     \
-    ((union {                                                                                      \
-         __typeof__(low) halves[2];                                                                \
-         whole all;                                                                                \
-     }){.halves = {low, high}}                                                                     \
-         .all)
-#define BOTH(whole, op, half, x) JOIN(whole, op(HALF(half, x, 0)), op(HALF(half, x, 1)))
+/* A vector as its halves. */
+typedef union {
+    __m512i all;
+    __m256i half[2];
+} split512_t;
+
+typedef union {
+    __m256i all;
+    __m128i half[2];
+} split256_t;
+
+#define HALF(bits, x, n)   ((split##bits##_t){.all = (__m##bits##i)(x)}.half[n])
+#define JOIN512(low, high) ((split512_t){.half = {(__m256i)(low), (__m256i)(high)}}.all)
+#define JOIN256(low, high) ((split256_t){.half = {(__m128i)(low), (__m128i)(high)}}.all)
+#define WIDEN(op, x)       JOIN512(op(HALF(256, x, 0)), op(HALF(256, x, 1)))
 
 typedef uint32_t wide_t __attribute__((vector_size(64)));
 typedef uint16_t narrow_t __attribute__((vector_size(32)));
 
-#define _mm512_loadu_pd(from)    (*(const __m512d_u *)(from))
-#define _mm512_loadu_ps(from)    (*(const __m512_u *)(from))
-#define _mm512_loadu_si512(from) (*(const __m512i_u *)(from))
-#define _mm512_stream_si512(out, x)                                                                \
-    (_mm256_stream_si256((uintptr_t)(out) % 64 == 0 ? (out) : NULL, HALF(__m256i, x, 0)),          \
-     _mm256_stream_si256((__m256i *)(out) + 1, HALF(__m256i, x, 1)))
-#define _mm512_castsi256_si512(x)       JOIN(__m512i, x, _mm256_set1_epi8(-1))
-#define _mm512_castsi512_si256(x)       HALF(__m256i, x, 0)
-#define _mm512_extracti64x4_epi64(x, i) HALF(__m256i, x, i)
+#define _mm512_loadu_pd(from)           (*(const __m512d_u *)(from))
+#define _mm512_loadu_ps(from)           (*(const __m512_u *)(from))
+#define _mm512_loadu_si512(from)        (*(const __m512i_u *)(from))
+#define _mm512_castsi256_si512(x)       JOIN512(x, _mm256_set1_epi8(-1))
+#define _mm512_castsi512_si256(x)       HALF(512, x, 0)
+#define _mm512_extracti64x4_epi64(x, i) HALF(512, x, i)
 #define _mm512_inserti64x4(x, y, i)                                                                \
-    JOIN(__m512i, (i) ? HALF(__m256i, x, 0) : (y), (i) ? (y) : HALF(__m256i, x, 1))
+    JOIN512((i) ? HALF(512, x, 0) : (y), (i) ? (y) : HALF(512, x, 1))
+
+/* Like the real one, it faults unless the address is a multiple of 64. */
+#define _mm512_stream_si512(out, x)                                                                \
+    ((uintptr_t)(out) % 64 != 0 ? __builtin_trap() : (void)0,                                      \
+     _mm256_stream_si256(out, HALF(512, x, 0)),                                                    \
+     _mm256_stream_si256((__m256i *)(out) + 1, HALF(512, x, 1)))
 
 #define _mm512_cvtepu8_epi32(x)                                                                    \
-    JOIN(__m512i, _mm256_cvtepu8_epi32(x), _mm256_cvtepu8_epi32(_mm_srli_si128(x, 8)))
+    JOIN512(_mm256_cvtepu8_epi32(x), _mm256_cvtepu8_epi32(_mm_srli_si128(x, 8)))
 #define _mm512_cvtepi8_epi32(x)                                                                    \
-    JOIN(__m512i, _mm256_cvtepi8_epi32(x), _mm256_cvtepi8_epi32(_mm_srli_si128(x, 8)))
-#define _mm512_cvtepu16_epi32(x) BOTH(__m512i, _mm256_cvtepu16_epi32, __m128i, x)
-#define _mm512_cvtepi16_epi32(x) BOTH(__m512i, _mm256_cvtepi16_epi32, __m128i, x)
-#define _mm512_cvtepi32_ps(x)    BOTH(__m512, _mm256_cvtepi32_ps, __m256i, x)
-#define _mm512_cvtph_ps(x)       BOTH(__m512, _mm256_cvtph_ps, __m128i, x)
-#define _mm512_cvtpd_ps(x)       BOTH(__m256, _mm256_cvtpd_ps, __m256d, x)
+    JOIN512(_mm256_cvtepi8_epi32(x), _mm256_cvtepi8_epi32(_mm_srli_si128(x, 8)))
+#define _mm512_cvtepu16_epi32(x) WIDEN(_mm256_cvtepu16_epi32, x)
+#define _mm512_cvtepi16_epi32(x) WIDEN(_mm256_cvtepi16_epi32, x)
+#define _mm512_cvtph_ps(x)       ((__m512)WIDEN(_mm256_cvtph_ps, x))
+#define _mm512_cvtepi32_ps(x)                                                                      \
+    ((__m512)JOIN512(_mm256_cvtepi32_ps(HALF(512, x, 0)), _mm256_cvtepi32_ps(HALF(512, x, 1))))
+#define _mm512_cvtpd_ps(x)                                                                         \
+    ((__m256)JOIN256(_mm256_cvtpd_ps((__m256d)HALF(512, x, 0)),                                    \
+                     _mm256_cvtpd_ps((__m256d)HALF(512, x, 1))))
 #define _mm512_cvtps_ph(x, mode)                                                                   \
-    JOIN(__m256i, _mm256_cvtps_ph(HALF(__m256, x, 0), mode),                                       \
-         _mm256_cvtps_ph(HALF(__m256, x, 1), mode))
+    JOIN256(_mm256_cvtps_ph((__m256)HALF(512, x, 0), mode),                                        \
+            _mm256_cvtps_ph((__m256)HALF(512, x, 1), mode))
 #define _mm512_cvtepi32_epi16(x) ((__m256i) __builtin_convertvector((wide_t)(x), narrow_t))
 #endif
 

@@ -77,7 +77,8 @@ static void expect_failure(shmds_status_t wanted, shmds_progress_t progress)
 {
     const uint64_t rows[] = {0, shmds_row_count(dataset) - 1};
     float out[2 * 45], fill = 0;
-    shmds_gather_options_t gather = {sizeof gather, .scale = 2, .fill = &fill, .progress = progress};
+    shmds_gather_options_t gather = {sizeof gather, .scale = 2, .fill = &fill,
+                                     .progress = progress};
     shmds_batches_options_t ahead = {sizeof ahead, .prefetch = 2, .progress = progress};
     shmds_pending_t *pending = NULL;
     shmds_batches_t *batches = NULL;
