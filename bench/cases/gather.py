@@ -7,13 +7,14 @@ the row numbers that shmds makes. numpy gives its private copy huge pages where 
 
 from __future__ import annotations
 
+import time
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager
 from functools import partial
 
 import numpy as np
 import torch
-from harness import GIB, Result, best_of, seconds
+from harness import GIB, Result, best_of
 
 from cases._reads import Array, Round, in_c, noise
 
@@ -30,14 +31,25 @@ def c_contender(data: Array, size: int, batches: int) -> AbstractContextManager[
     return in_c("gather", data, (len(data) // size, size), batches * BATCH, BATCH * size)
 
 
+def buffer_for(table: Array) -> Array:
+    """A batch that starts as far into a page as the table does. Some CPUs' memcpy is several times
+    slower to an address just past its source's in the page, which would flatter shmds."""
+    size = BATCH * table[0].nbytes
+    room = np.ones(size + 4096, np.uint8)
+    skip = (table.ctypes.data - room.ctypes.data) % 4096
+    return room[skip : skip + size].view(table.dtype).reshape(BATCH, -1)
+
+
 def time_all(ours: Round, table: Array, copy: Array, batches: int) -> list[float]:
     """Nanoseconds a row: ours, np.take, torch.index_select, and np.take on the copy."""
     rng = np.random.default_rng(1)
-    out = np.ones((BATCH, table.shape[1]), table.dtype)
+    out, copy_out = buffer_for(table), buffer_for(copy)
     tensor, tensor_out = torch.from_numpy(table), torch.from_numpy(out)
 
     def peer(take: Callable[[Array], object], rows: Array) -> tuple[float, Array]:
-        return seconds(lambda: [take(batch) for batch in rows]), out
+        start = time.perf_counter()
+        results = [take(batch) for batch in rows]
+        return time.perf_counter() - start, np.asarray(results[-1])
 
     def figure(one_round: Round) -> float:
         rows = rng.integers(len(table), size=(batches, BATCH))
@@ -48,7 +60,7 @@ def time_all(ours: Round, table: Array, copy: Array, batches: int) -> list[float
     takes: tuple[Callable[[Array], object], ...] = (
         lambda rows: np.take(table, rows, axis=0, out=out, mode="clip"),
         lambda rows: torch.index_select(tensor, 0, torch.from_numpy(rows), out=tensor_out),
-        lambda rows: np.take(copy, rows, axis=0, out=out, mode="clip"),
+        lambda rows: np.take(copy, rows, axis=0, out=copy_out, mode="clip"),
     )
     rounds: list[Round] = [ours, *(partial(peer, take) for take in takes)]
     return best_of(ROUNDS, *(partial(figure, one_round) for one_round in rounds))
