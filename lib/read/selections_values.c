@@ -11,7 +11,7 @@
 #include <string.h>
 
 /* Small enough to be still in the cache when it is judged. A larger row is read alone. */
-#define CHUNK_SIZE (256 << 10)
+#define CHUNK_SIZE      (256 << 10)
 #define REPORT_INTERVAL 0.1
 
 /* Rows in the buffer, with their mask behind them. */
@@ -63,7 +63,8 @@ static bool report_if_slow(void *context, const char *stage, uint64_t done, uint
 
 static shmds_status_t read_column(smd_values_t *values, const uint64_t *rows, chunk_t *chunk)
 {
-    shmds_gather_options_t options = {.struct_size = sizeof options, .progress = {report_if_slow, values}};
+    shmds_gather_options_t options = {.struct_size = sizeof options,
+                                      .progress = {report_if_slow, values}};
     shmds_dataset_t *dataset = values->source.dataset;
     const char *column = values->source.column;
     shmds_extent_t extent;
@@ -103,7 +104,7 @@ static shmds_status_t judge_chunk(smd_values_t *values, const uint64_t *rows, co
 static shmds_status_t feed(void *context, const uint64_t *rows, size_t count, uint64_t *out)
 {
     smd_values_t *values = context;
-    chunk_t chunk;
+    chunk_t chunk = {0};
 
     values->next_report = smd_now() + REPORT_INTERVAL;
     for (size_t done = 0; done < count; done += chunk.count) {

@@ -73,8 +73,10 @@ Test(counts, any_range_counts_what_the_rows_say_and_writes_nothing_more)
     uint64_t state = 5;
 
     for (uint64_t i = 0; i < 300; i++) {
-        uint64_t n = 1 + next_random(&state) % 700, size = next_random(&state) % (i % 9 ? 3 * n : 30000);
-        shmds_rows_t *bag = MAKE(shmds_rows_bootstrap, sequence(n), next_random(&state), ~i, BAG(.size = size));
+        uint64_t n = 1 + next_random(&state) % 700,
+                 size = next_random(&state) % (i % 9 ? 3 * n : 30000);
+        shmds_rows_t *bag =
+            MAKE(shmds_rows_bootstrap, sequence(n), next_random(&state), ~i, BAG(.size = size));
 
         assert_counts_match_rows(bag, (shmds_range_t){0, n});
         assert_counts_match_rows(bag, (shmds_range_t){next_random(&state) % n / 2, n / 2});
@@ -85,7 +87,8 @@ Test(counts, an_output_too_large_for_the_cache_is_as_right)
 {
     const uint64_t n = (1 << 22) + 3;
 
-    assert_counts_match_rows(MAKE(shmds_rows_bootstrap, sequence(n), 1, 2, BAG(.size = n / 8)), (shmds_range_t){0, n});
+    assert_counts_match_rows(MAKE(shmds_rows_bootstrap, sequence(n), 1, 2, BAG(.size = n / 8)),
+                             (shmds_range_t){0, n});
 }
 
 /* The member was found by search. */

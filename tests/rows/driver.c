@@ -189,7 +189,8 @@ static shmds_status_t answer(const char *request)
     shmds_status_t status;
     size_t made;
 
-    if (strcmp(request, "array") == 0 || strcmp(request, "column") == 0 || strcmp(request, "shard") == 0) {
+    if (strcmp(request, "array") == 0 || strcmp(request, "column") == 0 ||
+        strcmp(request, "shard") == 0) {
         made = value_count;
         status = define(request);
     } else {

@@ -37,7 +37,11 @@ typedef struct {
 static scene_t make_scene(void)
 {
     uint16_t numbers[ROWS];
-    shmds_column_spec_t spec = {.struct_size = sizeof spec, .name = "v", .dtype = "uint16", .data = numbers, .masked = true};
+    shmds_column_spec_t spec = {.struct_size = sizeof spec,
+                                .name = "v",
+                                .dtype = "uint16",
+                                .data = numbers,
+                                .masked = true};
     scene_t scene;
 
     for (size_t row = 0; row < ROWS; row++)
@@ -77,13 +81,15 @@ static shmds_status_t take_step(int step, const scene_t *scene, shmds_progress_t
     case 6:
         return shmds_rows_out_of_bag(bag, options, out);
     case 7:
-        return shmds_rows_bootstrap(bag, 0, 0, BAG(.stratify = v, .weights = v, .progress = progress), out);
+        return shmds_rows_bootstrap(bag, 0, 0,
+                                    BAG(.stratify = v, .weights = v, .progress = progress), out);
     case 8:
         return shmds_rows_fold(bag, 0, 2, FOLD(.seed = 1, .progress = progress), out, NULL);
     case 9:
         return shmds_rows_fold(bag, 0, 2, FOLD(.stratify = v, .progress = progress), out, NULL);
     case 10:
-        return shmds_rows_fold(bag, 0, 2, FOLD(.stratify = v, .groups = v, .progress = progress), out, NULL);
+        return shmds_rows_fold(bag, 0, 2, FOLD(.stratify = v, .groups = v, .progress = progress),
+                               out, NULL);
     case 11:
         return shmds_rows_fold(scene->some, 0, 2, NULL, out, NULL);
     case 12:

@@ -61,11 +61,18 @@ def run(build_dir, segment_dir, monkeypatch):
         command = [build_dir / "examples/cross-validation", at_once, folds, settings, rows]
         reader, writer = os.pipe()
         os.write(writer, b" " * fcntl.fcntl(writer, fcntl.F_SETPIPE_SZ, 1))
-        with subprocess.Popen(list(map(str, command)), stdout=writer) as example, open(reader) as pipe:
+        with (
+            subprocess.Popen(list(map(str, command)), stdout=writer) as example,
+            open(reader) as pipe,
+        ):
             os.close(writer)
             wait_until_it_prints(example)
             process = Path(f"/proc/{example.pid}")
-            seen = status_bytes(process, "VmHWM"), sizes(segment_dir), held_inodes(process, segment_dir)
+            seen = (
+                status_bytes(process, "VmHWM"),
+                sizes(segment_dir),
+                held_inodes(process, segment_dir),
+            )
             output = pipe.read()
         assert example.returncode == 0
         assert not list(segment_dir.iterdir())
