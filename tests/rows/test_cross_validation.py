@@ -51,11 +51,8 @@ def wait_until_it_prints(example):
 
 
 @pytest.fixture
-def run(build_dir, segment_dir, monkeypatch):
+def run(build_dir, segment_dir):
     """Stops the example between its last fit and the scoring, by giving it a full pipe."""
-    # AddressSanitizer would otherwise keep what each fit has freed.
-    options = os.environ.get("ASAN_OPTIONS", "")
-    monkeypatch.setenv("ASAN_OPTIONS", f"{options}:quarantine_size_mb=0")
 
     def run_example(at_once, folds, settings, rows=ROWS):
         command = [build_dir / "examples/cross-validation", at_once, folds, settings, rows]
@@ -94,8 +91,8 @@ def test_the_training_data_is_gone_before_the_holdout_is_scored(run):
 
 
 def test_peak_memory_depends_on_the_fits_at_once_and_not_on_the_grid(run, build_dir):
-    if "-fsanitize=thread" in (build_dir / "Makefile").read_text():
-        pytest.skip("ThreadSanitizer keeps several bytes of its own for each byte of the data")
+    if "-fsanitize=" in (build_dir / "Makefile").read_text():
+        pytest.skip("a sanitizer's shadow memory and allocator would be measured too")
     program = run(2, 2, 1, rows=100).peak
     small, large, wide = run(2, 2, 1).peak, run(2, 6, 4).peak, run(6, 6, 1).peak
     assert 0.75 < (small - program) / DATA_BYTES < 1.25
