@@ -132,3 +132,13 @@ uint64_t next_random(uint64_t *state)
     value = (value ^ value >> 27) * 0x94d049bb133111ebu;
     return value ^ value >> 31;
 }
+
+#ifdef __SANITIZE_THREAD__
+/* Criterion's sandbox maps its arenas at 0x200000000000 + 16 MiB * rand_r(), and gives up because
+ * ThreadSanitizer has reserved nearly all of that. These numbers lead into the stretch that it
+ * leaves to the program, just below the executable. Nothing else here calls rand_r(). */
+__attribute__((visibility("default"))) int rand_r(unsigned *seed)
+{
+    return (int)(((0x550000000000 - 0x200000000000) >> 24) + ++*seed % 4096);
+}
+#endif
