@@ -51,13 +51,14 @@ endif
 # Benchmarks. `make bench CASES=gather` runs one.
 BENCH_TOOLS =
 EXTRA_PROGRAMS = $(BENCH_TOOLS)
-CLEANFILES += $(BENCH_TOOLS)
-EXTRA_DIST += bench/run bench/harness.py
+CLEANFILES += $(BENCH_TOOLS) performance.svg
+EXTRA_DIST += bench/run bench/chart.py bench/harness.py
 
 .PHONY: bench bench-tools
 bench-tools: all $(BENCH_TOOLS)
 bench: bench-tools
-	SHMDS_BUILD_DIR='$(abs_builddir)' $(TEST_PYTHON) -B $(srcdir)/bench/run $(CASES)
+	SHMDS_BUILD_DIR='$(abs_builddir)' $(TEST_PYTHON) -B $(srcdir)/bench/run \
+		--chart performance.svg $(CASES)
 
 # Each capability lists its sources, tests, benchmarks, examples and pages.
 include mk/store.am
