@@ -10,7 +10,8 @@
 #include <stdlib.h>
 #include <string.h>
 
-#define END_FILE "end"
+#define END_FILE          "end"
+#define RANKS_FOR_A_PAUSE 64
 
 typedef struct {
     char text[40];
@@ -130,7 +131,9 @@ static double look_interval(const smd_session_t *session)
 
 shmds_status_t smd_session_pause(smd_session_t *session, uint32_t rank, smd_poll_t *poll)
 {
-    SMD_TRY(smd_poll_pause(poll));
+    /* Likewise, so that the ranks that wait do not crowd out those that they are waiting for. */
+    for (uint32_t i = 0; i <= (session->rank == 0 ? 0 : session->size / RANKS_FOR_A_PAUSE); i++)
+        SMD_TRY(smd_poll_pause(poll));
     double now = smd_now(), elapsed = now - session->last_look;
     if (elapsed < look_interval(session))
         return SHMDS_OK;
