@@ -2,7 +2,7 @@
 
 #include "audit/list.h"
 #include "base/checked.h"
-#include "base/error.h"
+#include "base/system.h"
 
 #include <dirent.h>
 #include <limits.h>
@@ -87,6 +87,20 @@ static size_t merge_holds(smd_hold_t *holds, size_t count)
     return kept;
 }
 
+/* A shard's server maps the segment, but holds it by a descriptor, and would need no copy. */
+static void recognise_server(smd_holder_t *holder)
+{
+    char command[32];
+
+    if (holder->hold_count == 0 ||
+        !smd_read_text(command, sizeof command, "/proc/%d/comm", holder->pid) ||
+        strcmp(command, "shmds-server\n") != 0)
+        return;
+    holder->is_server = true;
+    for (size_t i = 0; i < holder->hold_count; i++)
+        holder->holds[i].token = true;
+}
+
 static shmds_status_t add_process(smd_holders_t *holders, finder_t *finder, pid_t pid)
 {
     smd_holder_t *holder = &finder->holder;
@@ -97,6 +111,7 @@ static shmds_status_t add_process(smd_holders_t *holders, finder_t *finder, pid_
     holders->holders = grown;
     *holder = (smd_holder_t){.pid = pid};
     shmds_status_t status = smd_process_mappings(pid, add_mapping, finder);
+    recognise_server(holder);
     holder->hold_count = merge_holds(holder->holds, holder->hold_count);
     if (status == SHMDS_OK)
         grown[holders->count++] = *holder;
@@ -236,7 +251,7 @@ shmds_status_t smd_holders_total(const smd_holders_t *holders, shmds_memory_repo
     for (size_t i = 0; i < holders->count; i++) {
         const smd_holder_t *holder = &holders->holders[i];
 
-        for (size_t j = 0; j < holder->hold_count; j++)
+        for (size_t j = 0; j < holder->hold_count && !holder->is_server; j++)
             copies += holder->holds[j].copy_bytes;
         own += holder->usage.anonymous + holder->usage.files;
         mapped_shared += holder->usage.shared_memory;
@@ -250,7 +265,7 @@ shmds_status_t smd_holders_total(const smd_holders_t *holders, shmds_memory_repo
     total->datasets += count + holders->unheld_count;
     total->shared_bytes += held + holders->unheld_bytes;
     total->total_bytes += own + held + holders->unheld_bytes;
-    total->unshared_bytes += own + copies + holders->unheld_bytes;
+    total->unshared_bytes += own + (copies > 0 ? copies : held) + holders->unheld_bytes;
     if (removed_bytes != NULL)
         *removed_bytes = removed;
     return SHMDS_OK;

@@ -16,6 +16,7 @@ typedef struct {
 
 typedef struct {
     pid_t pid;
+    bool is_server;
     smd_usage_t usage;
     size_t hold_count;
     smd_hold_t *holds; /* by inode */

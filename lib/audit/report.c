@@ -66,7 +66,7 @@ static shmds_status_t total_hosts(const shmds_group_t *group, const smd_bytes_t 
 
             if (smd_group_host_of(group, rank) == i)
                 host.holders[host.count++] =
-                    (smd_holder_t){0, message->usage, holds, message->holds};
+                    (smd_holder_t){0, false, message->usage, holds, message->holds};
         }
         status = smd_holders_total(&host, total, NULL);
     }
@@ -98,7 +98,6 @@ shmds_status_t shmds_memory_report(shmds_scope_t scope, shmds_group_t *group,
     shmds_memory_report_t total = {0};
     smd_holders_t holders = {0};
 
-    SMD_REQUIRE(report);
     if ((unsigned)scope > SHMDS_SCOPE_GROUP)
         return smd_fail(SHMDS_E_INVALID,
                         "%d is not a scope; use SHMDS_SCOPE_PROCESS, "
@@ -106,7 +105,9 @@ shmds_status_t shmds_memory_report(shmds_scope_t scope, shmds_group_t *group,
                         (int)scope);
     if (scope == SHMDS_SCOPE_GROUP)
         SMD_REQUIRE(group);
-    shmds_status_t status = survey(scope, &holders);
+    /* Even this failure goes through the exchange, or the other ranks would wait. */
+    shmds_status_t status = report != NULL ? survey(scope, &holders)
+                                           : smd_fail(SHMDS_E_INVALID, "`report` must not be NULL");
     if (scope == SHMDS_SCOPE_GROUP)
         status = total_group(group, status, &holders, &total);
     else if (status == SHMDS_OK)

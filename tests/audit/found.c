@@ -274,6 +274,31 @@ Test(found, a_column_of_labels_is_found_in_its_order)
     shmds_release(sample.dataset);
 }
 
+Test(found, among_columns_of_every_shape_the_copied_one_is_named)
+{
+    static const uint64_t offsets[] = {0, 100000, 100000, 500000}, wide[] = {100000};
+    uint8_t *noise = unrelated_bytes(16 * MIB);
+    shmds_column_spec_t specs[] = {
+        {sizeof *specs, "text", "U100000", .data = noise},
+        {sizeof *specs, "waves", "complex128", .ndim = 1, .shape = wide, .data = noise + 2 * MIB},
+        {sizeof *specs, "X", "float32", .data = noise + 8 * MIB, .offsets = offsets},
+    };
+    sample_t sample = {.label = "ragged", .size = 500000 * sizeof(float)};
+    shmds_view_t *view;
+
+    assert_ok(shmds_create(NULL, 3, specs, 3, NULL, &sample.dataset));
+    shmds_copies_t *copies = search(&sample);
+    cr_expect_eq(shmds_copies_count(copies), 3);
+    shmds_copies_release(copies);
+    block_free(noise, 16 * MIB);
+
+    assert_ok(shmds_view(sample.dataset, "X", &view));
+    sample.values = shmds_view_data(view);
+    check_memcpy(&sample);
+    shmds_view_release(view);
+    shmds_release(sample.dataset);
+}
+
 Test(found, min_bytes_decides_how_small_a_copy_may_be)
 {
     sample_t sample = sample_make(NOISE, 1);

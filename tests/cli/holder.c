@@ -1,5 +1,7 @@
 /* holder NAME ROWS [COLUMN]: opens or makes a dataset with rows of 256 random bytes, then obeys
  * the lines on standard input. It prints "ok" at the start and after each. */
+#include "place/forbid.h"
+
 #include <shmds.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -79,6 +81,7 @@ int main(int argc, char **argv)
 
     check(argc >= 3);
     prctl(PR_SET_PTRACER, PR_SET_PTRACER_ANY);
+    check(getenv("HOLDER_FORBIDS_NUMA") == NULL || forbid_numa_calls());
     options.lifetime = getenv("HOLDER_PERSISTS") != NULL ? SHMDS_PERSISTENT : SHMDS_HELD;
     check(shmds_open_or_create(argv[1], NULL, make, argv, &options, &dataset) == SHMDS_OK);
     check(shmds_view(dataset, shmds_column_at(dataset, 0)->name, &view) == SHMDS_OK);

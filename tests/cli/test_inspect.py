@@ -213,6 +213,12 @@ def test_copies_says_so_and_fails_where_the_kernel_forbids_it(host):
     assert len(host.json("--copies", status=1)["datasets"][0]["unsearched"]) == 1
 
 
+def test_a_policy_that_the_kernel_refused_is_shown(host):
+    host.hold(rows=9, HOLDER_FORBIDS_NUMA="1")
+    assert host.json()["datasets"][0]["numa_refused"] is True
+    assert "the kernel refused" in host.run().stdout
+
+
 def test_watch_prints_an_object_a_line_and_marks_the_holder_that_grows(host):
     steady, growing = host.hold(), host.hold()
     command = [host.program, "--watch", "--json", "--interval", "0.02"]

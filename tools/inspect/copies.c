@@ -38,7 +38,8 @@ static void search_holder(json_t *dataset, smd_search_t *search, pid_t pid)
     shmds_copies_t *copies = NULL;
     shmds_status_t status = smd_search(search, pid, &copies);
 
-    if (status != SHMDS_OK && status != SHMDS_E_NOT_FOUND)
+    /* A process that is ending can look like one that may not be read. */
+    if (status != SHMDS_OK && smd_process_usage(pid, &(smd_usage_t){0}))
         add_unsearched(dataset, pid);
     for (size_t i = 0; i < shmds_copies_count(copies); i++)
         add_copy(dataset, pid, shmds_copies_at(copies, i));
@@ -56,8 +57,25 @@ static size_t search_each(json_t *dataset, smd_search_t *search, const smd_holde
         search_holder(dataset, search, holders->holders[i].pid);
         count++;
     }
-    smd_copy_index_free(search->index);
     return count;
+}
+
+/* The segment was held by nobody on the list: is that so because they have only just come? */
+static void search_latecomers(json_t *dataset, smd_search_t *search, int fd)
+{
+    smd_holders_t holders;
+
+    if (smd_lock_probe(fd, SMD_HELD) != F_RDLCK)
+        return;
+    if (smd_holders_find(&holders) != SHMDS_OK) {
+        add_unsearched(dataset, 0);
+    } else if (search_each(dataset, search, &holders) == 0 &&
+               smd_lock_probe(fd, SMD_HELD) == F_RDLCK) {
+        smd_set_error("the kernel does not allow looking at its holders, which may be in another "
+                      "container or not dumpable; run this beside them, or as root");
+        add_unsearched(dataset, 0);
+    }
+    smd_holders_free(&holders);
 }
 
 void search_holders(json_t *dataset, const smd_entry_t *entry, const smd_holders_t *holders,
@@ -78,11 +96,8 @@ void search_holders(json_t *dataset, const smd_entry_t *entry, const smd_holders
     smd_search_t search = {
         .target = {layout, mapping + layout->data_offset, {entry->file.st_dev, entry->file.st_ino}},
         .min_bytes = min_bytes};
-    size_t count = search_each(dataset, &search, holders);
+    if (search_each(dataset, &search, holders) == 0)
+        search_latecomers(dataset, &search, entry->fd);
+    smd_copy_index_free(search.index);
     munmap(mapping, layout->data_end);
-    if (count == 0 && smd_lock_probe(entry->fd, SMD_HELD) == F_RDLCK) {
-        smd_set_error("the kernel does not allow looking at its holders, which may be in another "
-                      "container or not dumpable; run this beside them, or as root");
-        add_unsearched(dataset, 0);
-    }
 }
