@@ -7,6 +7,7 @@
 #include "base/fork.h"
 #include "cluster/route.h"
 #include "cluster/serve.h"
+#include "group/group.h"
 #include "remote/socket.h"
 
 #include <poll.h>
@@ -41,6 +42,7 @@ static void leave_all(void)
     uint64_t generation = smd_fork_generation();
     char byte = 0;
 
+    smd_groups_leave(); /* or ranks in a collective call would wait for this one, and it for them */
     smd_fork_lock();
     membership_t *all = memberships;
     bool waits = !is_failing;

@@ -126,7 +126,9 @@ shmds_status_t smd_ucx_check_built(void)
 #ifdef HAVE_UCX
     return SHMDS_OK;
 #else
-    return smd_fail(SHMDS_E_UNSUPPORTED, "this shmds was built without UCX, so it has no RDMA; rebuild it --with-ucx, or " USE_TCP);
+    return smd_fail(
+        SHMDS_E_UNSUPPORTED,
+        "this shmds was built without UCX, so it has no RDMA; rebuild it --with-ucx, or " USE_TCP);
 #endif
 }
 

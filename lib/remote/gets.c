@@ -13,7 +13,7 @@ static shmds_status_t check(const char *reason)
     return reason == NULL ? SHMDS_OK : smd_fail(SHMDS_E_PEER, "UCX reports \"%s\"", reason);
 }
 
-/* No get is queued before the link is ready: UCX 1.13 aborts if connecting then times out. */
+/* No get is queued before the link is ready, so that giving up on it is safe. */
 static shmds_status_t check_link(smd_gets_t *gets, bool *moved)
 {
     const smd_engine_t *engine = gets->engine;

@@ -17,9 +17,8 @@ enum {
     EAGER_TRANSFERS = 8 /* further ones that are started wait for their finish */
 };
 
-#define CONNECT_SECONDS 20.0 /* before UCX's own limit of 30, which it does not always survive */
-#define SPIN_SECONDS    200e-6
-#define REPORT_SECONDS  0.05
+#define SPIN_SECONDS   200e-6
+#define REPORT_SECONDS 0.05
 
 typedef struct {
     smd_leg_t *leg; /* NULL if the lane is free */
@@ -99,8 +98,6 @@ static shmds_status_t check_deadline(const smd_transfer_t *transfer, const lane_
 {
     double limit = transfer->network->timeout;
 
-    if (transfer->uses_gets && !lane->gets.is_connected && limit > CONNECT_SECONDS)
-        limit = CONNECT_SECONDS;
     return lane->silence <= limit ? SHMDS_OK
                                   : smd_fail(SHMDS_E_PEER, "it was silent for %g s", limit);
 }

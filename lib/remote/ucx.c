@@ -3,25 +3,43 @@
 
 #include <stdlib.h>
 #include <string.h>
+#include <time.h>
 #include <ucp/api/ucp.h>
+
+/* UCX 1.13 aborts when its own limit of 30 s for connecting runs out, so ours comes first. */
+#define CONNECT_SECONDS 20
 
 struct smd_ucx {
     ucp_context_h context;
     ucp_worker_h worker;
     int events;
+    smd_link_t *connecting; /* a list */
 };
 
 struct smd_link {
+    smd_ucx_t *ucx;
     ucp_ep_h endpoint;
     ucp_rkey_h key;
     uint64_t window;
     void *wire_up; /* a flush, which completes once the connection stands */
+    time_t deadline;
+    smd_link_t *next; /* while `wire_up` is set */
     ucs_status_t status;
 };
 
 static const char *reason(ucs_status_t status)
 {
     return status == UCS_OK ? NULL : ucs_status_string(status);
+}
+
+/* UCX sizes its queues for messages, and would pin some 60 MiB in each process; ours only set up
+ * connections. They also stay off the heap, where a fork would lose them. A release that refuses
+ * any of this still works. */
+static void shrink_queues(ucp_config_t *config)
+{
+    ucp_config_modify(config, "IB_RX_QUEUE_LEN", "256");
+    ucp_config_modify(config, "IB_TX_BUFS_GROW", "64");
+    ucp_config_modify(config, "IB_ALLOC", "mmap");
 }
 
 static ucs_status_t open_context(const smd_contact_t *self, ucp_context_h *out)
@@ -33,6 +51,8 @@ static ucs_status_t open_context(const smd_contact_t *self, ucp_context_h *out)
 
     if (status != UCS_OK)
         return status;
+    if (self->transport == SMD_RDMA)
+        shrink_queues(config);
     /* Unrestricted, a worker listens on every interface and quietly falls back to TCP. */
     status = ucp_config_modify(config, "TLS", self->transport == SMD_RDMA ? "rc" : "tcp");
     if (status == UCS_OK && self->device[0] != '\0')
@@ -135,11 +155,6 @@ static const char *expose(smd_ucx_t *ucx, void *window, smd_contact_t *self)
     return reason(status);
 }
 
-static bool progress(smd_ucx_t *ucx)
-{
-    return ucp_worker_progress(ucx->worker) != 0;
-}
-
 static int arm(smd_ucx_t *ucx)
 {
     return ucp_worker_arm(ucx->worker) == UCS_ERR_BUSY ? -1 : ucx->events;
@@ -153,23 +168,64 @@ static void link_failed(void *argument, ucp_ep_h endpoint, ucs_status_t status)
     link->status = status;
 }
 
+static time_t seconds_now(void)
+{
+    struct timespec now;
+
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    return now.tv_sec;
+}
+
+static void end_wire_up(smd_link_t *link)
+{
+    smd_link_t **place = &link->ucx->connecting;
+
+    if (link->wire_up == NULL)
+        return;
+    while (*place != link)
+        place = &(*place)->next;
+    *place = link->next;
+    ucp_request_free(link->wire_up);
+    link->wire_up = NULL;
+}
+
 /* By force, since an orderly close would wait for the peer. */
-static void disconnect(smd_link_t *link)
+static void close_endpoint(smd_link_t *link)
 {
     ucp_request_param_t param = {.op_attr_mask = UCP_OP_ATTR_FIELD_FLAGS,
                                  .flags = UCP_EP_CLOSE_FLAG_FORCE};
+    void *request = link->endpoint != NULL ? ucp_ep_close_nbx(link->endpoint, &param) : NULL;
 
-    if (link->endpoint != NULL) {
-        void *request = ucp_ep_close_nbx(link->endpoint, &param);
+    if (UCS_PTR_IS_PTR(request))
+        ucp_request_free(request);
+    link->endpoint = NULL;
+    end_wire_up(link);
+}
 
-        if (UCS_PTR_IS_PTR(request))
-            ucp_request_free(request);
-    }
-    if (link->wire_up != NULL)
-        ucp_request_free(link->wire_up);
+static void disconnect(smd_link_t *link)
+{
+    close_endpoint(link);
     if (link->key != NULL)
         ucp_rkey_destroy(link->key);
     free(link);
+}
+
+/* Late links are ended here, and not by whoever waits for them, since there may be nobody. */
+static bool progress(smd_ucx_t *ucx)
+{
+    for (smd_link_t *link = ucx->connecting, *next; link != NULL; link = next) {
+        ucs_status_t status = ucp_request_check_status(link->wire_up);
+
+        next = link->next;
+        if (status != UCS_INPROGRESS) {
+            link->status = link->status != UCS_OK ? link->status : status;
+            end_wire_up(link);
+        } else if (seconds_now() > link->deadline) {
+            link->status = UCS_ERR_TIMED_OUT;
+            close_endpoint(link);
+        }
+    }
+    return ucp_worker_progress(ucx->worker) != 0;
 }
 
 static ucs_status_t start_link(smd_ucx_t *ucx, const smd_contact_t *peer, smd_link_t *link)
@@ -196,7 +252,12 @@ static ucs_status_t start_link(smd_ucx_t *ucx, const smd_contact_t *peer, smd_li
     void *flush = ucp_ep_flush_nbx(endpoint, &(ucp_request_param_t){0});
     if (UCS_PTR_IS_ERR(flush))
         return UCS_PTR_STATUS(flush);
-    link->wire_up = flush;
+    if (flush != NULL) {
+        link->wire_up = flush;
+        link->deadline = seconds_now() + CONNECT_SECONDS;
+        link->next = ucx->connecting;
+        ucx->connecting = link;
+    }
     return UCS_OK;
 }
 
@@ -206,6 +267,7 @@ static const char *connect_link(smd_ucx_t *ucx, const smd_contact_t *peer, smd_l
 
     if (link == NULL)
         return reason(UCS_ERR_NO_MEMORY);
+    link->ucx = ucx;
     ucs_status_t status = start_link(ucx, peer, link);
     if (status == UCS_OK)
         *out = link;
@@ -216,15 +278,6 @@ static const char *connect_link(smd_ucx_t *ucx, const smd_contact_t *peer, smd_l
 
 static const char *link_state(smd_link_t *link, bool *ready)
 {
-    if (link->wire_up != NULL && link->status == UCS_OK) {
-        ucs_status_t status = ucp_request_check_status(link->wire_up);
-
-        if (status != UCS_INPROGRESS) {
-            ucp_request_free(link->wire_up);
-            link->wire_up = NULL;
-            link->status = status;
-        }
-    }
     *ready = link->wire_up == NULL;
     return reason(link->status);
 }
