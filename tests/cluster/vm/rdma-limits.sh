@@ -1,0 +1,12 @@
+# shellcheck shell=bash
+# A low ulimit -l is an error that names the limit and the need; so is a device that is not there.
+# shellcheck source=tests/cluster/rdma-job.sh
+. "$SOURCE/tests/cluster/rdma-job.sh"
+actor=$BUILD/tests/cluster/actor
+
+(
+  ulimit -l 64
+  setpriv --bounding-set=-ipc_lock "$actor" <<<"build 2048"
+) | grep 'NO_MEMORY: .*needs 2[0-9.]* MiB of locked memory .*ulimit -l is 64 KiB'
+SHMDS_DEVICE=mlx5_0:1 "$actor" <<<"build 2048" | grep 'INVALID: .*mlx5_0:1.* rxe0'
+expect_nothing_left

@@ -1,0 +1,42 @@
+"""Sends right and wrong requests to the server of the given segment, on this host, over TCP.
+
+It knows the bytes only from docs/remote.md, and so checks that page too.
+"""
+
+import socket
+import struct
+import sys
+from pathlib import Path
+
+OK, FORMAT, PEER = 0, 7, 10
+READ, RELAY, ENROL = 1, 2, 3
+
+segment = Path(sys.argv[1]).read_bytes()
+block = segment[segment.rindex(b"smpeers1") :]
+_, own, columns = struct.unpack_from("=3Q", block, 8)
+card = block[32 + own * (2880 + 48 * columns) :]
+(window_size,) = struct.unpack_from("=Q", card, 24)
+SECRET = card[48:64]
+ADDRESS = (socket.inet_ntoa(card[836:840]), int.from_bytes(card[834:836], "big"))
+
+
+def request(spans, kind=READ, secret=SECRET, count=None):
+    """The status of the reply, and what follows it."""
+    head = b"smd1" + struct.pack("=3I", kind, 0, len(spans) if count is None else count) + secret
+    with socket.create_connection(ADDRESS, timeout=20) as connection:
+        connection.sendall(head + b"".join(struct.pack("=2Q", *span) for span in spans))
+        with connection.makefile("rb") as reply:
+            magic, status = struct.unpack("=4sI", reply.read(8))
+            assert magic == b"smd1"
+            return status, reply.read(sum(size for _, size in spans)) if status == OK else b""
+
+
+assert request([(4096, 8), (4096 + 24, 16)]) == (OK, segment[:8] + segment[24:40])
+assert request([(window_size - 1, 1)])[0] == OK
+assert request([(4096, 1)] * 65536) == (OK, segment[:1] * 65536)
+assert request([(4096, 8)], secret=bytes(16))[0] == PEER
+assert request([(4096, 8), (window_size - 1, 2)])[0] == FORMAT
+assert request([(2**64 - 1, 2)])[0] == FORMAT
+assert request([], count=2**32 - 1)[0] == FORMAT
+for local_only in (RELAY, ENROL):
+    assert request([], kind=local_only)[0] == FORMAT

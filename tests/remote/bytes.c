@@ -1,0 +1,115 @@
+/* Foreign bytes: requests and the block of peers. */
+#include "cluster/peers.h"
+#include "cluster/serve.h"
+#include "remote/wire.h"
+#include "support/support.h"
+
+#include <stdlib.h>
+
+static const uint8_t secret[SMD_SECRET_SIZE] = "fifteen letters";
+
+static smd_request_t request_of(uint32_t kind, uint32_t span_count)
+{
+    smd_request_t request = {.magic = SMD_WIRE_MAGIC, .kind = kind, .span_count = span_count};
+
+    memcpy(request.secret, secret, sizeof secret);
+    return request;
+}
+
+Test(requests, every_byte_of_the_secret_counts)
+{
+    smd_request_t request = request_of(SMD_READ, 1);
+
+    assert_ok(smd_request_check(&request, secret, false));
+    for (size_t i = 0; i < SMD_SECRET_SIZE; i++) {
+        request.secret[i] ^= 1;
+        assert_fails(smd_request_check(&request, secret, false), SHMDS_E_PEER, "another dataset");
+        request.secret[i] ^= 1;
+    }
+}
+
+Test(requests, only_a_local_process_may_relay_or_enrol)
+{
+    for (uint32_t kind = 0; kind <= SMD_ENROL + 1; kind++) {
+        smd_request_t request = request_of(kind, 0);
+
+        cr_assert_eq(smd_request_check(&request, secret, false) == SHMDS_OK, kind == SMD_READ);
+        cr_assert_eq(smd_request_check(&request, secret, true) == SHMDS_OK,
+                     kind >= SMD_READ && kind <= SMD_ENROL);
+    }
+}
+
+Test(requests, the_number_of_spans_is_bounded)
+{
+    smd_request_t request = request_of(SMD_READ, SMD_MAX_SPANS);
+
+    assert_ok(smd_request_check(&request, secret, false));
+    request.span_count++;
+    assert_fails(smd_request_check(&request, secret, false), SHMDS_E_FORMAT, "65537 spans");
+}
+
+Test(requests, spans_must_lie_in_the_window)
+{
+    const smd_span_t wrong[] = {{100, 1}, {99, 2}, {0, 0}, {UINT64_MAX, 2}, {2, UINT64_MAX}};
+    uint64_t total;
+
+    assert_ok(smd_spans_check((smd_span_t[]){{0, 100}, {99, 1}}, 2, 100, &total));
+    cr_assert_eq(total, 101);
+    for (size_t i = 0; i < sizeof wrong / sizeof *wrong; i++)
+        assert_fails(smd_spans_check((smd_span_t[]){{0, 1}, wrong[i]}, 2, 100, &total),
+                     SHMDS_E_FORMAT, "of 100");
+}
+
+/* Five hosts and one column. The first, the middle and the last host have no rows. */
+static smd_peers_t *make_peers(size_t *size)
+{
+    const shmds_range_t ranges[] = {{0, 0}, {0, 3}, {3, 0}, {3, 4}, {7, 0}};
+    char *cards = calloc(5, smd_card_size(1));
+    void *block;
+
+    cr_assert_not_null(cards);
+    for (size_t i = 0; i < 5; i++) {
+        smd_card_t *card = (void *)(cards + i * smd_card_size(1));
+
+        card->rows = ranges[i];
+        card->contact = (smd_contact_t){.transport = SMD_RDMA, .window_size = 8192, .host = "a"};
+        card->parts[SMD_VALUES] = (smd_extent_t){4096, 4096};
+    }
+    assert_ok(smd_peers_encode(cards, 5, 1, 1, &block, size));
+    free(cards);
+    return block;
+}
+
+Test(peers, a_host_without_rows_owns_none)
+{
+    size_t size;
+    smd_peers_t *peers = make_peers(&size);
+
+    for (uint64_t row = 0; row < 7; row++)
+        cr_assert_eq(smd_peers_owner(peers, row), row < 3 ? 1 : 3);
+    free(peers);
+}
+
+Test(peers, damage_is_refused)
+{
+    size_t size;
+    smd_peers_t *peers = make_peers(&size);
+    smd_card_t *card = (smd_card_t *)smd_peers_card(peers, 3);
+    uint64_t *fields[] = {&peers->magic,          &peers->count,
+                          &peers->self,           &peers->column_count,
+                          &card->rows.first,      &card->rows.count,
+                          &card->parts[0].size,   &card->contact.window_size,
+                          &card->parts[2].offset, &card->contact.transport};
+
+    for (size_t i = 0; i < sizeof fields / sizeof *fields; i++) {
+        *fields[i] = ~*fields[i];
+        assert_fails(smd_peers_check(peers, size), SHMDS_E_FORMAT, "damaged");
+        *fields[i] = ~*fields[i];
+    }
+    for (size_t shorter = 0; shorter < size; shorter += 8)
+        assert_fails(smd_peers_check(peers, shorter), SHMDS_E_FORMAT, "damaged");
+    assert_ok(smd_peers_check(peers, size));
+    memset(card->contact.host, 'a', sizeof card->contact.host);
+    assert_fails(smd_peers_check(peers, size), SHMDS_E_FORMAT, "address");
+    free(peers);
+}
