@@ -142,7 +142,8 @@ def test_balance_spreads_one_ranks_rows_in_bounded_memory(make_cluster, together
         watcher.join()
     assert shares(ranges) == pytest.approx([0.2, 0.8], abs=0.02)
     # 125 MiB travel. The sender's part is 159 MiB.
-    assert 150 * MIB < peaks[0] < (159 + 64) * MIB
+    shadow = 40 if b"__asan_init" in together.read_bytes() else 0
+    assert 150 * MIB < peaks[0] < (159 + 64 + shadow) * MIB
     assert peaks[1] < 64 * MIB
 
 
