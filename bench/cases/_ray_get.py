@@ -19,6 +19,7 @@ import ray
 
 def timed_get(references: list[Any]) -> tuple[float, float]:
     """The reference is in a list, or Ray would get it before the call."""
+    ray.get(ray.put(np.ones(1)))  # so that no import is timed
     start = time.perf_counter()
     array = ray.get(references[0])
     return time.perf_counter() - start, float(array[-1, -1])

@@ -1,9 +1,9 @@
 """A new Python process opens 256 MiB by name and gets an array; then also reads a value a page.
 
 Starting and importing are not timed, and each figure is the least of 9 processes. SharedMemory's
-side knows the shape and type without asking, and is spared its resource tracker. Ray's is the first
-`ray.get` of a new worker; it runs if SHMDS_BENCH_RAY_PYTHON names a Python with Ray, in namespaces
-that have only a loopback device.
+side knows the shape and type without asking, and is spared its resource tracker. Ray's is a new
+worker's `ray.get`, after a tiny one to warm it up. That runs if SHMDS_BENCH_RAY_PYTHON names a
+Python with Ray, in namespaces that have only a loopback device.
 """
 
 from __future__ import annotations

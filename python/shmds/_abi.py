@@ -211,6 +211,7 @@ shmds_status_t shmds_draft_define(shmds_draft_t *, uint64_t, const shmds_column_
 shmds_status_t shmds_draft_buffers(shmds_draft_t *, const char *, shmds_buffers_t *);
 shmds_range_t shmds_draft_range(const shmds_draft_t *);
 shmds_status_t shmds_draft_seal(shmds_draft_t *, shmds_dataset_t **);
+shmds_draft_t *shmds_draft_retain(shmds_draft_t *);
 void shmds_draft_discard(shmds_draft_t *);
 
 shmds_status_t shmds_open(const char *, const shmds_open_options_t *, shmds_dataset_t **);

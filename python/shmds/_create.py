@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import ctypes
 import dataclasses
 import json
 from collections.abc import Callable, Iterator
@@ -17,7 +18,7 @@ from ._draft import Draft, buffers, spec_array
 from ._group import Group
 from ._held import Held
 from ._inputs import describe_table
-from ._library import lib, text
+from ._library import lib, releaser, text
 from ._options import CreateOptions, Making
 from ._source import Source
 
@@ -56,7 +57,10 @@ def open_or_create(
     """
     making, held = Making(name, **options), Held()
 
-    def define_and_fill(draft: int) -> None:
+    def define_and_fill(address: int) -> None:
+        # A traceback may keep arrays over the draft's buffers, which must then stay mapped.
+        draft = _native.Handle(releaser("draft_release"))
+        ctypes.c_void_p.from_address(draft.out).value = lib.draft_retain(address)
         sources: dict[str, Source] = {}
         if making.group is not None:
             with _together(making.group, {}):
@@ -74,7 +78,7 @@ def open_or_create(
     return Dataset(held.opened())
 
 
-def _fill(draft: object, sources: dict[str, Source], making: Making) -> None:
+def _fill(draft: _native.Handle, sources: dict[str, Source], making: Making) -> None:
     targets = {name: buffers(draft, name, source.spec) for name, source in sources.items()}
     done, total = 0, sum(values.nbytes for values, _, _ in targets.values())
     for name, (values, mask, offsets) in targets.items():

@@ -5,7 +5,6 @@ from __future__ import annotations
 import ctypes
 import multiprocessing.util
 import weakref
-from functools import cached_property
 from typing import Any, NamedTuple
 
 from . import _abi, _native, _origins
@@ -42,6 +41,8 @@ class Held(_native.Handle):
 
     def __init__(self) -> None:
         super().__init__(releaser("release"))
+        self._identity: Identity | None = None
+        self._names: tuple[str, ...] = ()
         self._columns: dict[str, Column] = {}
         self.plans: dict[object, Any] = {}  # for _reading
 
@@ -52,14 +53,19 @@ class Held(_native.Handle):
         _origins.trace()
         return self
 
-    @cached_property
+    # Not cached_property, whose lock a fork could catch in another thread's hands.
+    @property
     def identity(self) -> Identity:
-        return Identity(decode(lib.name(self)), decode(lib.namespace(self)), self.id)
+        if self._identity is None:
+            self._identity = Identity(decode(lib.name(self)), decode(lib.namespace(self)), self.id)
+        return self._identity
 
-    @cached_property
+    @property
     def names(self) -> tuple[str, ...]:
-        found = (lib.column_at(self, index) for index in range(lib.column_count(self)))
-        return tuple(decode(_abi.Column.from_address(address).name) for address in found)
+        if not self._names:
+            found = (lib.column_at(self, index) for index in range(lib.column_count(self)))
+            self._names = tuple(decode(_abi.Column.from_address(each).name) for each in found)
+        return self._names
 
     def column(self, name: str) -> Column:
         if not isinstance(name, str):

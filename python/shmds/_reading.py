@@ -184,6 +184,8 @@ def gather(
         which = held.pointer, plan.name, rows._handle
     else:
         numbers = row_numbers(rows)
+        if out is not None and np.may_share_memory(numbers, out):
+            numbers = numbers.copy()
         count, function = len(numbers), lib.gather
         which = held.pointer, plan.name, _native.address(numbers), count
     try:

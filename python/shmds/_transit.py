@@ -73,8 +73,9 @@ class _Outbox:
         with self.lock:
             self.pipe = self.pipe or os.pipe2(os.O_NONBLOCK | os.O_CLOEXEC)
             if not self.collecting:
-                threading.Thread(target=self._wait, name="shmds receipts", daemon=True).start()
-                self.collecting = True
+                with contextlib.suppress(RuntimeError):  # at exit, which drops the holds anyway
+                    threading.Thread(target=self._wait, name="shmds receipts", daemon=True).start()
+                    self.collecting = True
             number = next(self.numbers)
             self.holds[number] = held
         path = f"/proc/{os.getpid()}/fd/{self.pipe[1]}"

@@ -10,7 +10,7 @@ import numpy as np
 
 from . import _native, _origins
 from ._columns import BOOL, INDEX, position, with_mask
-from ._errors import Error
+from ._errors import Error, FormatError
 from ._held import Held
 from ._library import lib, releaser, text
 from ._transit import Reference, is_sending
@@ -39,7 +39,9 @@ class View(_native.Handle):
         mask = offsets = None
         if column.ragged:
             offsets = _native.wrap(self, lib.view_offsets(self), (count + 1,), INDEX, False)
-            count = int(offsets[-1])
+            if count and not lib.view_row(self, count - 1):
+                raise FormatError(f"the offsets of column {column.name!r} are damaged")
+            count = int(offsets[-1]) if count else 0
         shape = (count, *column.shape)
         if column.masked:
             mask = _native.wrap(self, lib.view_mask(self), shape, BOOL, writable)

@@ -206,6 +206,14 @@ def test_an_exception_in_make_reaches_the_caller_and_frees_the_name(segments):
     assert not list(segments.iterdir())
 
 
+def test_the_arrays_in_a_traceback_from_a_failed_fill_can_be_read(segments):
+    with pytest.raises(OSError, match="disk") as caught:
+        shmds.open_or_create("once", lambda: {"X": Computed(fail_at=5000)})
+    arrays = [entry.locals["values"] for entry in caught.traceback if "values" in entry.locals]
+    assert arrays and not any(array[-1].any() for array in arrays)
+    assert not list(segments.iterdir())
+
+
 def test_options_reach_the_library(segments):
     shmds.create("p", {"X": X}, lifetime="persistent", namespace="other", numa="auto").close()
     with pytest.raises(shmds.NotFoundError, match="other"):

@@ -132,6 +132,9 @@ def test_a_gather_takes_any_kind_of_row_numbers(ds):
     assert ds.gather("X", []).shape == (0, 6, 5) and ds.gather("t", [1])[0] == ds["t"][1]
     out = np.empty((4, 6, 5), "u1")
     assert ds.gather("X", rows, out, dtype="uint8") is out and np.array_equal(out, X[rows])
+    numbers = np.arange(N + 1)[::-1] % N
+    expected = Y[numbers[:-1]]
+    assert np.array_equal(ds.gather("y", numbers[:-1], out=numbers[1:]), expected)
 
 
 def test_a_gather_converts_with_a_rounding_after_each_step(ds):
