@@ -1,0 +1,75 @@
+"""The manual's programs run, its links lead somewhere, and its quotations are true."""
+
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+ROOT = Path(__file__).resolve().parents[2]
+PAGES = [*sorted(ROOT.glob("*.md")), *sorted(ROOT.glob("docs/*.md"))]
+
+
+def blocks(language):
+    for page in PAGES:
+        if page.name == f"{language}.md":
+            continue  # tests/python runs that page, since some of it needs a cluster
+        found = re.findall(rf"^```{language}\n(.*?)^```", page.read_text(), re.M | re.S)
+        for index, code in enumerate(found):
+            yield pytest.param(code, id=f"{page.name}-{index}")
+
+
+@pytest.fixture
+def folder(tmp_path, segment_dir, monkeypatch):
+    """The current folder, with the file that the manual's code loads."""
+    random = np.random.default_rng(1)
+    features = random.random((1000, 16), np.float32)
+    np.savez(tmp_path / "train.npz", X=features, y=random.integers(0, 3, 1000))
+    monkeypatch.chdir(tmp_path)
+    yield tmp_path
+    assert list(segment_dir.iterdir()) == []
+
+
+@pytest.mark.parametrize("code", blocks("c"))
+def test_c_code_runs(code, folder, build_dir):
+    (folder / "code.c").write_text(code)
+    library = build_dir / "lib/.libs"
+    flags = ["-Wall", "-Werror", f"-I{ROOT}/include", f"-L{library}", f"-Wl,-rpath,{library}"]
+    subprocess.run(["cc", "code.c", *flags, "-lshmds"], check=True)
+    subprocess.run(["./a.out"], check=True, timeout=60)
+
+
+def anchors(page):
+    titles = re.findall(r"^#+ (.*)", page.read_text(), re.M)
+    return {re.sub(r"[^\w -]", "", title).lower().replace(" ", "-") for title in titles}
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    prose = re.sub(r"```.*?```|`[^`\n]*`", "", page.read_text(), flags=re.S)
+    for link in re.findall(r"\]\((?!https?:)([^)]+)\)", prose):
+        path, _, anchor = link.partition("#")
+        target = page.parent / path if path else page
+        assert target.exists(), link
+        assert not anchor or anchor in anchors(target), link
+
+
+@pytest.mark.parametrize("code", blocks("python"))
+def test_python_code_runs(code, folder, build_dir, monkeypatch):
+    for module in re.findall(r"^from (sklearn|torch)", code, re.M):
+        pytest.importorskip(module)
+    (folder / "script.py").write_text(code)
+    monkeypatch.setenv("PYTHONPATH", str(build_dir / "pythonpath"))
+    subprocess.run([sys.executable, "-B", "script.py"], check=True, timeout=120)
+
+
+def test_troubleshooting_quotes_messages_that_the_library_has():
+    sources = "".join(file.read_text() for file in ROOT.glob("lib/*/*.[ch]"))
+    messages = re.sub(r'"\s*"', "", sources)
+    page = (ROOT / "docs/troubleshooting.md").read_text()
+    cells = re.findall(r"^\| (`.*?`) \| `[A-Z_]+` \|", page, re.M)
+    quoted = [words for cell in cells for words in re.findall(r"`(.*?)`", cell)]
+    assert len(quoted) > 20
+    assert [words for words in quoted if words not in messages] == []
