@@ -6,7 +6,11 @@ AM_CFLAGS = -std=c11 -pthread -fvisibility=hidden -ffp-contract=off $(WARNINGS)
 
 include_HEADERS = include/shmds.h
 pkgconfig_DATA = shmds.pc
-EXTRA_DIST = LICENSE lib/shmds.map run check scripts
+EXTRA_DIST = LICENSE lib/shmds.map run scripts
+# As a prerequisite, `check` would mean the target, and run the tests.
+dist-hook:
+	cp -p $(srcdir)/check $(distdir)/
+
 CLEANFILES =
 bin_PROGRAMS =
 noinst_PROGRAMS =
