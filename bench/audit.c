@@ -89,7 +89,7 @@ static void *draw_rows(const data_t *data, char *out, size_t size, uint64_t seed
     return out;
 }
 
-/* Seconds for a search, and the size that it gives for the copy. */
+/* Seconds for a search, its CPU seconds, and the size that it gives for the copy. */
 static void time_search(size_t dataset_size, uint64_t width, size_t private_size, size_t copy_size)
 {
     data_t data = make_data(dataset_size, width);
@@ -99,6 +99,7 @@ static void time_search(size_t dataset_size, uint64_t width, size_t private_size
 
     fill((float *)memory, private_size, 2);
     draw_rows(&data, memory + (private_size - copy_size) / 2, copy_size, 3);
+    double cpu = seconds_on(CLOCK_THREAD_CPUTIME_ID);
     for (int round = 0; round < 3; round++) {
         shmds_copies_t *copies;
         double start = now();
@@ -110,7 +111,8 @@ static void time_search(size_t dataset_size, uint64_t width, size_t private_size
         found = shmds_copies_at(copies, 0)->bytes;
         shmds_copies_release(copies);
     }
-    printf("%g %llu\n", best, (unsigned long long)found);
+    printf("%g %g %llu\n", best, (seconds_on(CLOCK_THREAD_CPUTIME_ID) - cpu) / 3,
+           (unsigned long long)found);
 }
 
 static shmds_watch_t *start_watch(const data_t *data)

@@ -39,7 +39,9 @@ def measure(each: int) -> Result:
 
 def run() -> Iterator[Result]:
     for each in (5, DATASETS):
-        command = [str(part) for part in (BUILD_DIR / "bench/audit", "hold", DATASETS, HOLDERS, each)]
+        command = [
+            str(part) for part in (BUILD_DIR / "bench/audit", "hold", DATASETS, HOLDERS, each)
+        ]
         with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as holders:
             if holders.stdout is None or holders.stdout.readline() != b"ready\n":
                 raise RuntimeError("the holders did not start")

@@ -19,7 +19,8 @@ SETTINGS = [(64 * MIB, 64, 4 * MIB), (2 * GIB, 4, GIB), (8 * GIB, 64, 32 * MIB)]
 
 def run() -> Iterator[Result]:
     for size, width, copy in SETTINGS:
-        seconds, found = map(float, tool("bench/audit", "search", size, width, GIB, copy).split())
+        figures = tool("bench/audit", "search", size, width, GIB, copy)
+        seconds, cpu, found = map(float, figures.split())
         if abs(found / copy - 1) > 0.2:
             raise RuntimeError(f"a copy of {copy} bytes was reported as {found:.0f}")
         yield Result(
@@ -27,7 +28,7 @@ def run() -> Iterator[Result]:
             f"in rows of {4 * width} B",
             "one second",
             seconds,
-            f"{seconds:.2f} s against 1 s",
+            f"{seconds:.2f} s (mean CPU time {cpu:.2f} s) against 1 s",
             floor=1,
             goal=0.5,
             lower_is_better=True,

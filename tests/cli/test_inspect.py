@@ -41,7 +41,9 @@ class Host:
 
     def hold(self, name="train", rows=ROWS, column="X", **env):
         command = [*self.prefix, self.holder, name, str(rows), column]
-        holder = Holder(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, env=os.environ | env)
+        holder = Holder(
+            command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, env=os.environ | env
+        )
         self.holders.append(holder)
         holder.answer()
         return holder
@@ -246,7 +248,7 @@ def test_watch_redraws_what_fits_on_a_terminal(host):
 
 
 def test_hostile_names_break_neither_the_table_nor_the_json(host):
-    host.hold(rows=9, column='"é\\%s').tell(b"name \033[2J\xff\r\xc2\x9b\"\t%n")
+    host.hold(rows=9, column='"é\\%s').tell(b'name \033[2J\xff\r\xc2\x9b"\t%n')
     (host.folder / f"shmds-{os.geteuid()}@default@\033[2J\n").write_bytes(b"junk")
     (dataset,) = host.json()["datasets"]
     assert dataset["holders"][0]["command"] == '\033[2J\\xff\r\x9b"\t%n'
@@ -369,5 +371,7 @@ def test_every_option_of_the_help_is_in_the_manual(host):
     root = Path(__file__).parents[2]
     options = set(re.findall(r"--[a-z-]+", host.run("--help").stdout))
     for page in ("docs/inspect.md", "man/shmds-inspect.1"):
-        assert options <= set(re.findall(r"--[a-z-]+", (root / page).read_text().replace("\\-", "-")))
+        assert options <= set(
+            re.findall(r"--[a-z-]+", (root / page).read_text().replace("\\-", "-"))
+        )
     assert re.fullmatch(r"shmds-inspect \d+\.\d+\.\d+\n", host.run("--version").stdout)
