@@ -48,6 +48,22 @@ static bool find_cgroup(const hierarchy_t *hierarchy, char *path, size_t size)
     return false;
 }
 
+/* mountinfo writes a space, tab, newline or backslash in a path as three octal digits: \040. */
+static void unescape(char *path)
+{
+    char *to = path;
+
+    for (const char *from = path; *from != '\0'; to++) {
+        if (*from == '\\' && strspn(from + 1, "01234567") >= 3) {
+            *to = (char)((from[1] - '0') << 6 | (from[2] - '0') << 3 | (from[3] - '0'));
+            from += 4;
+        } else {
+            *to = *from++;
+        }
+    }
+    *to = '\0';
+}
+
 /* If this line of mountinfo shows `cgroup`, gives its folder and returns the length of the mount
  * point. A container often mounts only a subtree, which starts at `root`. */
 static size_t match_mount(char *line, const hierarchy_t *hierarchy, const char *cgroup,
@@ -66,9 +82,11 @@ static size_t match_mount(char *line, const hierarchy_t *hierarchy, const char *
         return 0;
     for (int field = 0; field < 3; field++)
         strsep(&line, " ");
-    const char *root = strsep(&line, " "), *point = strsep(&line, " ");
+    char *root = strsep(&line, " "), *point = strsep(&line, " ");
     if (point == NULL)
         return 0;
+    unescape(root);
+    unescape(point);
     size_t skip = strcmp(root, "/") == 0 ? 0 : strlen(root);
     if (strncmp(cgroup, root, skip) != 0 || (cgroup[skip] != '/' && cgroup[skip] != '\0') ||
         snprintf(folder, PATH_MAX, "%s%s", point, cgroup + skip) >= PATH_MAX)

@@ -8,6 +8,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/random.h>
+#include <sys/resource.h>
 #include <unistd.h>
 
 bool smd_read_text(char *out, size_t size, const char *path_format, ...)
@@ -62,8 +63,19 @@ ssize_t smd_read_at(int fd, void *out, size_t size, uint64_t offset)
     return (ssize_t)done;
 }
 
+uint64_t smd_file_size_limit(void)
+{
+    struct rlimit limit;
+
+    return getrlimit(RLIMIT_FSIZE, &limit) == 0 ? limit.rlim_cur : UINT64_MAX;
+}
+
 bool smd_write_at(int fd, const void *bytes, size_t size, uint64_t offset)
 {
+    if (offset + size > smd_file_size_limit()) {
+        errno = EFBIG;
+        return false;
+    }
     for (size_t done = 0; done < size;) {
         ssize_t put = pwrite(fd, (const char *)bytes + done, size - done, (off_t)(offset + done));
         if (put < 0 && errno != EINTR)

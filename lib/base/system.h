@@ -14,7 +14,11 @@ bool smd_read_text(char *out, size_t size, const char *path_format, ...) SMD_PRI
  * "kB" follows it. `key` includes any colon. */
 bool smd_text_field(const char *text, const char *key, uint64_t *out);
 
-/* pread and pwrite without short counts or EINTR. The read stops early only at the file's end. */
+/* ulimit -f, in bytes. Growing a file past it raises SIGXFSZ. */
+uint64_t smd_file_size_limit(void);
+
+/* pread and pwrite without short counts, EINTR or SIGXFSZ. The read stops early only at the file's
+ * end. */
 ssize_t smd_read_at(int fd, void *out, size_t size, uint64_t offset);
 bool smd_write_at(int fd, const void *bytes, size_t size, uint64_t offset);
 

@@ -16,7 +16,11 @@ bool smd_lock_try(int fd, smd_lock_byte_t byte, int type)
 {
     struct flock lock = {.l_type = (short)type, .l_start = byte, .l_len = 1};
 
-    return fcntl(fd, F_OFD_SETLK, &lock) == 0;
+    if (fcntl(fd, F_OFD_SETLK, &lock) == 0)
+        return true;
+    if (errno == EACCES) /* fcntl(2) allows either for a lock that is taken */
+        errno = EAGAIN;
+    return false;
 }
 
 void *smd_token_make(int fd)

@@ -2,6 +2,7 @@
 #include "base/checked.h"
 #include "base/error.h"
 #include "base/memory.h"
+#include "base/system.h"
 #include "base/text.h"
 #include "base/wait.h"
 #include "format/directory.h"
@@ -11,7 +12,6 @@
 #include <fcntl.h>
 #include <linux/magic.h>
 #include <sys/mman.h>
-#include <sys/resource.h>
 #include <sys/vfs.h>
 #include <unistd.h>
 
@@ -97,14 +97,12 @@ static shmds_status_t check_room(const smd_name_t *name, uint64_t size, uint64_t
 shmds_status_t smd_segment_extend(smd_segment_t *segment, smd_layout_t *layout, uint8_t **writable)
 {
     const smd_name_t *name = &segment->name;
-    struct rlimit limit;
 
     segment->layout = layout;
     SMD_TRY(check_room(name, layout->data_end - layout->data_offset, 0));
-    /* Growing a file past this limit raises SIGXFSZ. */
-    if (getrlimit(RLIMIT_FSIZE, &limit) == 0 && layout->data_end > limit.rlim_cur)
+    if (layout->data_end > smd_file_size_limit())
         return smd_fail(SHMDS_E_NO_SPACE, "\"%s\" needs %s but ulimit -f allows %s; raise it",
-                        name->name, SMD_SIZE(layout->data_end), SMD_SIZE(limit.rlim_cur));
+                        name->name, SMD_SIZE(layout->data_end), SMD_SIZE(smd_file_size_limit()));
     if (ftruncate(segment->fd, (off_t)layout->data_end) != 0)
         return smd_fail_errno("cannot grow \"%s\" to %s", name->name, SMD_SIZE(layout->data_end));
     SMD_TRY(smd_directory_write(segment->fd, &segment->header, layout));
@@ -139,7 +137,9 @@ static bool make_huge(int fd, uint8_t *mapping, uint64_t offset, uint32_t ways)
     if (!allocate(fd, offset + seed, page))
         return false;
     for (int attempt = 0; attempt < COLLAPSE_TRIES; attempt++) {
-        if (madvise(mapping + offset, SMD_HUGE_PAGE, MADV_COLLAPSE) == 0)
+        /* Linux 6.1 says EINVAL even when it has made the page. Where EINVAL does mean "no", it
+         * comes at once, so it need not end the attempt either. */
+        if (madvise(mapping + offset, SMD_HUGE_PAGE, MADV_COLLAPSE) == 0 || errno == EINVAL)
             return true;
         if (errno != EAGAIN)
             break;

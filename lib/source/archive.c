@@ -204,14 +204,29 @@ bool smd_archive_find(smd_archive_t *archive, const char *name, uint64_t *index)
 
 /* ---- A member as a stream ------------------------------------------------------------------- */
 
+typedef struct {
+    zip_file_t *file;
+    smd_archive_t *archive;
+} member_t;
+
+/* libzip 1.7 reports a failed read of the file as the member's early end. */
+static shmds_status_t fail_member(const member_t *member)
+{
+    zip_error_t *own = &member->archive->error;
+
+    return fail_zip(zip_error_code_zip(own) == ZIP_ER_READ ? own : zip_file_get_error(member->file));
+}
+
 static shmds_status_t pull(smd_stream_t *stream, void *out, size_t size, size_t *got)
 {
+    const member_t *member = stream->state;
+
     /* libzip checks the CRC on the read that finds nothing more. */
     for (*got = 0; *got < size;) {
-        zip_int64_t length = zip_fread(stream->state, (uint8_t *)out + *got, size - *got);
+        zip_int64_t length = zip_fread(member->file, (uint8_t *)out + *got, size - *got);
 
         if (length < 0)
-            return fail_zip(zip_file_get_error(stream->state));
+            return fail_member(member);
         if (length == 0)
             break;
         *got += (size_t)length;
@@ -221,14 +236,34 @@ static shmds_status_t pull(smd_stream_t *stream, void *out, size_t size, size_t 
 
 static shmds_status_t seek(smd_stream_t *stream, uint64_t offset)
 {
-    if (zip_fseek(stream->state, (zip_int64_t)offset, SEEK_SET) != 0)
-        return fail_zip(zip_file_get_error(stream->state));
+    const member_t *member = stream->state;
+
+    if (zip_fseek(member->file, (zip_int64_t)offset, SEEK_SET) != 0)
+        return fail_member(member);
     return SHMDS_OK;
 }
 
 static void close_member(smd_stream_t *stream)
 {
-    zip_fclose(stream->state);
+    member_t *member = stream->state;
+
+    zip_fclose(member->file);
+    free(member);
+}
+
+static shmds_status_t open_member(smd_archive_t *archive, uint64_t index, member_t **out)
+{
+    member_t *member = malloc(sizeof *member);
+
+    if (member == NULL)
+        return smd_fail_memory("reading an npz");
+    *member = (member_t){zip_fopen_index(archive->zip, index, 0), archive};
+    if (member->file == NULL) {
+        free(member);
+        return fail_zip(zip_get_error(archive->zip));
+    }
+    *out = member;
+    return SHMDS_OK;
 }
 
 static shmds_status_t check_member(const zip_stat_t *member, uint64_t file_size)
@@ -263,11 +298,10 @@ shmds_status_t smd_archive_stream(smd_archive_t *archive, uint64_t index, smd_st
     if (result != 0)
         return fail_zip(zip_get_error(archive->zip));
     SMD_TRY(check_member(&member, archive->size));
-    zip_file_t *file = zip_fopen_index(archive->zip, index, 0);
-    if (file == NULL)
-        return fail_zip(zip_get_error(archive->zip));
+    member_t *opened = NULL;
+    SMD_TRY(open_member(archive, index, &opened));
     *out = (smd_stream_t){.kind = member.comp_method == ZIP_CM_STORE ? &stored : &deflated,
-                          .state = file,
+                          .state = opened,
                           .fd = archive->fd,
                           .size = member.size};
     return SHMDS_OK;
