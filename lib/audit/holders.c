@@ -5,6 +5,7 @@
 #include "base/system.h"
 
 #include <dirent.h>
+#include <errno.h>
 #include <limits.h>
 #include <string.h>
 #include <unistd.h>
@@ -24,6 +25,8 @@ static shmds_status_t finder_start(finder_t *finder)
 
     SMD_TRY(smd_name_folder(folder));
     bool exists = stat(folder, &file) == 0 && realpath(folder, finder->folder) != NULL;
+    if (!exists && errno != ENOENT)
+        return smd_fail_errno("cannot look at %s", folder);
     finder->device = exists ? file.st_dev : 0;
     finder->folder_length = exists ? strlen(finder->folder) : 0;
     return SHMDS_OK;

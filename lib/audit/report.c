@@ -4,6 +4,7 @@
 #include "base/options.h"
 #include "group/group.h"
 
+#include <errno.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
@@ -24,10 +25,11 @@ static shmds_status_t survey(shmds_scope_t scope, smd_holders_t *out)
     smd_holders_measure(out, true);
     if (scope != SHMDS_SCOPE_HOST)
         out->unheld_count = out->unheld_bytes = 0;
-    if (out->count == 0)
-        return smd_fail(SHMDS_E_UNSUPPORTED,
-                        "cannot read /proc/self/smaps_rollup; it needs Linux 4.14 or later");
-    return SHMDS_OK;
+    if (out->count > 0)
+        return SHMDS_OK;
+    if (access("/proc/self/smaps_rollup", F_OK) != 0 && errno == ENOENT)
+        return smd_fail(SHMDS_E_UNSUPPORTED, "memory reports need /proc and Linux 4.14 or later");
+    return smd_fail_errno("cannot read /proc/self/smaps_rollup");
 }
 
 /* What a rank tells the others. */

@@ -10,6 +10,7 @@
 #include "base/thread.h"
 #include "base/wait.h"
 
+#include <errno.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <time.h>
@@ -41,6 +42,7 @@ struct shmds_watch {
     uint64_t searched;      /* the growth at the last search; 0 once that memory has gone */
     uint64_t searched_peak; /* the highest at any search */
     double rested_at;
+    bool is_blind; /* the last sample could not be read */
 
     pthread_mutex_t lock;
     pthread_cond_t wake;
@@ -53,21 +55,29 @@ struct shmds_watch {
 
 /* The resident pages, less those of files and shared memory. Reading statm takes no lock in the
  * kernel and walks no page table. */
-static uint64_t private_bytes(int statm)
+static shmds_status_t read_private_bytes(int statm, uint64_t *out)
 {
     char text[128], *at = text;
-    ssize_t length = pread(statm, text, sizeof text - 1, 0);
+    ssize_t length;
     uint64_t pages[3]; /* mapped, resident, shared */
 
-    text[length > 0 ? length : 0] = '\0';
+    while ((length = pread(statm, text, sizeof text - 1, 0)) < 0)
+        if (errno != EINTR)
+            return smd_fail_errno("cannot read /proc/self/statm");
+    text[length] = '\0';
     for (size_t i = 0; i < SMD_COUNT(pages); i++)
         pages[i] = strtoull(at, &at, 10);
-    return (pages[1] - smd_min(pages[1], pages[2])) * (uint64_t)sysconf(_SC_PAGESIZE);
+    *out = (pages[1] - smd_min(pages[1], pages[2])) * (uint64_t)sysconf(_SC_PAGESIZE);
+    return SHMDS_OK;
 }
 
 static uint64_t measure_growth(shmds_watch_t *watch)
 {
-    uint64_t now = private_bytes(watch->statm);
+    uint64_t now = 0;
+
+    watch->is_blind = read_private_bytes(watch->statm, &now) != SHMDS_OK;
+    if (watch->is_blind)
+        return watch->last_growth;
     uint64_t growth = now - smd_min(now, watch->start_bytes);
 
     pthread_mutex_lock(&watch->lock);
@@ -190,6 +200,18 @@ static void *run(void *watch)
     return NULL;
 }
 
+static void end_thread(shmds_watch_t *watch, bool abandon)
+{
+    pthread_mutex_lock(&watch->lock);
+    bool is_first = !watch->stopping;
+    watch->stopping = true;
+    watch->abandoned = abandon;
+    pthread_cond_signal(&watch->wake);
+    pthread_mutex_unlock(&watch->lock);
+    if (is_first)
+        pthread_join(watch->thread, NULL);
+}
+
 static shmds_status_t read_options(const shmds_watch_options_t *given, shmds_watch_options_t *out)
 {
     SMD_TRY(SMD_IMPORT(out, given));
@@ -215,8 +237,13 @@ static shmds_status_t begin(shmds_watch_t *watch, const shmds_watch_options_t *o
     /* The thread waits, so that its own stack does not count as growth. */
     pthread_mutex_lock(&watch->search_lock);
     shmds_status_t status = smd_thread_start(&watch->thread, run, watch);
-    watch->start_bytes = private_bytes(watch->statm);
+    bool started = status == SHMDS_OK;
+    if (started)
+        status = read_private_bytes(watch->statm, &watch->start_bytes);
+    watch->stopped = status != SHMDS_OK;
     pthread_mutex_unlock(&watch->search_lock);
+    if (started && status != SHMDS_OK)
+        end_thread(watch, true);
     return status;
 }
 
@@ -284,18 +311,6 @@ void shmds_watch_sample(shmds_watch_t *watch)
         sample_unless_stopped(watch, true);
 }
 
-static void end_thread(shmds_watch_t *watch, bool abandon)
-{
-    pthread_mutex_lock(&watch->lock);
-    bool is_first = !watch->stopping;
-    watch->stopping = true;
-    watch->abandoned = abandon;
-    pthread_cond_signal(&watch->wake);
-    pthread_mutex_unlock(&watch->lock);
-    if (is_first)
-        pthread_join(watch->thread, NULL);
-}
-
 static shmds_status_t verdict(const shmds_watch_t *watch)
 {
     uint64_t peak = watch->report.peak_private_bytes, limit = watch->options.limit_bytes;
@@ -303,7 +318,10 @@ static shmds_status_t verdict(const shmds_watch_t *watch)
     char growth[96];
 
     if (!watch->options.has_limit || peak <= limit)
-        return SHMDS_OK;
+        return watch->is_blind
+                   ? smd_fail(SHMDS_E_SYSTEM,
+                              "the watch could not read /proc/self/statm for its last sample")
+                   : SHMDS_OK;
     snprintf(growth, sizeof growth, "private memory grew by %s, past the limit of %s",
              SMD_SIZE(peak), SMD_SIZE(limit));
     if (watch->dataset == NULL)
