@@ -1,6 +1,7 @@
 #include "group/ranks.h"
 
 #include <glob.h>
+#include <pthread.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/stat.h>
@@ -32,10 +33,25 @@ static void set_number(const char *variable, uint32_t number)
     setenv(variable, text, 1);
 }
 
+/* glibc would give a new thread the stack, and so the id, of one that the fork left behind, which
+ * ThreadSanitizer takes for a fault. Those stacks are too small for this size. */
+static void avoid_inherited_stacks(void)
+{
+    pthread_attr_t attributes;
+    size_t size;
+
+    CHILD_CHECK(pthread_getattr_default_np(&attributes) == 0);
+    pthread_attr_getstacksize(&attributes, &size);
+    pthread_attr_setstacksize(&attributes, 2 * size);
+    pthread_setattr_default_np(&attributes);
+    pthread_attr_destroy(&attributes);
+}
+
 static int run_rank(void *argument)
 {
     const start_t *start = argument;
 
+    avoid_inherited_stacks();
     set_number("SHMDS_RANK", start->rank);
     set_number("SHMDS_SIZE", start->size);
     start->body(start->rank, start->size);
