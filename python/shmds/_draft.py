@@ -30,7 +30,9 @@ def spec_array(structs: list[Any]) -> Any:
     return array
 
 
-def buffers(draft: _native.Handle, name: str, spec: Spec) -> tuple[Array, Array | None, Array | None]:
+def buffers(
+    draft: _native.Handle, name: str, spec: Spec
+) -> tuple[Array, Array | None, Array | None]:
     """A column's values, mask and offsets for writing."""
     found = _abi.Buffers()
     lib.draft_buffers(draft, text(name), ctypes.byref(found))

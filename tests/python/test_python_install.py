@@ -37,6 +37,7 @@ class Workshop:
             subprocess.run(["chown", "-R", "65534:65534", folder], check=True)
         self.env = {"PATH": os.environ["PATH"], "HOME": str(folder), "TMPDIR": str(folder)}
         self.env.update(CFLAGS="-O0", MAKEFLAGS="-j2", CCACHE_NOHASHDIR="1", TEST_PYTHON="true")
+        self.env["LC_ALL"] = "C.UTF-8"  # else Python sets a locale, and ccache hashes that
         if shutil.which("ccache"):
             self.env["CC"] = "ccache cc"
 
