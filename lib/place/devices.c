@@ -2,7 +2,9 @@
 
 #include "base/system.h"
 
+#include <glob.h>
 #include <ifaddrs.h>
+#include <limits.h>
 #include <net/if.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -142,7 +144,35 @@ static bool describe_network(const smd_topology_t *topology, hwloc_obj_t device,
            !(topology->is_this_host && link_is_down(device->name));
 }
 
-/* hwloc lists only hardware, and a container may have none of its own. */
+/* hwloc lists only hardware, which Soft-RoCE and soft iWARP are not. They have one port. */
+static void add_virtual_rdma(smd_topology_t *topology)
+{
+    char pattern[PATH_MAX], state[32];
+    glob_t found = {0};
+
+    snprintf(pattern, sizeof pattern, "%s/sys/devices/virtual/infiniband/*", smd_system_root);
+    glob(pattern, 0, NULL, &found);
+    for (size_t i = 0; i < found.gl_pathc && topology->network_count < SMD_MAX_NETWORK_DEVICES;
+         i++) {
+        if (!smd_read_text(state, sizeof state, "%s/ports/1/state", found.gl_pathv[i]) ||
+            strstr(state, "ACTIVE") == NULL)
+            continue;
+        smd_network_t *network = &topology->networks[topology->network_count++];
+        *network = (smd_network_t){.is_rdma = true, .site = {.node = SMD_NONE, .socket = SMD_NONE}};
+        snprintf(network->name, sizeof network->name, "%.64s:1", basename(found.gl_pathv[i]));
+    }
+    globfree(&found);
+}
+
+static bool has_rdma(const smd_topology_t *topology)
+{
+    for (uint32_t i = 0; i < topology->network_count; i++)
+        if (topology->networks[i].is_rdma)
+            return true;
+    return false;
+}
+
+/* A container may have no hardware of its own. */
 static void add_virtual_network(smd_topology_t *topology)
 {
     smd_network_t *network = &topology->networks[0];
@@ -174,4 +204,6 @@ void smd_devices_find(hwloc_topology_t tree, smd_topology_t *topology)
     }
     if (topology->network_count == 0 && topology->is_this_host)
         add_virtual_network(topology);
+    if (!has_rdma(topology) && topology->is_this_host)
+        add_virtual_rdma(topology);
 }

@@ -259,6 +259,17 @@ Test(map, the_network_device_is_the_rdma_one_behind_the_gpus_own_bridge)
     cr_assert_str_eq(seats[3].network->name, "mlx5_2:1");
 }
 
+Test(map, an_active_software_rdma_device_serves_where_there_is_no_other)
+{
+    machine_use((machine_t){.sockets = 2});
+    setenv("HWLOC_THISSYSTEM", "1", 1);
+    machine_file("1: DOWN", "sys/devices/virtual/infiniband/rxe0/ports/1/state");
+    machine_file("4: ACTIVE", "sys/devices/virtual/infiniband/rxe1/ports/1/state");
+    launch(1, NULL, NULL);
+    map(0);
+    cr_assert_str_eq(seats[0].network->name, "rxe1:1");
+}
+
 Test(map, ranks_on_a_numa_node_without_memory_get_the_nearest_with_some)
 {
     machine_use((machine_t){.sockets = 2, .nodes_per_socket = 2, .without_memory = "2"});
