@@ -93,18 +93,21 @@ static shmds_status_t add_mapping(const char *start, size_t size, smd_census_t *
     return SHMDS_OK;
 }
 
-/* mincore misses pages that are reserved but not yet written, so we do without it if we can. Ask
- * for each window, since the pages of a dead builder may be freed meanwhile. */
-static bool is_all_resident(int fd)
+/* mincore misses pages that are reserved but not yet written, so we do without it if the file has
+ * no more than the known bytes of `holes`. Ask for each window, since the pages of a dead builder
+ * may be freed meanwhile. */
+static bool is_all_resident(int fd, uint64_t holes)
 {
     struct sysinfo host;
     struct stat file;
 
-    return fstat(fd, &file) == 0 && file.st_blocks * 512 >= file.st_size && sysinfo(&host) == 0 &&
-           host.freeswap == host.totalswap;
+    return fstat(fd, &file) == 0 &&
+           (uint64_t)file.st_blocks * 512 + holes >= (uint64_t)file.st_size &&
+           sysinfo(&host) == 0 && host.freeswap == host.totalswap;
 }
 
-static shmds_status_t add_window(int fd, uint64_t offset, size_t size, smd_census_t *census)
+static shmds_status_t add_window(int fd, uint64_t offset, size_t size, bool all_resident,
+                                 smd_census_t *census)
 {
     shmds_status_t status;
     char *space = mmap(NULL, size + HUGE_PAGE, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
@@ -115,14 +118,14 @@ static shmds_status_t add_window(int fd, uint64_t offset, size_t size, smd_censu
     if (mmap(start, size, PROT_READ, MAP_SHARED | MAP_FIXED, fd, (off_t)offset) == MAP_FAILED) {
         status = smd_fail_errno("cannot map a segment to count its pages");
     } else {
-        (is_all_resident(fd) ? map_pages : map_resident_pages)(start, size);
+        (all_resident ? map_pages : map_resident_pages)(start, size);
         status = add_mapping(start, size, census);
     }
     munmap(space, size + HUGE_PAGE);
     return status;
 }
 
-shmds_status_t smd_census_take(int fd, smd_census_t *out)
+shmds_status_t smd_census_take(int fd, uint64_t body, smd_census_t *out)
 {
     struct stat file;
     smd_set_t nodes = smd_numa_nodes("has_memory");
@@ -136,7 +139,12 @@ shmds_status_t smd_census_take(int fd, smd_census_t *out)
         add(out, smd_set_next(&nodes, 0), allocated);
         return SHMDS_OK;
     }
-    for (uint64_t offset = 0; offset < size; offset += WINDOW)
-        SMD_TRY(add_window(fd, offset, smd_min(WINDOW, size - offset), out));
+    uint64_t holes = smd_min(body, size);
+    if (holes > 0)
+        SMD_TRY(add_window(fd, 0, holes, false, out));
+    for (uint32_t node = 0; node < out->node_limit; node++)
+        holes -= smd_min(holes, out->bytes[node]);
+    for (uint64_t at = body; at < size; at += WINDOW)
+        SMD_TRY(add_window(fd, at, smd_min(WINDOW, size - at), is_all_resident(fd, holes), out));
     return SHMDS_OK;
 }

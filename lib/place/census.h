@@ -10,7 +10,8 @@ typedef struct {
 } smd_census_t;
 
 /* Counts the pages of a file on a tmpfs, which may be open read-only, and allocates none. On a
- * host with several NUMA nodes it maps the file for a moment. */
-shmds_status_t smd_census_take(int fd, smd_census_t *out);
+ * host with several NUMA nodes it maps the file for a moment. `body` is the offset, a multiple of
+ * the page size, from which on the file is meant to have no holes. */
+shmds_status_t smd_census_take(int fd, uint64_t body, smd_census_t *out);
 
 #endif

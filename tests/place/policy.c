@@ -9,6 +9,7 @@
 #include <stdlib.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
+#include <sys/sysinfo.h>
 #include <unistd.h>
 
 #define NODES "sys/devices/system/node/"
@@ -182,7 +183,7 @@ static uint64_t census_total(int fd)
     smd_census_t census;
     uint64_t total = 0;
 
-    assert_ok(smd_census_take(fd, &census));
+    assert_ok(smd_census_take(fd, 2 * MIB, &census));
     for (uint32_t node = 0; node < census.node_limit; node++)
         total += census.bytes[node];
     return total;
@@ -205,5 +206,23 @@ Test(policy, a_census_counts_the_pages_that_exist_and_fills_no_hole)
     cr_assert_eq(census_total(fd), (uint64_t)before.st_blocks * 512);
     cr_assert_eq(fstat(fd, &after), 0);
     cr_assert_eq(after.st_blocks, before.st_blocks);
+    close(fd);
+}
+
+Test(policy, a_census_counts_reserved_pages_that_nobody_has_written_behind_a_sparse_head)
+{
+    struct stat file;
+    int fd = memfd_create("reserved", 0);
+    struct sysinfo host;
+
+    if (access("/proc/self/numa_maps", R_OK) != 0)
+        cr_skip_test("this kernel has no NUMA support");
+    if (sysinfo(&host) != 0 || host.freeswap != host.totalswap)
+        cr_skip_test("while swap is in use only written pages are counted");
+    machine_file("0-1", NODES "has_memory");
+    cr_assert_eq(write(fd, "head", 4), 4);
+    cr_assert_eq(posix_fallocate(fd, 2 * MIB, 4 * MIB), 0);
+    cr_assert_eq(fstat(fd, &file), 0);
+    cr_assert_eq(census_total(fd), (uint64_t)file.st_blocks * 512);
     close(fd);
 }

@@ -54,7 +54,8 @@ static void describe_placement(json_t *dataset, const smd_entry_t *entry)
     smd_census_t census;
     char key[16];
 
-    if (smd_census_take(entry->fd, &census) != SHMDS_OK)
+    uint64_t body = entry->layout != NULL ? entry->layout->data_offset : 0;
+    if (smd_census_take(entry->fd, body, &census) != SHMDS_OK)
         census.node_limit = 0;
     for (uint32_t node = 0; node < census.node_limit; node++) {
         snprintf(key, sizeof key, "%u", node);
