@@ -311,6 +311,12 @@ def test_the_doctor_gives_a_fix_for_whatever_is_not_ok(host):
     assert re.search(r"^folder +failure .*missing.*\n +fix: .*SHMDS_DIR", missing, re.M)
 
 
+def test_the_doctor_promises_huge_pages_exactly_if_a_dataset_gets_them(host):
+    host.hold()
+    gets_them = host.json()["datasets"][0]["huge_bytes"] > 0
+    assert (checks(host.json("--doctor"))["huge pages"]["status"] == "ok") == gets_them
+
+
 def in_mounts_of_its_own(host, script):
     """Has the commands run after `script`, as user 1234."""
     unshare = ["unshare", "--user", "--map-root-user", "--mount"]

@@ -16,7 +16,7 @@
 
 #define PEER_PATIENCE 1.0 /* seconds */
 
-static uint64_t own_huge_bytes(void)
+uint64_t own_huge_bytes(void)
 {
     char text[2048];
     uint64_t bytes = 0;

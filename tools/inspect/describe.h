@@ -8,4 +8,7 @@
 /* All but its holders. */
 json_t *describe_dataset(const smd_entry_t *entry);
 
+/* The shared memory that this process has mapped in huge pages. */
+uint64_t own_huge_bytes(void);
+
 #endif

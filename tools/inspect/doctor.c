@@ -3,6 +3,7 @@
 #include "base/memory.h"
 #include "base/system.h"
 #include "base/text.h"
+#include "describe.h"
 #include "logind.h"
 #include "place/numa.h"
 #include "place/policy.h"
@@ -93,36 +94,40 @@ static void check_cgroup(json_t *check)
 }
 
 /* Tries it on a nameless file, since the answer depends on the kernel, its settings and the mount.
- * Returns 0 or an errno. */
-static int try_huge_page(const char *folder)
+ * Only the outcome counts: Linux 6.1 says EINVAL when it has made the page, and a mount with huge=
+ * needs no collapsing. */
+static bool makes_huge_page(const char *folder)
 {
     int fd = open(folder, O_TMPFILE | O_RDWR | O_CLOEXEC, 0600);
 
     if (fd < 0)
-        return errno;
-    int failure = posix_fallocate(fd, 0, SMD_HUGE_PAGE);
-    uint8_t *page =
-        failure == 0 ? smd_map_aligned(fd, SMD_HUGE_PAGE, PROT_READ | PROT_WRITE) : NULL;
-    for (int tries = 0; failure == (tries == 0 ? 0 : EAGAIN) && tries < 3; tries++)
-        failure = page != NULL && madvise(page, SMD_HUGE_PAGE, MADV_COLLAPSE) == 0 ? 0 : errno;
-    if (page != NULL)
-        munmap(page, SMD_HUGE_PAGE);
+        return false;
+    uint8_t *page = posix_fallocate(fd, 0, SMD_HUGE_PAGE) == 0
+                        ? smd_map_aligned(fd, SMD_HUGE_PAGE, PROT_READ | PROT_WRITE)
+                        : NULL;
     close(fd);
-    return failure;
+    if (page == NULL)
+        return false;
+    for (int tries = 0; tries < 3; tries++)
+        if (madvise(page, SMD_HUGE_PAGE, MADV_COLLAPSE) == 0 || errno != EAGAIN)
+            break;
+    *(volatile uint8_t *)page = 1;
+    bool is_huge = own_huge_bytes() > 0;
+    munmap(page, SMD_HUGE_PAGE);
+    return is_huge;
 }
 
 static void check_huge_pages(json_t *check)
 {
     char folder[SMD_FOLDER_SIZE];
-    int failure = smd_name_folder(folder) == SHMDS_OK ? try_huge_page(folder) : ENOENT;
 
-    if (failure == 0)
+    if (smd_name_folder(folder) == SHMDS_OK && makes_huge_page(folder))
         report(check, "ok", "", "datasets get pages of 2 MiB");
     else
         report(check, "warning",
                "use Linux 6.1 or later with transparent_hugepage/shmem_enabled other than deny, "
                "or mount the tmpfs with huge=within_size",
-               "cannot make one (%s), so random reads may be slower", strerror(failure));
+               "cannot make one, so random reads may be slower");
 }
 
 static void check_locked_memory(json_t *check)
