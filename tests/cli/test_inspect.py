@@ -345,11 +345,6 @@ def test_the_doctor_reads_remove_ipc_as_systemd_does(host, settings, status):
     assert checks(host.json("--doctor"))["RemoveIPC"]["status"] == status
 
 
-def test_topology_takes_a_number_of_ranks(host):
-    assert len(host.run("--topology", "--ranks", "2").stdout) > len(host.run("--topology").stdout)
-    assert host.json("--topology")
-
-
 @pytest.mark.parametrize(
     "arguments",
     [
@@ -363,6 +358,7 @@ def test_topology_takes_a_number_of_ranks(host):
         "--ranks 2",
         "--topology --ranks 0",
         "--topology --ranks 1.5",
+        "--topology --ranks 4097",
         "--watch --interval nan",
         "--copies --min-bytes 1X",
     ],

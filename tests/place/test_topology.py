@@ -82,20 +82,15 @@ def test_this_host_is_described_as_the_kernel_describes_it(topology):
 
 
 def test_control_characters_in_a_device_name_stay_text(topology):
-    variables = {"HWLOC_XMLFILE": TWO_SOCKETS, "CUDA_VISIBLE_DEVICES": 'MIG-\x1b[2J"\udcff'}
+    variables = {"HWLOC_XMLFILE": TWO_SOCKETS, "CUDA_VISIBLE_DEVICES": 'MIG-\x1b[2J"\udcffé'}
     assert 'MIG-\\x1b[2J"\\xff' in topology(**variables).stdout
-    report = json.loads(topology("--json", **variables).stdout)
-    assert report["gpu_devices"][-1]["uuid"] == 'MIG-\\x1b[2J"\\xff'
+    line = topology("--json", **variables).stdout
+    assert line.isascii()
+    assert line.rstrip().isprintable()
+    assert json.loads(line)["gpu_devices"][-1]["uuid"] == 'MIG-\x1b[2J"\\xffé'
 
 
-@pytest.mark.parametrize(
-    ("arguments", "variables", "reason"),
-    [
-        (["--ranks", "5000"], {}, "more than 4096"),
-        ([], {"HWLOC_XMLFILE": __file__}, "cannot read a topology"),
-    ],
-)
-def test_a_failure_gives_its_reason_and_no_drawing(topology, arguments, variables, reason):
-    done = topology(*arguments, **variables)
+def test_a_failure_gives_its_reason_and_no_drawing(topology):
+    done = topology(HWLOC_XMLFILE=__file__)
     assert (done.returncode, done.stdout) == (1, "")
-    assert reason in done.stderr
+    assert "cannot read a topology" in done.stderr

@@ -166,8 +166,7 @@ static int clean_up(const options_t *options)
 static int run(const options_t *options)
 {
     if (options->topology)
-        return inspect_topology(stdout, options->ranks, options->json) == SHMDS_OK ? EXIT_SUCCESS
-                                                                                   : fail();
+        return inspect_topology(options->ranks, options->json) == SHMDS_OK ? EXIT_SUCCESS : fail();
     if (options->doctor)
         return doctor(options->json) ? EXIT_SUCCESS : EXIT_FAILURE;
     if (options->gc || options->remove)

@@ -2,6 +2,7 @@
 
 #include "base/error.h"
 #include "segment/name.h"
+#include "topology.h"
 
 #include <getopt.h>
 #include <stdio.h>
@@ -50,7 +51,7 @@ static double parse_number(const char *option, const char *text, double least, d
 
 static uint32_t parse_ranks(const char *text)
 {
-    double ranks = parse_number("--ranks", text, 1, 65536);
+    double ranks = parse_number("--ranks", text, 1, MAX_RANKS);
 
     if (ranks != (uint32_t)ranks)
         refuse("--ranks takes a whole number, not \"%s\"", text);

@@ -3,11 +3,9 @@
 #include "base/error.h"
 #include "base/text.h"
 #include "place/map.h"
+#include "value.h"
 
-#include <jansson.h>
 #include <stdlib.h>
-
-#define MAX_RANKS 4096
 
 typedef struct {
     const smd_topology_t *host;
@@ -124,15 +122,6 @@ static void draw_map(FILE *out, const report_t *report)
 
 /* ---- JSON ----------------------------------------------------------------------------------- */
 
-/* A failure anywhere becomes NULL, which json_pack() passes up. */
-static void append(json_t **array, json_t *item)
-{
-    if (json_array_append_new(*array, item) != 0) {
-        json_decref(*array);
-        *array = NULL;
-    }
-}
-
 static json_t *number_or_null(int32_t number)
 {
     return number != SMD_NONE ? json_integer(number) : json_null();
@@ -140,7 +129,7 @@ static json_t *number_or_null(int32_t number)
 
 static json_t *text_or_null(const char *text)
 {
-    return *text != '\0' ? json_string(safe(text).text) : json_null();
+    return *text != '\0' ? text_value(text) : json_null();
 }
 
 static json_t *set_json(const smd_set_t *set)
@@ -148,7 +137,7 @@ static json_t *set_json(const smd_set_t *set)
     json_t *members = json_array();
 
     SMD_SET_EACH (member, set)
-        append(&members, json_integer(member));
+        json_array_append_new(members, json_integer(member));
     return members;
 }
 
@@ -192,35 +181,31 @@ static json_t *seat_json(const report_t *report, uint32_t rank)
 
 static void append_warning(void *array, const char *message)
 {
-    append(array, json_string(message));
+    json_array_append_new(array, json_string(message));
 }
 
-static shmds_status_t print_json(FILE *out, const report_t *report)
+static void print_report(const report_t *report)
 {
     const smd_topology_t *host = report->host;
     json_t *nodes = json_array(), *gpus = json_array(), *networks = json_array();
     json_t *seats = json_array(), *warnings = json_array();
 
     for (uint32_t i = 0; i < host->node_count; i++)
-        append(&nodes, node_json(host, &host->nodes[i]));
+        json_array_append_new(nodes, node_json(host, &host->nodes[i]));
     for (uint32_t i = 0; i < host->self.gpus.count; i++)
-        append(&gpus, gpu_json(&host->self.gpus.at[i]));
+        json_array_append_new(gpus, gpu_json(&host->self.gpus.at[i]));
     for (uint32_t i = 0; i < host->network_count; i++)
-        append(&networks, network_json(&host->networks[i]));
+        json_array_append_new(networks, network_json(&host->networks[i]));
     for (uint32_t rank = 0; rank < report->ranks; rank++)
-        append(&seats, seat_json(report, rank));
-    smd_map_warn(report->outcomes, report->ranks, append_warning, &warnings);
+        json_array_append_new(seats, seat_json(report, rank));
+    smd_map_warn(report->outcomes, report->ranks, append_warning, warnings);
 
     json_t *all =
         json_pack("{sb so so so so so so}", "this_host", host->is_this_host, "allowed_cpus",
                   set_json(&host->self.cpus), "numa_nodes", nodes, "gpu_devices", gpus,
                   "network_devices", networks, "ranks", seats, "warnings", warnings);
-    if (all == NULL)
-        return smd_fail_memory("the report");
-    json_dumpf(all, out, 0);
-    fputc('\n', out);
+    print_json(all);
     json_decref(all);
-    return SHMDS_OK;
 }
 
 /* ---- The command ---------------------------------------------------------------------------- */
@@ -234,30 +219,25 @@ static shmds_status_t map_ranks(report_t *report)
     for (uint32_t rank = 0; rank < report->ranks; rank++)
         ranks[rank] = &report->host->self;
     SMD_TRY(smd_map_ranks(&job, &report->seats));
-    report->outcomes = calloc(report->ranks, sizeof *report->outcomes);
-    if (report->outcomes == NULL)
-        return smd_fail_memory("the report");
+    report->outcomes = allocate(report->ranks * sizeof *report->outcomes);
     for (uint32_t rank = 0; rank < report->ranks; rank++)
         report->outcomes[rank] = report->seats[rank].outcome;
     return SHMDS_OK;
 }
 
-shmds_status_t inspect_topology(FILE *out, uint32_t ranks, bool json)
+shmds_status_t inspect_topology(uint32_t ranks, bool json)
 {
     smd_topology_t *host;
 
-    if (ranks > MAX_RANKS)
-        return smd_fail(SHMDS_E_INVALID, "--ranks %u is more than %d; give the number on one host",
-                        ranks, MAX_RANKS);
     SMD_TRY(smd_topology_load(&host));
     report_t report = {.host = host, .ranks = ranks};
     shmds_status_t status = ranks > 0 ? map_ranks(&report) : SHMDS_OK;
     if (status == SHMDS_OK && json) {
-        status = print_json(out, &report);
+        print_report(&report);
     } else if (status == SHMDS_OK) {
-        draw_host(out, host);
+        draw_host(stdout, host);
         if (ranks > 0)
-            draw_map(out, &report);
+            draw_map(stdout, &report);
     }
     free(report.outcomes);
     free(report.seats);

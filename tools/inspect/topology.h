@@ -3,10 +3,11 @@
 #define INSPECT_TOPOLOGY_H
 
 #include <shmds.h>
-#include <stdio.h>
 
-/* Draws this host, as text or as one line of JSON. Unless `ranks` is 0, adds where that many
- * unbound ranks would go. A failure prints nothing. */
-shmds_status_t inspect_topology(FILE *out, uint32_t ranks, bool json);
+#define MAX_RANKS 4096
+
+/* Draws this host, as text or as one line of JSON. Adds where `ranks` unbound ranks would go,
+ * from none to MAX_RANKS. A failure prints nothing. */
+shmds_status_t inspect_topology(uint32_t ranks, bool json);
 
 #endif
