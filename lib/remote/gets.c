@@ -13,6 +13,23 @@ static shmds_status_t check(const char *reason)
     return reason == NULL ? SHMDS_OK : smd_fail(SHMDS_E_PEER, "UCX reports \"%s\"", reason);
 }
 
+/* With the lock held. */
+static void drop_link(smd_gets_t *gets)
+{
+    if (*gets->link != NULL)
+        gets->engine->call->disconnect(*gets->link);
+    *gets->link = NULL;
+}
+
+/* A link can break while it is idle and its peer lives, as when a job is suspended. */
+static void drop_broken_link(smd_gets_t *gets)
+{
+    bool is_ready;
+
+    if (*gets->link != NULL && gets->engine->call->link_state(*gets->link, &is_ready) != NULL)
+        drop_link(gets);
+}
+
 /* No get is queued before the link is ready, so that giving up on it is safe. */
 static shmds_status_t check_link(smd_gets_t *gets, bool *moved)
 {
@@ -56,6 +73,9 @@ static shmds_status_t launch_chunk(smd_gets_t *gets, smd_leg_t *leg)
 static shmds_status_t advance(smd_gets_t *gets, smd_leg_t *leg, bool *moved)
 {
     gets->engine->call->progress(gets->engine->ucx);
+    if (!gets->has_begun)
+        drop_broken_link(gets);
+    gets->has_begun = true;
     SMD_TRY(check_link(gets, moved));
     while (gets->is_connected && leg->span_count > 0 && gets->chunk_count < SMD_CHUNKS_IN_FLIGHT)
         SMD_TRY(launch_chunk(gets, leg));
@@ -100,9 +120,7 @@ void smd_gets_end(smd_gets_t *gets, bool peer_failed)
     pthread_mutex_lock(&gets->engine->lock);
     while (gets->chunk_count > 0)
         gets->flight[--gets->chunk_count].chunk->is_taken = false;
-    if (peer_failed && *gets->link != NULL) {
-        gets->engine->call->disconnect(*gets->link);
-        *gets->link = NULL;
-    }
+    if (peer_failed)
+        drop_link(gets);
     pthread_mutex_unlock(&gets->engine->lock);
 }

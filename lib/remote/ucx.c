@@ -42,6 +42,16 @@ static void shrink_queues(ucp_config_t *config)
     ucp_config_modify(config, "IB_ALLOC", "mmap");
 }
 
+/* For keep-alive UCX 1.13 adds a datagram lane, and aborts if a link is closed before the peer has
+ * answered on it. Without keep-alive, a server keeps the queue pairs of readers that have gone. */
+static bool aborts_with_keepalive(void)
+{
+    unsigned major, minor, release;
+
+    ucp_get_version(&major, &minor, &release);
+    return major == 1 && minor < 14;
+}
+
 static ucs_status_t open_context(const smd_contact_t *self, ucp_context_h *out)
 {
     ucp_params_t params = {.field_mask = UCP_PARAM_FIELD_FEATURES,
@@ -57,6 +67,8 @@ static ucs_status_t open_context(const smd_contact_t *self, ucp_context_h *out)
     status = ucp_config_modify(config, "TLS", self->transport == SMD_RDMA ? "rc" : "tcp");
     if (status == UCS_OK && self->device[0] != '\0')
         status = ucp_config_modify(config, "NET_DEVICES", self->device);
+    if (status == UCS_OK && aborts_with_keepalive())
+        status = ucp_config_modify(config, "KEEPALIVE_INTERVAL", "inf");
     /* Everything is registered once, so the cache and its memory hooks are of no use. */
     if (status == UCS_OK)
         status = ucp_config_modify(config, "RCACHE_ENABLE", "n");

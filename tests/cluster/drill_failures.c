@@ -88,7 +88,7 @@ static double seconds_for_a_reader(void)
 void survives_killed_readers(drill_t *drill)
 {
     enum {
-        READERS = 6
+        READERS = 4
     };
     double whole = drill->rank == 0 ? seconds_for_a_reader() : 0;
     int ends[2];

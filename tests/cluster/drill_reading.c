@@ -203,7 +203,7 @@ void measures_speed(drill_t *drill)
     note(drill, "    latency: %.1f us for one row of 32 B",
          seconds_for(drill->dataset, 32, 1) * 1e6);
     for (size_t i = 0; i < sizeof sizes / sizeof *sizes; i++)
-        note(drill, "    bandwidth: %.1f MB/s in batches of %d random rows of %zu B",
+        note(drill, "    bandwidth: %.2f MB/s in batches of %d random rows of %zu B",
              (double)(SMALL_BATCH * sizes[i]) / seconds_for(drill->dataset, sizes[i], SMALL_BATCH) /
                  1e6,
              SMALL_BATCH, sizes[i]);

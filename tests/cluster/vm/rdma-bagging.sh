@@ -1,5 +1,6 @@
 # shellcheck shell=bash
 # Bagging learns from a shard over verbs, and predicts what it does on one host.
+# timeout: 300
 # shellcheck source=tests/cluster/rdma-job.sh
 . "$SOURCE/tests/cluster/rdma-job.sh"
 

@@ -1,5 +1,6 @@
 # shellcheck shell=bash
 # Two guests read a dataset 1.5 times the memory that either may use, with all overheads counted.
+# timeout: 300
 # shellcheck source=tests/cluster/rdma-job.sh
 . "$SOURCE/tests/cluster/rdma-job.sh"
 actor=$BUILD/tests/cluster/actor

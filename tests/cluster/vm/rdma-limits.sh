@@ -1,5 +1,6 @@
 # shellcheck shell=bash
 # A low ulimit -l is an error that names the limit and the need; so is a device that is not there.
+# timeout: 300
 # shellcheck source=tests/cluster/rdma-job.sh
 . "$SOURCE/tests/cluster/rdma-job.sh"
 actor=$BUILD/tests/cluster/actor

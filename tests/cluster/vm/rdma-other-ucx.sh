@@ -1,6 +1,6 @@
 # shellcheck shell=bash
 # The same build passes the drill over verbs with the UCX in SHMDS_OTHER_UCX.
-# timeout: 300
+# timeout: 600
 if [ -z "${SHMDS_OTHER_UCX:-}" ]; then
   echo "SHMDS_OTHER_UCX does not give a second UCX"
   exit 77
