@@ -3,13 +3,14 @@
 
 #include <mpi.h>
 
-#define OWNER 1
+#define OWNER    1
+#define FEW_ROWS 128 /* one at a time, each row costs the same in a batch of any size */
 
 static void get_each_row(void *context, size_t row_size, uint64_t *rows, void *out)
 {
     MPI_Win window = *(MPI_Win *)context;
 
-    for (size_t i = 0; i < BATCH; i++) {
+    for (size_t i = 0; i < FEW_ROWS; i++) {
         MPI_Win_lock(MPI_LOCK_SHARED, OWNER, 0, window);
         MPI_Get((char *)out + i * row_size, (int)row_size, MPI_BYTE, OWNER,
                 (MPI_Aint)(rows[i] * row_size), (int)row_size, MPI_BYTE, window);
@@ -49,9 +50,9 @@ int main(int argc, char **argv)
         fill_shard(words);
     MPI_Barrier(MPI_COMM_WORLD);
     if (rank != OWNER) {
-        measure(get_each_row, &window, row_size);
+        measure(get_each_row, &window, row_size, FEW_ROWS);
         MPI_Win_lock_all(0, window);
-        measure(get_indexed, &window, row_size);
+        measure(get_indexed, &window, row_size, BATCH);
         MPI_Win_unlock_all(window);
     }
     MPI_Barrier(MPI_COMM_WORLD); /* in which the owner serves the gets */

@@ -49,7 +49,7 @@ int main(int argc, char **argv)
         send_shard(fd, &address);
     } else {
         require(connect(fd, (const void *)&address, sizeof address) == 0, "cannot connect");
-        measure(receive, &fd, ROW_SIZE);
+        measure(receive, &fd, ROW_SIZE, BATCH);
     }
     close(fd);
     return EXIT_SUCCESS;

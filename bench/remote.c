@@ -50,7 +50,7 @@ int main(int argc, char **argv)
     shmds_dataset_t *dataset = make_shard(group, row_size);
     shmds_group_release(group);
     while (fgets(line, sizeof line, stdin) != NULL)
-        measure(gather, dataset, row_size);
+        measure(gather, dataset, row_size, BATCH);
     shmds_release(dataset);
     return EXIT_SUCCESS;
 }

@@ -36,7 +36,7 @@ static inline void fill_shard(uint64_t *words)
         words[i] = i;
 }
 
-/* Reads BATCH rows, numbered within the owner's shard. It may choose others in their place. */
+/* Reads a batch of rows, numbered within the owner's shard. It may choose others in their place. */
 typedef void read_fn(void *context, size_t row_size, uint64_t *rows, void *out);
 
 static inline int compare_times(const void *a, const void *b)
@@ -46,7 +46,7 @@ static inline int compare_times(const void *a, const void *b)
 
 /* Prints the median time of a batch, in nanoseconds for each row. The first batch is not counted,
  * and the ends of all rows are checked outside the timing. */
-static inline void measure(read_fn *read_batch, void *context, size_t row_size)
+static inline void measure(read_fn *read_batch, void *context, size_t row_size, size_t batch)
 {
     static uint64_t rows[BATCH], out[BATCH * 512];
     static double times[1024];
@@ -54,7 +54,7 @@ static inline void measure(read_fn *read_batch, void *context, size_t row_size)
     uint64_t seed = 1;
 
     for (double spent = 0; count < sizeof times / sizeof *times && spent < SECONDS; count++) {
-        for (size_t i = 0; i < BATCH; i++) {
+        for (size_t i = 0; i < batch; i++) {
             seed = seed * 6364136223846793005u + 1442695040888963407u;
             rows[i] = (seed >> 24) % (SHARD_SIZE / row_size);
         }
@@ -62,13 +62,13 @@ static inline void measure(read_fn *read_batch, void *context, size_t row_size)
         read_batch(context, row_size, rows, out);
         times[count] = now() - start;
         spent += count > 0 ? times[count] : 0;
-        for (size_t i = 0; i < BATCH; i++)
+        for (size_t i = 0; i < batch; i++)
             require(out[i * words] == rows[i] * words &&
                         out[(i + 1) * words - 1] == (rows[i] + 1) * words - 1,
                     "wrong bytes");
     }
     qsort(times + 1, count - 1, sizeof *times, compare_times);
-    printf("%.1f\n", times[(count + 1) / 2] / BATCH * 1e9);
+    printf("%.1f\n", times[(count + 1) / 2] / (double)batch * 1e9);
     fflush(stdout);
 }
 

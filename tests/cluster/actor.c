@@ -1,7 +1,9 @@
 /* Does what each line of its input says, and answers with "ok" or the error. Ends with its input.
  *
  *   create ROWS_EACH | build ROWS | build-alone ROWS | open | release | exit STATUS
- *   read COUNT | read-local COUNT | read-all | read-until-error | stats | probe | ucx */
+ *   read COUNT | read-local COUNT | read-all | read-until-error | read-words COUNT
+ *   stats | probe | ucx */
+#include "cluster/fetch.h"
 #include "cluster/route.h"
 #include "sample.h"
 
@@ -39,6 +41,28 @@ static shmds_status_t read_until_error(void)
         if (seed == 0)
             puts("reading");
     }
+    return status;
+}
+
+/* Every other word from the start of the second host's rows, in one fetch, in which nothing merges.
+ */
+static shmds_status_t read_words(size_t count)
+{
+    uint64_t first = shmds_local_range(dataset).count, *words = allocate(count * sizeof *words);
+    smd_piece_t *pieces = allocate(count * sizeof *pieces);
+    const smd_column_t *column;
+    smd_fetch_t *fetch;
+
+    OK(smd_dataset_column(dataset, "4096", &column));
+    for (size_t i = 0; i < count; i++)
+        pieces[i] = (smd_piece_t){first, 16 * i, 8, &words[i]};
+    shmds_status_t status = smd_fetch_pieces(dataset, column, SMD_VALUES, pieces, count, &fetch);
+    if (status == SHMDS_OK)
+        status = smd_fetch_finish(fetch, NULL);
+    for (size_t i = 0; status == SHMDS_OK && i < count; i++)
+        CHECK(words[i] == sample_word(4096, first + 2 * i / 512, 2 * i % 512));
+    free(pieces);
+    free(words);
     return status;
 }
 
@@ -95,6 +119,8 @@ static shmds_status_t act(const char *verb, uint64_t number)
         return read_all();
     if (strcmp(verb, "read-until-error") == 0)
         return read_until_error();
+    if (strcmp(verb, "read-words") == 0)
+        return read_words(number);
     if (strcmp(verb, "stats") == 0)
         return print_stats();
     if (strcmp(verb, "probe") == 0)

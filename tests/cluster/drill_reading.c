@@ -153,7 +153,7 @@ static _Noreturn void be_child(shmds_dataset_t *dataset, int number)
     CHECK(stats.relayed == (strcmp(stats.transport, "tcp") != 0));
     if (number % 4 == 0)
         shmds_release(dataset);
-    if (number % 10 == 0)
+    if (number % 10 == 5)
         exit(EXIT_SUCCESS);
     _exit(EXIT_SUCCESS);
 }

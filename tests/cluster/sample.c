@@ -31,7 +31,7 @@ double now(void)
     return (double)time.tv_sec + (double)time.tv_nsec * 1e-9;
 }
 
-static uint64_t word_of(size_t size, uint64_t row, uint64_t index)
+uint64_t sample_word(size_t size, uint64_t row, uint64_t index)
 {
     return (row << 24) + (size << 10) + index;
 }
@@ -55,7 +55,7 @@ static void fill(size_t size, shmds_range_t range, uint64_t *values)
 {
     for (uint64_t row = range.first; row < range.first + range.count; row++)
         for (size_t i = 0; i < size / 8; i++)
-            *values++ = word_of(size, row, i);
+            *values++ = sample_word(size, row, i);
 }
 
 static shmds_column_spec_t spec_of(const char *name, const uint64_t *width)
@@ -100,7 +100,7 @@ static shmds_column_spec_t ragged_column(shmds_range_t range)
     for (uint64_t i = 0; i < range.count; i++) {
         offsets[i + 1] = offsets[i] + length_of(range.first + i);
         for (uint64_t entry = offsets[i]; entry < offsets[i + 1]; entry++)
-            values[entry] = word_of(0, range.first + i, entry - offsets[i]);
+            values[entry] = sample_word(0, range.first + i, entry - offsets[i]);
     }
     spec.data = values;
     spec.offsets = offsets;
@@ -174,7 +174,7 @@ void sample_verify(size_t size, const uint64_t *rows, size_t count, const uint64
 {
     for (size_t i = 0; i < count; i++)
         for (size_t index = 0; index < size / 8; index++, values++)
-            CHECK(*values == word_of(size, rows[i], index));
+            CHECK(*values == sample_word(size, rows[i], index));
 }
 
 shmds_status_t sample_read(shmds_dataset_t *dataset, size_t size, const uint64_t *rows,
@@ -209,7 +209,7 @@ void sample_read_masked(shmds_dataset_t *dataset, const uint64_t *rows, size_t c
     OK(shmds_gather(dataset, "masked", rows, count, values, count * 8, &options));
     for (size_t i = 0; i < count; i++) {
         CHECK(options.mask[i] == is_missing(rows[i]));
-        CHECK(values[i] == (is_missing(rows[i]) ? 0 : word_of(8, rows[i], 0)));
+        CHECK(values[i] == (is_missing(rows[i]) ? 0 : sample_word(8, rows[i], 0)));
     }
     free(options.mask);
     free(values);
@@ -226,7 +226,7 @@ void sample_read_ragged(shmds_dataset_t *dataset, const uint64_t *rows, size_t c
     for (size_t i = 0; i < count; i++) {
         CHECK(offsets[i + 1] - offsets[i] == length_of(rows[i]));
         for (uint64_t entry = 0; entry < length_of(rows[i]); entry++)
-            CHECK(values[offsets[i] + entry] == word_of(0, rows[i], entry));
+            CHECK(values[offsets[i] + entry] == sample_word(0, rows[i], entry));
     }
     free(offsets);
     free(values);

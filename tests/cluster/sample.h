@@ -31,6 +31,7 @@ uint64_t *sample_draw(const shmds_dataset_t *dataset, row_kind_t kind, size_t co
 
 /* The column whose rows have `size` bytes. */
 const char *sample_column(size_t size);
+uint64_t sample_word(size_t size, uint64_t row, uint64_t index);
 void sample_verify(size_t size, const uint64_t *rows, size_t count, const uint64_t *values);
 /* Gathers, and verifies unless the gather fails. */
 shmds_status_t sample_read(shmds_dataset_t *dataset, size_t size, const uint64_t *rows,

@@ -267,6 +267,15 @@ def test_when_every_rank_is_killed_the_servers_end_and_leave_nothing(
     wait_until(lambda: not any(host.segment_files() or host.processes() for host in cluster.hosts))
 
 
+def test_a_long_read_takes_several_requests_and_none_may_leave_its_column(make_cluster, actor):
+    cluster = make_cluster(2)
+    ranks = make_shard(cluster, actor)
+    assert ask(ranks[0], "read-words 256000") == "ok"
+    assert ask(ranks[0], "stats") == "tcp 0 0 4 ok"
+    assert ask(ranks[0], "read-words 256001").startswith("FORMAT: row 1000 lies outside")
+    finish_all(cluster, ranks)
+
+
 def test_a_server_sheds_what_its_rank_had(make_cluster, actor):
     cluster = make_cluster(2)
     cpus = os.sched_getaffinity(0)

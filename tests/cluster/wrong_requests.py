@@ -1,8 +1,9 @@
-"""Sends right and wrong requests to the server of the given segment, on this host, over TCP.
+"""Sends right and wrong requests to the server of the given segment, on this host.
 
 It knows the bytes only from docs/remote.md, and so checks that page too.
 """
 
+import os
 import socket
 import struct
 import sys
@@ -40,3 +41,24 @@ assert request([(2**64 - 1, 2)])[0] == FORMAT
 assert request([], count=2**32 - 1)[0] == FORMAT
 for local_only in (RELAY, ENROL):
     assert request([], kind=local_only)[0] == FORMAT
+
+
+def is_served_locally():
+    (number,) = struct.unpack_from("=Q", card, 40)
+    with socket.socket(socket.AF_UNIX) as connection:
+        connection.settimeout(20)
+        connection.connect(f"\0shmds-{number:016x}")
+        try:
+            connection.sendall(b"smd1" + struct.pack("=3I16s2Q", READ, 0, 1, SECRET, 4096, 8))
+            return connection.recv(4) == b"smd1"
+        except ConnectionError:
+            return False
+
+
+assert is_served_locally()
+try:
+    os.seteuid(65534)
+except OSError:
+    print("only root can ask as another user")
+else:
+    assert not is_served_locally()
