@@ -127,7 +127,7 @@ static _Noreturn void serve(server_t *server)
 /* Its one argument, the segment's path, is only for people who read a list of processes. */
 int main(void)
 {
-    static server_t server = {.hold = -1, .tcp_listener = -1};
+    server_t server = {.hold = -1, .tcp_listener = -1};
     struct stat control;
 
     if (fstat(SMD_CONTROL_FD, &control) != 0 || !S_ISSOCK(control.st_mode) ||
