@@ -1,8 +1,8 @@
 #include "audit/copies.h"
 
-#include "audit/list.h"
 #include "base/checked.h"
 #include "base/error.h"
+#include "base/list.h"
 
 #include <string.h>
 

@@ -1,7 +1,7 @@
 #include "audit/holders.h"
 
-#include "audit/list.h"
 #include "base/checked.h"
+#include "base/list.h"
 #include "base/system.h"
 
 #include <dirent.h>

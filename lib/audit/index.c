@@ -1,9 +1,9 @@
 #include "audit/index.h"
 
 #include "audit/hash.h"
-#include "audit/list.h"
 #include "base/checked.h"
 #include "base/error.h"
+#include "base/list.h"
 #include "base/wait.h"
 
 #include <math.h>

@@ -15,10 +15,6 @@
 #include <sys/vfs.h>
 #include <unistd.h>
 
-#ifndef MADV_COLLAPSE
-#define MADV_COLLAPSE 25 /* Linux 6.1 */
-#endif
-
 /* Others take memory too, so the limits are checked again after each stretch. */
 #define STRETCH ((uint64_t)128 << 20)
 /* Left to the process, so that a dataset that just fits does not wake the OOM killer. */

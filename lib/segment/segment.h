@@ -6,7 +6,12 @@
 #include "format/layout.h"
 #include "segment/name.h"
 
+#include <sys/mman.h>
 #include <sys/stat.h>
+
+#ifndef MADV_COLLAPSE
+#define MADV_COLLAPSE 25 /* Linux 6.1 */
+#endif
 
 typedef struct smd_segment smd_segment_t;
 

@@ -214,7 +214,8 @@ static shmds_status_t fail_member(const member_t *member)
 {
     zip_error_t *own = &member->archive->error;
 
-    return fail_zip(zip_error_code_zip(own) == ZIP_ER_READ ? own : zip_file_get_error(member->file));
+    return fail_zip(zip_error_code_zip(own) == ZIP_ER_READ ? own
+                                                           : zip_file_get_error(member->file));
 }
 
 static shmds_status_t pull(smd_stream_t *stream, void *out, size_t size, size_t *got)

@@ -2,8 +2,8 @@
 
 #include "base/checked.h"
 #include "base/error.h"
+#include "base/list.h"
 #include "base/text.h"
-#include "source/list.h"
 
 #include <inttypes.h>
 #include <stdio.h>

@@ -1,7 +1,7 @@
 #include "source/columns.h"
 
 #include "base/error.h"
-#include "source/list.h"
+#include "base/list.h"
 
 #include <inttypes.h>
 #include <stdio.h>

@@ -25,10 +25,6 @@
 #include <sys/vfs.h>
 #include <unistd.h>
 
-#ifndef MADV_COLLAPSE
-#define MADV_COLLAPSE 25 /* Linux 6.1 */
-#endif
-
 /* A "note" matters only to some jobs, such as those on several hosts. */
 static void report(json_t *check, const char *status, const char *fix, const char *format, ...)
     SMD_PRINTF(4, 5);

@@ -1,6 +1,6 @@
 /* Arrays that grow at the end. */
-#ifndef SMD_AUDIT_LIST_H
-#define SMD_AUDIT_LIST_H
+#ifndef SMD_BASE_LIST_H
+#define SMD_BASE_LIST_H
 
 #include <stdlib.h>
 
