@@ -4,6 +4,7 @@
 #include "base/system.h"
 
 #include <dirent.h>
+#include <errno.h>
 #include <inttypes.h>
 #include <stdio.h>
 #include <string.h>
@@ -119,7 +120,13 @@ shmds_status_t smd_name_each(const char *folder, smd_name_visitor_t visit, void 
     if (listing == NULL)
         return smd_fail_errno("point SHMDS_DIR at a tmpfs: cannot list %s", folder);
     snprintf(name.folder, sizeof name.folder, "%s", folder);
-    for (struct dirent *entry; status == SHMDS_OK && (entry = readdir(listing)) != NULL;) {
+    while (status == SHMDS_OK) {
+        errno = 0;
+        const struct dirent *entry = readdir(listing);
+        if (entry == NULL) {
+            status = errno == 0 ? SHMDS_OK : smd_fail_errno("cannot list %s", folder);
+            break;
+        }
         if (strncmp(entry->d_name, prefix, length) != 0 || !parse(entry->d_name + length, &name))
             continue;
         set_path(&name, user);

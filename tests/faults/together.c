@@ -1,0 +1,163 @@
+/* Each allocation and system call of a rank, and of a reader of another host, failing in turn. */
+#include "base/error.h"
+#include "faults/sweep.h"
+#include "group/files.h"
+
+#include <net/if.h>
+#include <sched.h>
+#include <stdatomic.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/ioctl.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+FAULT_SUITE(together);
+
+enum {
+    SKIPPED = 77,
+    STRIDE = 3
+};
+
+static uint32_t own_rank;
+static shmds_layout_t layout;
+static atomic_bool *partner_may_go;
+
+static bool carry_on(void *context, const char *stage, uint64_t done, uint64_t total)
+{
+    (void)context, (void)stage, (void)done, (void)total;
+    return !*partner_may_go;
+}
+
+/* Rank 0 brings all rows. */
+static shmds_status_t join_and_create(uint32_t rank, shmds_dataset_t **made)
+{
+    shmds_group_options_t joining = {sizeof joining, rank, 2, .rendezvous = "meet",
+                                     .progress = {.report = carry_on}};
+    shmds_create_options_t options = {sizeof options, .layout = layout,
+                                      .progress = joining.progress};
+
+    SMD_TRY(shmds_group_join(&joining, &options.group));
+    shmds_status_t status = sample_create("joint", rank == 0 ? FEW_ROWS : 0, &options, made);
+    shmds_group_release(options.group);
+    return status;
+}
+
+static int run_partner(void *unused)
+{
+    shmds_dataset_t *made = NULL;
+
+    (void)unused;
+    inject_disarm();
+    join_and_create(1 - own_rank, &made);
+    shmds_release(made);
+    return 0;
+}
+
+/* A call that succeeds may have failed to remove a file, which a later job then sweeps up. */
+static shmds_status_t path_replicate(const scene_t *scene, shmds_dataset_t **made)
+{
+    (void)scene;
+    *partner_may_go = false;
+    pid_t partner = child_start(run_partner, NULL);
+    shmds_status_t status = join_and_create(own_rank, made);
+
+    *partner_may_go = status != SHMDS_OK;
+    CHILD_CHECK(child_wait(partner) == 0);
+    inject_disarm();
+    if (status != SHMDS_OK && smd_folder_has("meet", ""))
+        return smd_fail(SHMDS_E_EXISTS, "rendezvous files are left after: %s", shmds_last_error());
+    smd_folder_sweep("meet", "", "meet", -3600);
+    return status == SHMDS_OK ? sample_check(*made, FEW_ROWS) : status;
+}
+
+static int report(long runs)
+{
+    dprintf(STDERR_FILENO, "%ld faults\n", runs);
+    return runs > 0 ? 0 : 1;
+}
+
+static int sweep_a_rank(void *rank)
+{
+    own_rank = *(uint32_t *)rank;
+    layout = SHMDS_REPLICATE;
+    partner_may_go = shared_alloc(sizeof *partner_may_go);
+    CHILD_CHECK(mkdir("meet", 0700) == 0);
+    return report(sweep(path_replicate, NULL, FAIL_ONCE, STRIDE));
+}
+
+Test(together, the_first_rank_fails_clearly_or_succeeds_and_leaks_nothing)
+{
+    cr_assert_eq(child_wait(child_start(sweep_a_rank, &(uint32_t){0})), 0);
+}
+
+Test(together, another_rank_fails_clearly_or_succeeds_and_leaks_nothing)
+{
+    cr_assert_eq(child_wait(child_start(sweep_a_rank, &(uint32_t){1})), 0);
+}
+
+/* ---- Two hosts, which are two segment folders on a loopback device of the test's own --------- */
+
+static bool enter_own_network(void)
+{
+    struct ifreq device = {.ifr_name = "lo", .ifr_flags = IFF_UP};
+
+    if (unshare(CLONE_NEWNET) != 0)
+        return false;
+    int fd = socket(AF_INET, SOCK_DGRAM, 0);
+    CHILD_CHECK(fd >= 0 && ioctl(fd, SIOCSIFFLAGS, &device) == 0 && close(fd) == 0);
+    setenv("SHMDS_TRANSPORT", "tcp", 1);
+    setenv("SHMDS_DEVICE", "lo", 1);
+    return true;
+}
+
+/* Its exit waits until the reader has finished. */
+static int own_the_rows(void *unused)
+{
+    shmds_dataset_t *made;
+
+    (void)unused;
+    CHILD_CHECK(mkdir("other-host", 0700) == 0);
+    setenv("SHMDS_DIR", scratch_path("other-host"), 1);
+    CHILD_CHECK(join_and_create(0, &made) == SHMDS_OK);
+    return 0;
+}
+
+static shmds_status_t path_remote(const scene_t *scene, shmds_dataset_t **made)
+{
+    scene_t opened = {0};
+
+    (void)scene;
+    SMD_TRY(shmds_open("joint", NULL, made));
+    CHILD_CHECK(shmds_local_range(*made).count == 0);
+    opened.small = *made;
+    SMD_TRY(path_gathers(&opened, NULL));
+    return path_batches(&opened, NULL);
+}
+
+static int sweep_a_reader(void *unused)
+{
+    shmds_dataset_t *made;
+    int failed = 0;
+
+    if (!enter_own_network())
+        return SKIPPED;
+    layout = SHMDS_SHARD;
+    partner_may_go = shared_alloc(sizeof *partner_may_go);
+    pid_t owner = child_start(own_the_rows, unused);
+    CHILD_CHECK(join_and_create(1, &made) == SHMDS_OK);
+    failed |= report(sweep(path_remote, NULL, FAIL_ONCE, STRIDE));
+    failed |= report(sweep(path_remote, NULL, INTERRUPT_ONCE, STRIDE));
+    shmds_release(made);
+    shmds_at_exit();
+    return failed | child_wait(owner);
+}
+
+Test(together, a_remote_read_fails_clearly_or_succeeds_and_leaks_nothing)
+{
+    int status = child_wait(child_start(sweep_a_reader, NULL));
+
+    if (status == SKIPPED)
+        cr_skip_test("needs root, for a network namespace");
+    cr_assert_eq(status, 0);
+}
