@@ -18,13 +18,21 @@ static atomic_bool armed;
 static _Atomic fault_kind_t fault_kind;
 static atomic_long countdown, blocks, mapped_bytes, threads;
 static _Atomic(const char *) victim;
+static void (*_Atomic intrusion)(void);
 
 void inject_arm(fault_kind_t kind, long skip)
 {
     fault_kind = kind;
     countdown = skip;
     victim = NULL;
+    intrusion = NULL;
     armed = true;
+}
+
+void inject_intrusion(void (*intrude)(void), long skip)
+{
+    inject_arm(FAIL_ONCE, skip);
+    intrusion = intrude;
 }
 
 void inject_disarm(void)
@@ -49,6 +57,10 @@ static bool fails(const char *name, int cause)
         victim = name;
     else if (fault_kind != FAIL_FROM_THEN_ON || victim != name)
         return false;
+    if (intrusion != NULL) {
+        intrusion();
+        return false;
+    }
     errno = fault_kind == INTERRUPT_ONCE ? EINTR : cause % RESTARTS;
     return true;
 }

@@ -23,6 +23,8 @@ typedef enum {
 
 /* Lets `skip` calls pass, on whichever threads, and fails the next. */
 void inject_arm(fault_kind_t kind, long skip);
+/* Instead of failing it, runs `intrude` just before it. */
+void inject_intrusion(void (*intrude)(void), long skip);
 void inject_disarm(void);
 /* The function that has failed since the arming, or NULL. */
 const char *inject_victim(void);

@@ -1,0 +1,121 @@
+/* Races of the lock protocol that are too narrow for a storm: another process acts just before
+ * each system call of a reaping, in turn. */
+#include "faults/inject.h"
+#include "faults/sample.h"
+#include "segment/reap.h"
+#include "support/datasets.h"
+
+#include <signal.h>
+#include <stdatomic.h>
+
+FAULT_SUITE(races);
+
+enum {
+    ROWS = 2048
+};
+
+enum {
+    READY = 1,
+    ACT,
+    ACTED,
+    END
+};
+
+static _Atomic int *stage;
+
+static void let_the_rival_act(void)
+{
+    *stage = ACT;
+    CHILD_CHECK(await_count(stage, ACTED));
+}
+
+static void await_turn(int reached)
+{
+    *stage = reached;
+    CHILD_CHECK(await_count(stage, reached + 1));
+}
+
+static int check_survival(shmds_dataset_t *dataset)
+{
+    await_turn(ACTED);
+    CHILD_CHECK(counting_is_intact(dataset, 1) && segment_file_count() == 1);
+    return 0;
+}
+
+static int seal(void *unused)
+{
+    shmds_column_spec_t column = {sizeof column, .name = "x", .dtype = "uint64"};
+    shmds_dataset_t *dataset;
+    shmds_buffers_t buffers;
+    shmds_draft_t *draft;
+
+    (void)unused;
+    CHILD_CHECK(shmds_build("a", ROWS, &column, 1, NULL, &draft) == SHMDS_OK);
+    CHILD_CHECK(shmds_draft_buffers(draft, "x", &buffers) == SHMDS_OK);
+    for (uint64_t row = 0; row < ROWS; row++)
+        ((uint64_t *)buffers.data)[row] = 1 + row;
+    await_turn(READY);
+    CHILD_CHECK(shmds_draft_seal(draft, &dataset) == SHMDS_OK);
+    return check_survival(dataset);
+}
+
+static int die_building(void *unused)
+{
+    shmds_column_spec_t column = {sizeof column, .name = "x", .dtype = "uint64"};
+    shmds_draft_t *draft;
+
+    (void)unused;
+    CHILD_CHECK(shmds_build("a", ROWS, &column, 1, NULL, &draft) == SHMDS_OK);
+    return raise(SIGKILL);
+}
+
+/* Reaps a dead builder's file too, and takes the name if that frees it. */
+static int replace(void *unused)
+{
+    shmds_dataset_t *dataset;
+    smd_name_t name;
+
+    CHILD_CHECK(child_wait(child_start(die_building, unused)) == 128 + SIGKILL);
+    CHILD_CHECK(smd_name_resolve("a", NULL, &name) == SHMDS_OK);
+    await_turn(READY);
+    smd_reap(&name);
+    if (segment_file_count() > 0) {
+        await_turn(ACTED);
+        return 0;
+    }
+    CHILD_CHECK(counting_create("a", ROWS, 1, NULL, &dataset) == SHMDS_OK);
+    return check_survival(dataset);
+}
+
+static int reap_against(void *rival)
+{
+    bool intruded = true;
+    smd_name_t name;
+
+    stage = shared_alloc(sizeof *stage);
+    CHILD_CHECK(smd_name_resolve("a", NULL, &name) == SHMDS_OK);
+    for (long skip = 0; intruded; skip++) {
+        *stage = 0;
+        pid_t child = child_start(*(int (**)(void *))rival, NULL);
+        CHILD_CHECK(await_count(stage, READY));
+        inject_intrusion(let_the_rival_act, skip);
+        smd_reap(&name);
+        inject_disarm();
+        intruded = inject_victim() != NULL;
+        if (!intruded)
+            let_the_rival_act();
+        *stage = END;
+        CHILD_CHECK(child_wait(child) == 0 && (intruded || skip >= 3));
+    }
+    return 0;
+}
+
+Test(races, a_dataset_that_is_sealed_during_a_reaping_keeps_its_name_and_bytes)
+{
+    cr_assert_eq(child_wait(child_start(reap_against, &(int (*)(void *)){seal})), 0);
+}
+
+Test(races, a_dataset_that_takes_the_name_during_a_reaping_keeps_it)
+{
+    cr_assert_eq(child_wait(child_start(reap_against, &(int (*)(void *)){replace})), 0);
+}
