@@ -6,11 +6,13 @@
 #include "base/wait.h"
 #include "build/joint.h"
 #include "build/once.h"
+#include "cluster/peers.h"
 #include "format/directory.h"
 #include "group/group.h"
 #include "segment/lock.h"
 #include "segment/reap.h"
 
+#include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
@@ -60,6 +62,23 @@ static bool may_go_soon(const attempt_t *attempt)
     return goes;
 }
 
+/* The group's ranks would miss the rows of further hosts, which may well have died. */
+static shmds_status_t check_hosts(const smd_joint_t *joint)
+{
+    uint32_t ours = shmds_group_host_count(joint->group);
+    smd_peers_t *peers;
+
+    SMD_TRY(smd_peers_read(joint->found->fd, joint->found->layout, &peers));
+    uint64_t hosts = peers->count;
+    free(peers);
+    if (hosts <= ours)
+        return SHMDS_OK;
+    return smd_fail(SHMDS_E_CONFLICT,
+                    "\"%s\" is a shard on %" PRIu64 " hosts, but the group has %u; end its holders, "
+                    "open it by name, or use another name",
+                    joint->name.name, hosts, ours);
+}
+
 static shmds_status_t check_found(const shmds_draft_t *draft)
 {
     const smd_joint_t *joint = draft->joint;
@@ -71,7 +90,7 @@ static shmds_status_t check_found(const shmds_draft_t *draft)
             SHMDS_E_CONFLICT,
             "\"%s\" exists, but is %s shard; use another name or namespace, or remove it",
             joint->name.name, is_shard ? "a" : "not a");
-    return SHMDS_OK;
+    return joint->found->layout->peers.size > 0 ? check_hosts(joint) : SHMDS_OK;
 }
 
 static shmds_status_t look(const attempt_t *attempt, report_t *report)

@@ -225,6 +225,16 @@ def test_a_shard_that_only_some_hosts_hold_is_a_conflict(make_cluster, together)
     assert cluster.hosts[2].segment_files() == []
 
 
+def test_a_shard_that_reaches_beyond_the_group_is_a_conflict(make_cluster, together):
+    """As when a job restarts without a host that has died."""
+    cluster = make_cluster(3)
+    command = [together, "load", "shard", save_sample(cluster.folder / "x.npy", 30)]
+    assert_right(first_reports(cluster.start_ranks([0, 1, 2], command, {"HOLD": 1})), 30)
+    for line in reports(cluster.run_ranks([0, 1], command)):
+        assert line["status"] == "CONFLICT"
+        assert "a shard on 3 hosts, but the group has 2" in line["error"]
+
+
 def assert_all_fail(cluster, finished, status, *texts):
     """Nothing may be left by the time the ranks have exited."""
     lines = reports(finished)
