@@ -60,30 +60,30 @@ void shmds_group_release(shmds_group_t *group)
 
 uint32_t shmds_group_rank(const shmds_group_t *group)
 {
-    return group->rank;
+    return group != NULL ? group->rank : 0;
 }
 
 uint32_t shmds_group_size(const shmds_group_t *group)
 {
-    return group->size;
+    return group != NULL ? group->size : 0;
 }
 
 uint32_t shmds_group_local_rank(const shmds_group_t *group)
 {
-    return group->local_rank;
+    return group != NULL ? group->local_rank : 0;
 }
 
 uint32_t shmds_group_local_size(const shmds_group_t *group)
 {
-    return group->hosts[shmds_group_host(group)].rank_count;
+    return group != NULL ? group->hosts[shmds_group_host(group)].rank_count : 0;
 }
 
 uint32_t shmds_group_host(const shmds_group_t *group)
 {
-    return group->host_of[group->rank];
+    return group != NULL ? group->host_of[group->rank] : 0;
 }
 
 uint32_t shmds_group_host_count(const shmds_group_t *group)
 {
-    return group->host_count;
+    return group != NULL ? group->host_count : 0;
 }

@@ -72,6 +72,13 @@ Test(launcher, no_launcher_means_a_group_of_one_that_writes_nothing)
     shmds_group_release(group);
 }
 
+Test(launcher, no_group_has_no_ranks_and_no_hosts)
+{
+    cr_assert(shmds_group_rank(NULL) == 0 && shmds_group_size(NULL) == 0);
+    cr_assert(shmds_group_local_rank(NULL) == 0 && shmds_group_local_size(NULL) == 0);
+    cr_assert(shmds_group_host(NULL) == 0 && shmds_group_host_count(NULL) == 0);
+}
+
 Test(launcher, wrong_settings_are_named)
 {
     static const char *const cases[][2] = {
