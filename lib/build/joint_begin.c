@@ -165,6 +165,7 @@ void smd_joint_free(smd_joint_t *joint)
         return;
     if (joint->fd >= 0)
         close(joint->fd);
+    smd_server_detach(joint->server); /* only a forked child still has it */
     smd_segment_release(joint->found);
     smd_layout_free(joint->layout);
     smd_shares_free(&joint->shares);

@@ -74,7 +74,8 @@ static shmds_status_t check_hosts(const smd_joint_t *joint)
     if (hosts <= ours)
         return SHMDS_OK;
     return smd_fail(SHMDS_E_CONFLICT,
-                    "\"%s\" is a shard on %" PRIu64 " hosts, but the group has %u; end its holders, "
+                    "\"%s\" is a shard on %" PRIu64
+                    " hosts, but the group has %u; end its holders, "
                     "open it by name, or use another name",
                     joint->name.name, hosts, ours);
 }
