@@ -12,7 +12,9 @@
 
 enum {
     FOLDER_FLAGS = O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC,
-    NOBODY = 65534
+    NOBODY = 65534,
+    /* Long enough for a job that its scheduler has suspended. */
+    STALE_SECONDS = 24 * 60 * 60
 };
 
 static void close_quietly(int fd)
@@ -193,10 +195,11 @@ static bool remove_if_old(int folder, const char *name, const void *limit)
     return false;
 }
 
-void smd_folder_sweep(const char *folder, const char *prefix, const char *fresh, long seconds)
+void smd_folder_sweep(const char *folder, const char *prefix, const char *fresh)
 {
     struct stat status;
 
     if (stat(fresh, &status) == 0)
-        any_entry(AT_FDCWD, folder, prefix, remove_if_old, &(time_t){status.st_mtime - seconds});
+        any_entry(AT_FDCWD, folder, prefix, remove_if_old,
+                  &(time_t){status.st_mtime - STALE_SECONDS});
 }

@@ -25,7 +25,7 @@ bool smd_folder_has(const char *folder, const char *prefix);
 /* Removes a folder with its files. */
 void smd_folder_remove(const char *folder);
 /* Removes the files and folders that start with `prefix`, and in which nothing was written in the
- * `seconds` before the folder `fresh` was. */
-void smd_folder_sweep(const char *folder, const char *prefix, const char *fresh, long seconds);
+ * day before the folder `fresh` was. */
+void smd_folder_sweep(const char *folder, const char *prefix, const char *fresh);
 
 #endif

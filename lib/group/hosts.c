@@ -2,6 +2,7 @@
  * ranks try the segment folder itself: all make the same symbolic link, each to its own rank, and
  * those that then read the same winner share the folder. */
 #include "base/system.h"
+#include "group/files.h"
 #include "group/members.h"
 
 #include <errno.h>
@@ -12,20 +13,28 @@
 #include <string.h>
 #include <unistd.h>
 
+#define PROBE_PREFIX "shmds-probe-"
+
 typedef struct {
     uint32_t winner;
     char name[SMD_HOST_NAME_SIZE];
 } finding_t;
 
+static const char *segment_folder(void)
+{
+    const char *given = smd_env("SHMDS_DIR");
+
+    return given != NULL ? given : "/dev/shm";
+}
+
 static shmds_status_t name_probe(shmds_group_t *group, const shmds_progress_t *progress, char *path)
 {
-    const char *folder = smd_env("SHMDS_DIR") != NULL ? smd_env("SHMDS_DIR") : "/dev/shm";
     uint64_t mine = 0;
     void *all;
 
     SMD_TRY(smd_group_allgather(group, smd_random(&mine, sizeof mine), &mine, sizeof mine, &all,
                                 progress));
-    snprintf(path, PATH_MAX, "%s/shmds-probe-%016" PRIx64, folder, *(uint64_t *)all);
+    snprintf(path, PATH_MAX, "%s/" PROBE_PREFIX "%016" PRIx64, segment_folder(), *(uint64_t *)all);
     free(all);
     return SHMDS_OK;
 }
@@ -35,9 +44,11 @@ static shmds_status_t probe(const char *path, uint32_t rank, uint32_t *winner)
     char mine[16], found[16] = "";
 
     snprintf(mine, sizeof mine, "%u", rank);
-    if ((symlink(mine, path) != 0 && errno != EEXIST) ||
-        readlink(path, found, sizeof found - 1) < 0)
+    bool has_won = symlink(mine, path) == 0;
+    if ((!has_won && errno != EEXIST) || readlink(path, found, sizeof found - 1) < 0)
         return smd_fail_errno("point SHMDS_DIR at a writable tmpfs; cannot make %s", path);
+    if (has_won) /* a job that was killed just here has left its probe */
+        smd_folder_sweep(segment_folder(), PROBE_PREFIX, segment_folder());
     *winner = (uint32_t)strtoul(found, NULL, 10);
     return SHMDS_OK;
 }

@@ -19,9 +19,7 @@
 #include <unistd.h>
 
 enum {
-    NAME_SIZE = 64,
-    /* Long enough for a job that its scheduler has suspended. */
-    STALE_SECONDS = 24 * 60 * 60
+    NAME_SIZE = 64
 };
 
 typedef struct {
@@ -104,7 +102,7 @@ static shmds_status_t open_session(meeting_t *meeting)
     session->inside = mkdir(session->path, 0700) == 0;
     if (!session->inside || !smd_pulse_create(session->path, 0))
         return smd_fail_errno("cannot make %s", session->path);
-    smd_folder_sweep(meeting->folder, meeting->prefix, session->path, STALE_SECONDS);
+    smd_folder_sweep(meeting->folder, meeting->prefix, session->path);
     return smd_pulse_start(session->path, 0, session->timeout, &session->pulse);
 }
 

@@ -151,7 +151,8 @@ static void age(const char *path)
 {
     struct timespec then = {.tv_sec = time(NULL) - 25 * 60 * 60};
 
-    cr_assert_eq(utimensat(AT_FDCWD, path, (struct timespec[]){then, then}, 0), 0);
+    cr_assert_eq(utimensat(AT_FDCWD, path, (struct timespec[]){then, then}, AT_SYMLINK_NOFOLLOW),
+                 0);
 }
 
 Test(rendezvous, the_session_of_a_killed_job_is_swept_once_nothing_in_it_is_recent)
@@ -164,6 +165,16 @@ Test(rendezvous, the_session_of_a_killed_job_is_swept_once_nothing_in_it_is_rece
     count_matches("meet/*/*", age);
     ranks_run(join_and_leave, 2);
     cr_assert(rendezvous_file_count() == 1 && count_matches("meet/notes", NULL) == 1);
+}
+
+Test(rendezvous, the_probe_of_a_killed_join_is_swept_once_it_is_old)
+{
+    setenv("SHMDS_DIR", scratch_path("."), 1);
+    cr_assert_eq(symlink("0", scratch_path("shmds-probe-old")), 0);
+    age(scratch_path("shmds-probe-old"));
+    cr_assert_eq(symlink("0", scratch_path("shmds-probe-new")), 0);
+    ranks_run(join_and_leave, 2);
+    cr_assert(count_matches("shmds-probe-*", NULL) == 1 && count_matches("*-new", NULL) == 1);
 }
 
 static uint32_t odd_one; /* the rank that misbehaves */
@@ -207,7 +218,7 @@ Test(rendezvous, a_killed_rank_is_named_to_all_and_nothing_is_left, .timeout = 2
     kill_rank(2);
 }
 
-Test(rendezvous, so_is_a_killed_rank_0, .timeout = 25)
+Test(rendezvous, a_killed_rank_0_is_named_to_all_and_nothing_is_left, .timeout = 25)
 {
     kill_rank(0);
 }
