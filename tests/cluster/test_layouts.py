@@ -160,7 +160,7 @@ def test_each_host_reads_only_its_part_of_a_file_and_holds_it_once(make_cluster,
             for pid, command in host.processes().items()
             if "together" in command
         ]
-        assert sum(counts) < 12 * MIB
+        assert 8 * MIB <= sum(counts) < 12 * MIB
     (outsider,) = reports([cluster.hosts[1].run([together, "open", "-", "-"])])
     assert (outsider["wrong"], outsider["remote_rows"]) == (0, 8192)
 
