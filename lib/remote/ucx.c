@@ -214,6 +214,9 @@ static void close_endpoint(smd_link_t *link)
     end_wire_up(link);
 }
 
+/* UCX wants a key destroyed before its endpoint, but also after its gets, which only the close can
+ * end. The forced close fails the queued gets before it returns, those on the wire no longer refer
+ * to the key, and the key's memory is the worker's. */
 static void disconnect(smd_link_t *link)
 {
     close_endpoint(link);
