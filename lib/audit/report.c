@@ -50,11 +50,25 @@ static shmds_status_t write_message(const smd_holder_t *self, message_t **out, s
     return SHMDS_OK;
 }
 
+static shmds_status_t check_messages(const smd_bytes_t *messages, uint32_t count)
+{
+    for (uint32_t rank = 0; rank < count; rank++)
+        if (messages[rank].size < sizeof(message_t) ||
+            (messages[rank].size - sizeof(message_t)) % sizeof(smd_hold_t) != 0)
+            return smd_fail(SHMDS_E_INVALID,
+                            "rank %u is not in shmds_memory_report(); every rank must make the "
+                            "same collective calls in the same order",
+                            rank);
+    return SHMDS_OK;
+}
+
 /* An inode means something only on its own host, so each host is totalled by itself. */
 static shmds_status_t total_hosts(const shmds_group_t *group, const smd_bytes_t *messages,
                                   shmds_memory_report_t *total)
 {
     uint32_t size = shmds_group_size(group);
+
+    SMD_TRY(check_messages(messages, size));
     smd_holders_t host = {.holders = calloc(size, sizeof *host.holders)};
     shmds_status_t status = host.holders != NULL ? SHMDS_OK : smd_fail_memory("a memory report");
 

@@ -127,6 +127,27 @@ Test(report, a_group_counts_a_dataset_once_on_each_host)
     ranks_run(report_as_rank, 3);
 }
 
+static void report_unless_rank_1(uint32_t rank, uint32_t size)
+{
+    shmds_memory_report_t report = {.struct_size = sizeof report};
+    shmds_group_t *group = join();
+    uint32_t all[2];
+
+    if (rank == 1) {
+        CHILD_CHECK(shmds_group_allgather(group, &size, sizeof size, all, sizeof all, NULL) ==
+                    SHMDS_E_INVALID);
+    } else {
+        CHILD_CHECK(shmds_memory_report(SHMDS_SCOPE_GROUP, group, &report) == SHMDS_E_INVALID);
+        CHILD_CHECK(strstr(shmds_last_error(), "rank 1") != NULL);
+    }
+    shmds_group_release(group);
+}
+
+Test(report, a_rank_that_makes_another_collective_call_is_named)
+{
+    ranks_run(report_unless_rank_1, 2);
+}
+
 Test(report, wrong_arguments_are_refused)
 {
     shmds_memory_report_t report = {0};
