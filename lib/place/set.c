@@ -34,12 +34,6 @@ uint32_t smd_set_count_common(const smd_set_t *a, const smd_set_t *b)
     return count;
 }
 
-void smd_set_join(smd_set_t *set, const smd_set_t *other)
-{
-    for (size_t i = 0; i < SMD_COUNT(set->words); i++)
-        set->words[i] |= other->words[i];
-}
-
 bool smd_set_narrow(smd_set_t *set, const smd_set_t *other)
 {
     if (smd_set_count_common(set, other) == 0)

@@ -19,7 +19,6 @@ void smd_set_add(smd_set_t *set, uint32_t member);
 bool smd_set_has(const smd_set_t *set, uint32_t member);
 uint32_t smd_set_count(const smd_set_t *set);
 uint32_t smd_set_count_common(const smd_set_t *a, const smd_set_t *b);
-void smd_set_join(smd_set_t *set, const smd_set_t *other);
 
 /* Keeps the members that `other` has too, unless there are none: then it returns false. */
 bool smd_set_narrow(smd_set_t *set, const smd_set_t *other);

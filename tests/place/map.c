@@ -92,7 +92,8 @@ static void assert_four_ranks_on_each_gpu_and_its_socket(void)
         cr_assert_geq(smd_set_count(&seat->cpus), 4);
         cr_assert_eq(smd_set_count_common(&seat->cpus, &socket), smd_set_count(&seat->cpus));
         cr_assert_eq(smd_set_count_common(&seat->cpus, &taken), 0);
-        smd_set_join(&taken, &seat->cpus);
+        SMD_SET_EACH (cpu, &seat->cpus)
+            smd_set_add(&taken, cpu);
         loads[device_of(rank)]++;
     }
     for (int gpu = 0; gpu < 6; gpu++)
