@@ -2,7 +2,9 @@
 
 One process holds all the datasets and forks 199 others, which keep either five of them or all.
 The time is the best of three runs of the command, into a pipe, and the JSON must list every hold.
-The peer is the allowance of one second.
+The peer is the allowance of one second. The datasets are of a few bytes, so the figure leaves out
+what grows with their size: the kernel's walk over each holder's pages, and counting huge pages and
+those on each NUMA node.
 """
 
 from __future__ import annotations

@@ -3,7 +3,8 @@
 One thread copies random rows of 256 B from 256 MiB into a batch buffer, with and without a watch
 in turns; starting and stopping the watch are inside the time. The first figure is the median of
 the rounds' ratios. The second is the CPU time of the watch's own thread as a share of the work,
-which is what it costs where no core is idle.
+which is what it costs where no core is idle. The work stays within the limit, so nothing is
+searched, and the process has little private memory for the start to list.
 
 For the peaks, 16 MiB of a dataset of 64 MiB are copied under a new watch with a limit of 10%, kept
 for a time that doubles, and freed. The figures are the shortest life, from the first byte to the
