@@ -44,7 +44,9 @@ def time_shmds(reader: hosts.Process) -> float:
 
 def time_mpi(cluster: hosts.Cluster, row_size: int, component: dict[str, str]) -> list[float]:
     settings = {**component, "OMPI_MCA_mpi_yield_when_idle": "0"}
-    done = cluster.mpirun([1, 1], [BUILD_DIR / "bench/remote-mpi", str(row_size)], settings, (), 300)
+    done = cluster.mpirun(
+        [1, 1], [BUILD_DIR / "bench/remote-mpi", str(row_size)], settings, (), 300
+    )
     if done.returncode != 0:
         raise RuntimeError(done.stdout + done.stderr)
     return [float(figure) for figure in re.findall(r"^[\d.]+$", done.stdout, re.MULTILINE)]
@@ -63,7 +65,9 @@ def time_stream(cluster: hosts.Cluster) -> float:
 def memory_of(host: hosts.Host) -> int:
     total: int = sum(path.stat().st_blocks * 512 for path in host.segment_dir.iterdir())
     for pid in host.processes():
-        rollup = Path(f"/proc/{pid}/smaps_rollup").read_text() + Path(f"/proc/{pid}/status").read_text()
+        rollup = (
+            Path(f"/proc/{pid}/smaps_rollup").read_text() + Path(f"/proc/{pid}/status").read_text()
+        )
         sizes = re.findall(r"^(?:Pss_Anon|Pss_File|VmPTE):\s+(\d+) kB", rollup, re.MULTILINE)
         total += 1024 * sum(map(int, sizes))
     return total
@@ -90,7 +94,9 @@ def compare(cluster: hosts.Cluster, row_size: int) -> Iterator[Result]:
     each_row, indexed = map(min, zip(*mpi))
 
     work = f"Remote gather, {name} rows"
-    yield speed(work, "MPI lock, get and unlock for each row", min(ours), each_row, each_row_targets)
+    yield speed(
+        work, "MPI lock, get and unlock for each row", min(ours), each_row, each_row_targets
+    )
     yield speed(work, "One MPI get with an indexed datatype", min(ours), indexed, indexed_targets)
     if stream:
         yield speed(work, "A plain TCP stream", min(ours), min(stream), (0.5, 0.85))

@@ -44,9 +44,10 @@ static char state_of(pid_t process)
     FILE *file = fopen(path, "r");
     if (file == NULL)
         return 'Z';
-    bool was_read = fscanf(file, "%*s (shmds-server) %c", &state) == 1;
+    if (fscanf(file, "%*s (shmds-server) %c", &state) != 1)
+        state = 'Z';
     fclose(file);
-    return was_read ? state : (char)'Z';
+    return state;
 }
 
 static void await_state(const drill_t *drill, pid_t process, char state)
