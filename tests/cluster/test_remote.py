@@ -110,7 +110,8 @@ def test_the_drill_passes_on_two_hosts(make_cluster, build_dir, settings, transp
     cluster = make_cluster(2)
     steps = []
     if transport == "ucx":  # over TCP alone, a UCX 1.13 server aborts if a connecting reader dies
-        steps = "rows process merging threads opening forks stopped-server speed release dead-server".split()
+        steps += ["rows", "process", "merging", "threads", "opening", "forks"]
+        steps += ["stopped-server", "speed", "release", "dead-server"]
     env = {**QUICK, **settings(transport)}
     done = cluster.run_ranks([0, 1], [build_dir / "tests/cluster/drill", *steps], env)
     assert [(rank.returncode, rank.stderr) for rank in done] == [(0, "")] * 2, done[0].stdout
