@@ -8,7 +8,9 @@
 #include <stdlib.h>
 
 enum {
-    MOST_AXES = SHMDS_MAX_DIMS + 1
+    MOST_AXES = SHMDS_MAX_DIMS + 1,
+    LONG_LINE = 1 << 20, /* elements; a line is never divided between steps or threads */
+    SHORT_LINE = 64      /* below this, listing a line costs more than copying it */
 };
 
 /* Axis 0 is the rows. Everything counts elements. */
@@ -62,8 +64,8 @@ static shmds_status_t measure(cut_t *cut, const uint64_t *shape)
     return smd_read_measure(&cut->read, cut->count, cut->elements);
 }
 
-/* Axes that are taken whole join into longer lines, but in a shard never across rows, which may
- * be on different hosts. */
+/* Axes that are taken whole join into longer lines. Rows stay apart in a shard, where they may be
+ * on different hosts, and in a long window. */
 static void find_lines(cut_t *cut)
 {
     size_t axis = cut->ndim - 1;
@@ -72,7 +74,8 @@ static void find_lines(cut_t *cut)
         axis--;
     cut->outer = axis;
     cut->length = cut->shape[axis] * cut->stride[axis];
-    if (axis == 0 && !smd_dataset_is_whole(cut->read.dataset)) {
+    bool is_long = cut->length > LONG_LINE && cut->stride[0] >= SHORT_LINE;
+    if (axis == 0 && (is_long || !smd_dataset_is_whole(cut->read.dataset))) {
         cut->outer = 1;
         cut->length = cut->stride[0];
     }

@@ -244,3 +244,26 @@ Test(windows, windows_of_four_axes_come_out_in_c_order)
         cr_assert_eq(((uint8_t *)out)[i], cube[1 + i / 8][i / 4 % 2][1 + i / 2 % 2][2 + i % 2]);
     shmds_release(dataset);
 }
+
+Test(windows, a_long_window_of_whole_rows_goes_in_steps_and_can_be_cancelled)
+{
+    enum {
+        LENGTH = 4200,
+        WIDTH = 1024
+    };
+    shmds_dataset_t *dataset = counting(LENGTH + 2, WIDTH);
+    size_t size = sizeof(uint32_t[LENGTH][WIDTH]);
+    uint32_t *out = malloc(size);
+
+    cr_assert_not_null(out);
+    assert_fails(shmds_windows(dataset, "X", ROWS(1), 1, ROWS(LENGTH), 1, out, size,
+                               OPTIONS(.progress = cancel_after(&(int){0}))),
+                 SHMDS_E_CANCELLED, "gathering");
+    assert_ok(
+        shmds_windows(dataset, "X", ROWS(1), 1, ROWS(LENGTH), 1, out, size, OPTIONS(.threads = 2)));
+    for (size_t i = 0; i < size / sizeof *out; i++)
+        if (out[i] != WIDTH + i)
+            cr_assert_fail("element %zu is %u", i, out[i]);
+    free(out);
+    shmds_release(dataset);
+}
