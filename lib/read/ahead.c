@@ -91,7 +91,7 @@ shmds_status_t smd_ahead_next(smd_ahead_t *ahead, const shmds_progress_t *progre
     slot_t *slot = &ahead->slots[ahead->taken % ahead->depth];
 
     SMD_TRY(top_up(ahead));
-    SMD_TRY(smd_outcome_await(&slot->outcome, progress));
+    SMD_TRY(smd_await(&slot->outcome.posted, progress));
     SMD_TRY(smd_outcome_status(&slot->outcome));
     *out = slot->batch;
     ahead->taken++;

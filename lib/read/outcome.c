@@ -29,7 +29,7 @@ void smd_outcome_post(smd_outcome_t *outcome, shmds_status_t status)
     sem_post(&outcome->posted);
 }
 
-shmds_status_t smd_outcome_await(smd_outcome_t *outcome, const shmds_progress_t *progress)
+shmds_status_t smd_await(sem_t *semaphore, const shmds_progress_t *progress)
 {
     for (;;) {
         struct timespec until;
@@ -37,7 +37,7 @@ shmds_status_t smd_outcome_await(smd_outcome_t *outcome, const shmds_progress_t 
         clock_gettime(CLOCK_REALTIME, &until);
         until.tv_sec += (until.tv_nsec + TICK_NS) / SECOND_NS;
         until.tv_nsec = (until.tv_nsec + TICK_NS) % SECOND_NS;
-        if (sem_timedwait(&outcome->posted, &until) == 0)
+        if (sem_timedwait(semaphore, &until) == 0)
             return SHMDS_OK;
         SMD_TRY(smd_report(progress, "waiting", 0, 0));
     }

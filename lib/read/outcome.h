@@ -21,7 +21,7 @@ void smd_outcome_destroy(smd_outcome_t *outcome);
 void smd_outcome_post(smd_outcome_t *outcome, shmds_status_t status);
 
 /* Takes one post. It fails only if `progress` cancels. */
-shmds_status_t smd_outcome_await(smd_outcome_t *outcome, const shmds_progress_t *progress);
+shmds_status_t smd_await(sem_t *semaphore, const shmds_progress_t *progress);
 
 /* The status that was posted; its message becomes this thread's. */
 shmds_status_t smd_outcome_status(const smd_outcome_t *outcome);

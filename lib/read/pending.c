@@ -103,7 +103,7 @@ shmds_status_t shmds_gather_wait(shmds_pending_t *pending)
 
     SMD_REQUIRE(pending);
     if (has_thread(pending)) {
-        status = smd_outcome_await(&pending->outcome, &pending->read.options.progress);
+        status = smd_await(&pending->outcome.posted, &pending->read.options.progress);
         if (status == SHMDS_OK)
             status = smd_outcome_status(&pending->outcome);
     } else {

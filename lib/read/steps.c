@@ -32,7 +32,15 @@ typedef struct {
     _Atomic uint64_t taken; /* steps */
     atomic_bool failed;
     smd_outcome_t failure; /* the first */
+    sem_t finished;        /* each helper posts it as it ends */
 } job_t;
+
+/* Stops all threads at the first failure, and keeps that one. */
+static void note(job_t *job, shmds_status_t status)
+{
+    if (status != SHMDS_OK && !atomic_exchange(&job->failed, true))
+        smd_outcome_post(&job->failure, status);
+}
 
 static void work(job_t *job, const shmds_progress_t *progress)
 {
@@ -53,8 +61,7 @@ static void work(job_t *job, const shmds_progress_t *progress)
             status = job->step(job->context, first, smd_min(job->per_step, job->items - first),
                                progress);
     }
-    if (status != SHMDS_OK && !atomic_exchange(&job->failed, true))
-        smd_outcome_post(&job->failure, status);
+    note(job, status);
 }
 
 static void *help(void *argument)
@@ -64,6 +71,7 @@ static void *help(void *argument)
 
     smd_dataset_approach(job->read->dataset);
     work(job, &progress);
+    sem_post(&job->finished);
     return NULL;
 }
 
@@ -73,12 +81,17 @@ static shmds_status_t run(job_t *job, size_t threads)
     size_t started = 0;
 
     smd_outcome_init(&job->failure);
+    sem_init(&job->finished, 0, 0);
     /* If no more threads can be had, those that there are do the work. */
     while (started + 1 < threads && smd_thread_start(&helpers[started], help, job) == SHMDS_OK)
         started++;
     work(job, &job->read->options.progress);
+    /* A helper may be waiting for a silent host, and a join could not be cancelled. */
+    for (size_t i = 0; i < started && !atomic_load(&job->failed); i++)
+        note(job, smd_await(&job->finished, &job->read->options.progress));
     while (started > 0)
         pthread_join(helpers[--started], NULL);
+    sem_destroy(&job->finished);
     smd_outcome_destroy(&job->failure);
     return smd_outcome_status(&job->failure);
 }
