@@ -14,29 +14,32 @@
 #define CHUNK_SIZE      (256 << 10)
 #define REPORT_INTERVAL 0.1
 
-/* Rows in the buffer, with their mask behind them. */
+/* Rows in a buffer, with their mask behind them. It lasts for one block, so that a selection that
+ * reads a thousand columns does not keep a thousand buffers. */
 typedef struct {
+    uint8_t *buffer;
+    size_t capacity;
     size_t count;
     uint8_t *mask;
     uint64_t offsets[SMD_ROWS_BLOCK + 1]; /* of a ragged column */
 } chunk_t;
 
-static shmds_status_t reserve(smd_values_t *values, size_t elements, chunk_t *chunk)
+static shmds_status_t reserve(const smd_values_t *values, size_t elements, chunk_t *chunk)
 {
     size_t size = elements * values->dtype.size, needed = size + (values->masked ? elements : 0);
 
-    if (needed >= values->capacity) {
-        free(values->buffer);
-        values->buffer = malloc(needed + 1);
-        values->capacity = values->buffer != NULL ? needed + 1 : 0;
+    if (needed >= chunk->capacity) {
+        free(chunk->buffer);
+        chunk->buffer = malloc(needed + 1);
+        chunk->capacity = chunk->buffer != NULL ? needed + 1 : 0;
     }
-    if (values->buffer == NULL)
+    if (chunk->buffer == NULL)
         return smd_fail_memory("reading a selection's column");
-    chunk->mask = values->masked ? values->buffer + size : NULL;
+    chunk->mask = values->masked ? chunk->buffer + size : NULL;
     return SHMDS_OK;
 }
 
-static shmds_status_t read_array(smd_values_t *values, const uint64_t *rows, chunk_t *chunk)
+static shmds_status_t read_array(const smd_values_t *values, const uint64_t *rows, chunk_t *chunk)
 {
     const uint8_t *data = values->source.data;
     size_t size = values->dtype.size;
@@ -44,7 +47,7 @@ static shmds_status_t read_array(smd_values_t *values, const uint64_t *rows, chu
     chunk->count = smd_min(chunk->count, CHUNK_SIZE / size + 1);
     SMD_TRY(reserve(values, chunk->count, chunk));
     for (size_t i = 0; i < chunk->count; i++)
-        memcpy(values->buffer + i * size, data + rows[i] * size, size);
+        memcpy(chunk->buffer + i * size, data + rows[i] * size, size);
     for (size_t i = 0; chunk->mask != NULL && i < chunk->count; i++)
         chunk->mask[i] = values->source.mask[rows[i]];
     return SHMDS_OK;
@@ -80,7 +83,7 @@ static shmds_status_t read_column(smd_values_t *values, const uint64_t *rows, ch
     options.mask_size = chunk->mask != NULL ? extent.elements : 0;
     options.offsets = values->ragged ? chunk->offsets : NULL;
     options.offsets_size = values->ragged ? sizeof chunk->offsets : 0;
-    return shmds_gather(dataset, column, rows, chunk->count, values->buffer, extent.size, &options);
+    return shmds_gather(dataset, column, rows, chunk->count, chunk->buffer, extent.size, &options);
 }
 
 static shmds_status_t judge_chunk(smd_values_t *values, const uint64_t *rows, const chunk_t *chunk,
@@ -91,7 +94,7 @@ static shmds_status_t judge_chunk(smd_values_t *values, const uint64_t *rows, co
     for (size_t i = 0; i < chunk->count; i++) {
         size_t end = (values->ragged ? chunk->offsets[i + 1] : i + 1) * values->row_elements;
         smd_cell_t cell = {.row = rows[i],
-                           .data = values->buffer + first * values->dtype.size,
+                           .data = chunk->buffer + first * values->dtype.size,
                            .mask = chunk->mask != NULL ? chunk->mask + first : NULL,
                            .elements = end - first};
 
@@ -104,16 +107,19 @@ static shmds_status_t judge_chunk(smd_values_t *values, const uint64_t *rows, co
 static shmds_status_t feed(void *context, const uint64_t *rows, size_t count, uint64_t *out)
 {
     smd_values_t *values = context;
+    shmds_status_t status = SHMDS_OK;
     chunk_t chunk = {0};
 
     values->next_report = smd_now() + REPORT_INTERVAL;
-    for (size_t done = 0; done < count; done += chunk.count) {
+    for (size_t done = 0; done < count && status == SHMDS_OK; done += chunk.count) {
         chunk.count = count - done;
-        SMD_TRY(values->source.dataset != NULL ? read_column(values, rows + done, &chunk)
-                                               : read_array(values, rows + done, &chunk));
-        SMD_TRY(judge_chunk(values, rows + done, &chunk, out + done));
+        status = values->source.dataset != NULL ? read_column(values, rows + done, &chunk)
+                                                : read_array(values, rows + done, &chunk);
+        if (status == SHMDS_OK)
+            status = judge_chunk(values, rows + done, &chunk, out + done);
     }
-    return SHMDS_OK;
+    free(chunk.buffer);
+    return status;
 }
 
 shmds_status_t smd_values_check_count(const shmds_rows_t *rows, const char *argument,
@@ -183,6 +189,5 @@ shmds_status_t smd_values_open(smd_values_t *values, const shmds_values_t *sourc
 
 void smd_values_close(smd_values_t *values)
 {
-    free(values->buffer);
     smd_keys_free(&values->labels);
 }

@@ -37,8 +37,6 @@ struct smd_values {
     bool masked, ragged;
     size_t row_elements; /* of an entry, if ragged */
 
-    uint8_t *buffer;
-    size_t capacity;
 
     smd_keys_t labels;
     struct {

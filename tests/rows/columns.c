@@ -1,7 +1,10 @@
 /* Columns of shapes that test_sampling.py does not make. */
 #include "rows/shorthand.h"
 
+#include <malloc.h>
 #include <math.h>
+#include <stdio.h>
+#include <unistd.h>
 
 ROWS_SUITE(columns);
 
@@ -74,6 +77,53 @@ Test(columns, rows_of_any_length_are_checked_to_their_last_element)
     values[199999] = values[230000] = NAN;
     assert_ok(shmds_create(NULL, 7, &spec, 1, NULL, &dataset));
     assert_rows(MAKE(shmds_rows_complete, sequence(7), dataset, NULL, 0, NULL), 0, 2, 3, 5, 6);
+    shmds_release(dataset);
+}
+
+static size_t heap_in_use(void)
+{
+    struct mallinfo2 heap = mallinfo2();
+
+    return heap.uordblks + heap.hblkhd;
+}
+
+/* Slow at first, so that another report is due after the first block of rows. */
+static bool note_heap(void *peak, const char *stage, uint64_t done, uint64_t total)
+{
+    (void)stage, (void)done, (void)total;
+    if (*(size_t *)peak == 0)
+        usleep(200 * 1000);
+    *(size_t *)peak = smd_max(*(size_t *)peak, heap_in_use());
+    return true;
+}
+
+Test(columns, checking_many_columns_takes_no_more_memory_than_checking_one)
+{
+    enum {
+        COLUMNS = 40,
+        ROWS = 1025,
+        WIDTH = 60
+    };
+    const float *values = zeroed(ROWS, sizeof(float[WIDTH]));
+    const uint64_t width = WIDTH;
+    shmds_column_spec_t specs[COLUMNS];
+    char column_names[COLUMNS][12];
+    shmds_dataset_t *dataset;
+    size_t peak = 0;
+
+#if defined __SANITIZE_ADDRESS__ || defined __SANITIZE_THREAD__
+    cr_skip_test("a sanitizer's allocator does not say what is in use");
+#endif
+    for (int i = 0; i < COLUMNS; i++) {
+        snprintf(column_names[i], sizeof column_names[i], "%d", i);
+        specs[i] = (shmds_column_spec_t)SPEC(.name = column_names[i], .dtype = "float32", .ndim = 1,
+                                             .shape = &width, .data = values);
+    }
+    assert_ok(shmds_create(NULL, ROWS, specs, COLUMNS, NULL, &dataset));
+    size_t before = heap_in_use();
+    MAKE(shmds_rows_complete, sequence(ROWS), dataset, NULL, 0,
+         SIZED(shmds_rows_options_t, .progress = {note_heap, &peak}));
+    cr_assert(peak > before && peak - before < 2 * sizeof(float[ROWS][WIDTH]), "%zu bytes", peak - before);
     shmds_release(dataset);
 }
 
