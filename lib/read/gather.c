@@ -82,7 +82,7 @@ static shmds_status_t deliver_rows(const smd_read_t *read, const uint64_t *rows,
                              .first = first * row_elements,
                              .elements = count * row_elements};
     SMD_TRY(smd_deliver(read, &stretch, progress));
-    smd_read_count(read, (smd_tally_t){count, stretch.elements, remote, remote * row_elements});
+    smd_read_count(read, (smd_traffic_t){count, stretch.elements, remote, remote * row_elements});
     return SHMDS_OK;
 }
 

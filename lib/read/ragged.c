@@ -189,26 +189,26 @@ static shmds_status_t ragged_step(const void *context, uint64_t first, size_t co
     const smd_read_t *read = &gather->read;
     const smd_span_t *spans = gather->block.spans + first;
     const uint64_t *rows = gather->block.rows + first, entry = read->column->info.row_elements;
-    smd_tally_t tally = {.rows = count};
+    smd_traffic_t traffic = {.rows = count};
 
     for (size_t i = 0; i < count; i++) {
         bool remote = !smd_read_is_local(read, rows[i]);
 
-        tally.elements += spans[i].length * entry;
-        tally.remote_rows += remote;
-        tally.remote_elements += remote ? spans[i].length * entry : 0;
+        traffic.elements += spans[i].length * entry;
+        traffic.remote_rows += remote;
+        traffic.remote_elements += remote ? spans[i].length * entry : 0;
     }
     smd_stretch_t stretch = {.kind = SMD_SPANS,
                              .index = rows,
                              .count = count,
                              .spans = spans,
-                             .remote = tally.remote_elements > 0,
+                             .remote = traffic.remote_elements > 0,
                              .first = spans[0].place * entry,
                              .elements = (spans[count].place - spans[0].place) * entry};
     SMD_TRY(smd_deliver(read, &stretch, progress));
     for (size_t i = 0; i < count && read->options.pad != NULL; i++)
         pad_row(read, &spans[i]);
-    smd_read_count(read, tally);
+    smd_read_count(read, traffic);
     return SHMDS_OK;
 }
 

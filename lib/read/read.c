@@ -10,11 +10,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-static bool is_floating(shmds_type_t type)
-{
-    return type >= SHMDS_FLOAT16 && type <= SHMDS_FLOAT64;
-}
-
 /* Which NaN comes of two is up to the order of operands, so the kernels would differ. */
 static shmds_status_t check_operand(const char *name, double value, shmds_type_t type)
 {
@@ -35,7 +30,7 @@ static shmds_status_t choose_conversion(smd_read_t *read)
     shmds_type_t to = options->type;
 
     if (to == SHMDS_TYPE_DEFAULT)
-        to = computes && !is_floating(column->type) ? SHMDS_FLOAT32 : column->type;
+        to = computes && !smd_type_is_float(column->type) ? SHMDS_FLOAT32 : column->type;
     read->converts = computes || to != column->type;
     read->extent.type = to;
     read->extent.element_size = read->converts ? smd_type_size(to) : column->element_size;
@@ -46,7 +41,7 @@ static shmds_status_t choose_conversion(smd_read_t *read)
                         "column \"%s\" is %s, and only real numbers can be converted; leave out "
                         "the type, scale and offset",
                         column->name, column->dtype);
-    if (!is_floating(to))
+    if (!smd_type_is_float(to))
         return smd_fail(SHMDS_E_INVALID,
                         "cannot convert column \"%s\" from %s to %s; ask for float16, bfloat16, "
                         "float32 or float64",
@@ -172,12 +167,12 @@ static void add(_Atomic uint64_t *counter, uint64_t amount)
         atomic_fetch_add_explicit(counter, amount, memory_order_relaxed);
 }
 
-void smd_read_count(const smd_read_t *read, smd_tally_t tally)
+void smd_read_count(const smd_read_t *read, smd_traffic_t traffic)
 {
     size_t stored = read->column->info.element_size + read->column->info.masked;
 
-    add(&read->dataset->local_rows, tally.rows - tally.remote_rows);
-    add(&read->dataset->local_bytes, (tally.elements - tally.remote_elements) * stored);
-    add(&read->dataset->remote_rows, tally.remote_rows);
-    add(&read->dataset->remote_bytes, tally.remote_elements * stored);
+    add(&read->dataset->local_rows, traffic.rows - traffic.remote_rows);
+    add(&read->dataset->local_bytes, (traffic.elements - traffic.remote_elements) * stored);
+    add(&read->dataset->remote_rows, traffic.remote_rows);
+    add(&read->dataset->remote_bytes, traffic.remote_elements * stored);
 }

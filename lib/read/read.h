@@ -34,10 +34,10 @@ shmds_status_t smd_read_into(smd_read_t *read, size_t count, void *out, size_t o
 typedef struct {
     uint64_t rows, elements;
     uint64_t remote_rows, remote_elements;
-} smd_tally_t;
+} smd_traffic_t;
 
 /* Adds to the handle's statistics. */
-void smd_read_count(const smd_read_t *read, smd_tally_t tally);
+void smd_read_count(const smd_read_t *read, smd_traffic_t traffic);
 
 static inline bool smd_read_is_local(const smd_read_t *read, uint64_t row)
 {

@@ -1,5 +1,6 @@
 /* What a row's values mean as a flag, a label, a weight or a time. */
 #include "base/error.h"
+#include "kernel/half.h"
 #include "read/selections_values.h"
 #include "rows/numbers.h"
 
@@ -123,33 +124,19 @@ static __int128_t whole_value(const smd_values_t *values, const smd_cell_t *cell
     return (__int128_t)(bits ^ sign) - sign;
 }
 
-static double half_value(uint64_t bits)
-{
-    int exponent = (int)(bits >> 10 & 31);
-    double fraction = (double)(bits & 1023);
-    double size = exponent == 31  ? INFINITY
-                  : exponent == 0 ? ldexp(fraction, -24)
-                                  : ldexp(1024 + fraction, exponent - 25);
-
-    return bits >> 15 ? -size : size;
-}
-
 /* Of a cell that is not missing. */
 static double real_value(const smd_values_t *values, const smd_cell_t *cell)
 {
     uint64_t bits = bits_of(values, cell);
     double twice;
-    float single;
 
     switch (values->dtype.type) {
     case SHMDS_FLOAT16:
-        return half_value(bits);
+        return smd_from_float16((uint16_t)bits);
     case SHMDS_BFLOAT16:
-        memcpy(&single, &(uint32_t){(uint32_t)bits << 16}, sizeof single);
-        return single;
+        return smd_from_bfloat16((uint16_t)bits);
     case SHMDS_FLOAT32:
-        memcpy(&single, cell->data, sizeof single);
-        return single;
+        return smd_bits_float((uint32_t)bits);
     case SHMDS_FLOAT64:
         memcpy(&twice, cell->data, sizeof twice);
         return twice;

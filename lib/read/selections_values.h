@@ -3,6 +3,7 @@
 #define SMD_READ_SELECTIONS_VALUES_H
 
 #include "base/dtype.h"
+#include "kernel/kernel.h"
 #include "read/selections_keys.h"
 #include "rows/feed.h"
 
@@ -37,7 +38,6 @@ struct smd_values {
     bool masked, ragged;
     size_t row_elements; /* of an entry, if ragged */
 
-
     smd_keys_t labels;
     struct {
         double step;
@@ -59,10 +59,5 @@ shmds_status_t smd_values_check_count(const shmds_rows_t *rows, const char *argu
 
 /* Whether a type has a NaN or a NaT. */
 bool smd_type_can_be_missing(shmds_type_t type);
-
-static inline bool smd_type_is_float(shmds_type_t type)
-{
-    return type >= SHMDS_FLOAT16 && type <= SHMDS_FLOAT64;
-}
 
 #endif

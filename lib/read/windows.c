@@ -163,7 +163,7 @@ static void count_rows(const cut_t *cut)
 
         remote -= to > from ? to - from : 0;
     }
-    smd_read_count(&cut->read, (smd_tally_t){rows, rows * per_row, remote, remote * per_row});
+    smd_read_count(&cut->read, (smd_traffic_t){rows, rows * per_row, remote, remote * per_row});
 }
 
 shmds_status_t shmds_windows(shmds_dataset_t *dataset, const char *column, const uint64_t *starts,

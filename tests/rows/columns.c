@@ -123,7 +123,8 @@ Test(columns, checking_many_columns_takes_no_more_memory_than_checking_one)
     size_t before = heap_in_use();
     MAKE(shmds_rows_complete, sequence(ROWS), dataset, NULL, 0,
          SIZED(shmds_rows_options_t, .progress = {note_heap, &peak}));
-    cr_assert(peak > before && peak - before < 2 * sizeof(float[ROWS][WIDTH]), "%zu bytes", peak - before);
+    cr_assert(peak > before && peak - before < 2 * sizeof(float[ROWS][WIDTH]), "%zu bytes",
+              peak - before);
     shmds_release(dataset);
 }
 
