@@ -1,14 +1,16 @@
 """An epoch of shuffled batches of 256 Fashion-MNIST images and labels, as float32 from 0 to 1.
 
 shmds keeps uint8 and converts as it copies, on one thread. The peers keep float32, four times the
-memory, and so convert nothing: torch's DataLoader on a TensorDataset with the best of 0, 1 and 2
-persistent workers, and `tensor[rows]` on one thread. Each epoch includes making its shuffle.
+memory, and so convert nothing: torch's DataLoader on a TensorDataset with the best of 0, 1, 2,
+4 and so on persistent workers, up to one for each CPU, and `tensor[rows]` on one thread. Each epoch
+includes making its shuffle. The DataLoader's figure is the best of 3 epochs, and the others' of 20.
 """
 
 from __future__ import annotations
 
 import gzip
 import itertools
+import os
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import AbstractContextManager, contextmanager
@@ -84,7 +86,9 @@ def compare(contender: Contender, suffix: str = "") -> Iterator[Result]:
             return elapsed
 
         ours, indexing = best_of(20, checked_epoch, lambda: drain(indexed(*tensors)))
-    loading, workers = min((loader_seconds(tensors, count), count) for count in (0, 1, 2))
+    cpus = len(os.sched_getaffinity(0))
+    counts = {0, cpus, *(1 << power for power in range(cpus.bit_length()))}
+    loading, workers = min((loader_seconds(tensors, count), count) for count in counts)
 
     work = f"An epoch of shuffled Fashion-MNIST batches{suffix}"
     for peer, theirs, targets in (
