@@ -11,7 +11,9 @@
 
 #include "softmax.h"
 
+#include <fcntl.h>
 #include <inttypes.h>
+#include <signal.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/wait.h>
@@ -82,6 +84,9 @@ static table_t open_table(const char *name)
     table.labels = shmds_column_at(table.dataset, 1 - wider);
     if (table.labels->row_elements != 1)
         die("the labels must be one number a row; of one-hot labels, save the argmax");
+    if (table.labels->type > SHMDS_FLOAT64 || table.features->type > SHMDS_FLOAT64)
+        die("the features and labels must be real numbers; number the classes, as "
+            "np.unique(labels, return_inverse=True) does");
     check(shmds_rows_all(table.dataset, &all));
     check(shmds_rows_complete(all, table.dataset, NULL, 0, NULL, &table.rows));
     shmds_rows_release(all);
@@ -230,6 +235,7 @@ static int work(uint64_t member, const char *train, const char *test)
     softmax_t model;
     task_t task;
 
+    signal(SIGPIPE, SIG_IGN); /* without a parent, still finish and release */
     open_task(&task, train, test);
     if (!softmax_init(&model, task.train.features->row_elements, task.classes))
         die("out of memory");
@@ -280,7 +286,9 @@ static worker_t start_worker(unsigned member, const task_t *task, const int gate
     worker_t worker;
 
     snprintf(number, sizeof number, "%u", member);
-    if (pipe(output) != 0 || (worker.pid = fork()) < 0)
+    /* No worker may keep a read end, or it would block for good if this process died. */
+    if (pipe(output) != 0 || fcntl(output[0], F_SETFD, FD_CLOEXEC) != 0 ||
+        (worker.pid = fork()) < 0)
         die("cannot start a worker");
     if (worker.pid == 0) {
         dup2(gate[0], STDIN_FILENO);

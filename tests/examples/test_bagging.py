@@ -1,5 +1,6 @@
 import re
 import subprocess
+import time
 from pathlib import Path
 
 import numpy as np
@@ -88,8 +89,26 @@ def test_random_labels_are_not_learnt(bagging, tmp_path):
 
 def test_unusable_files_are_refused_with_the_cause(bagging, tmp_path):
     features, labels = blobs()
-    for wrong, cause in [(labels[1:], "899"), (features[:, 0], "256"), (features, "one number")]:
+    for wrong, cause in [
+        (labels[1:], "899"),
+        (features[:, 0], "256"),
+        (features, "one number"),
+        (labels.astype("U3"), "number the classes"),
+    ]:
         result = bagging(*saved(tmp_path, x=features, y=wrong))
         assert result.returncode == 1
         assert cause in result.stderr
     assert "missing.npy" in bagging(tmp_path / "missing.npy").stderr
+
+
+def test_workers_end_and_leave_nothing_if_their_parent_is_killed(build_dir, segment_dir, tmp_path):
+    features, labels = blobs(60_000)  # each worker's votes overfill a pipe
+    command = [build_dir / "examples/bagging", *saved(tmp_path, x=features, y=labels)]
+    with subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE) as parent:
+        children = Path(f"/proc/{parent.pid}/task/{parent.pid}/children")
+        while parent.poll() is None and len(children.read_text().split()) < 8:
+            time.sleep(0.001)
+        parent.kill()
+        parent.communicate(timeout=60)  # the workers share its standard error
+    subprocess.run([build_dir / "tools/shmds-inspect", "--gc"], check=True, capture_output=True)
+    assert list(segment_dir.iterdir()) == []
