@@ -280,8 +280,9 @@ shmds_dataset_t *shmds_retain(shmds_dataset_t *dataset);
 void shmds_release(shmds_dataset_t *dataset);
 
 /* Drops this process's holds as exit() does, leaving the data readable. Call it before _exit(),
- * or a dataset whose last holder this was keeps its memory until the next create or open. */
-void shmds_at_exit(void);
+ * or a dataset whose last holder this was keeps its memory until the next create or open. With
+ * a `status` of 0, a rank that made a shard may first wait for other hosts, as in exit(0). */
+void shmds_at_exit(int status);
 
 /* What these return lives as long as the handle. */
 const char *shmds_name(const shmds_dataset_t *dataset);

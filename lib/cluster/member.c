@@ -37,7 +37,7 @@ static void note_exit_status(int status, void *unused)
 }
 
 /* Leaves all before waiting for any, or two hosts could wait for each other on different shards. */
-static void leave_all(void)
+static void leave_all(int status)
 {
     uint64_t generation = smd_fork_generation();
     char byte = 0;
@@ -45,7 +45,7 @@ static void leave_all(void)
     smd_groups_leave(); /* or ranks in a collective call would wait for this one, and it for them */
     smd_fork_lock();
     membership_t *all = memberships;
-    bool waits = !is_failing;
+    bool waits = status == 0 && !is_failing;
     memberships = NULL;
     smd_fork_unlock();
 

@@ -124,19 +124,19 @@ bool shmds_is_shared(const void *address, size_t size)
     return smd_segments_contain(address, size);
 }
 
-static _Atomic(void (*)(void)) before_exit;
+static _Atomic(void (*)(int)) before_exit;
 
-void smd_before_exit(void (*finish)(void))
+void smd_before_exit(void (*finish)(int status))
 {
     before_exit = finish;
 }
 
-void shmds_at_exit(void)
+void shmds_at_exit(int status)
 {
-    void (*finish)(void) = atomic_exchange(&before_exit, NULL);
+    void (*finish)(int) = atomic_exchange(&before_exit, NULL);
 
     if (finish != NULL)
-        finish();
+        finish(status);
     smd_segments_let_go();
 }
 
@@ -144,5 +144,5 @@ void shmds_at_exit(void)
  * this file because a static link takes only the files that a program refers to. */
 __attribute__((destructor(101))) static void at_exit(void)
 {
-    shmds_at_exit();
+    shmds_at_exit(0); /* whoever cares for the real status has it from on_exit() */
 }

@@ -47,6 +47,6 @@ static inline bool smd_dataset_is_whole(const shmds_dataset_t *dataset)
 
 /* Has shmds_at_exit() and exit() call `finish` before the holds are dropped. There is room for
  * one such function; setting it again replaces it. */
-void smd_before_exit(void (*finish)(void));
+void smd_before_exit(void (*finish)(int status));
 
 #endif

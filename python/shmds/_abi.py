@@ -24,6 +24,7 @@ ID_SIZE = 16
 CTYPES: dict[str, Any] = {
     "void": None,
     "bool": ctypes.c_bool,
+    "int": ctypes.c_int,
     "double": ctypes.c_double,
     "unsigned": ctypes.c_uint,
     "size_t": ctypes.c_size_t,
@@ -216,7 +217,7 @@ void shmds_draft_discard(shmds_draft_t *);
 
 shmds_status_t shmds_open(const char *, const shmds_open_options_t *, shmds_dataset_t **);
 shmds_status_t shmds_remove(const char *, const shmds_open_options_t *);
-void shmds_at_exit(void);
+void shmds_at_exit(int);
 const char *shmds_name(const shmds_dataset_t *);
 const char *shmds_namespace(const shmds_dataset_t *);
 const uint8_t *shmds_id(const shmds_dataset_t *);

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ctypes
 import multiprocessing.util
+import sys
 import weakref
 from typing import Any, NamedTuple
 
@@ -82,9 +83,16 @@ class Held(_native.Handle):
         return self._columns[name]
 
 
+def _let_go() -> None:
+    if multiprocessing.get_start_method(allow_none=True) == "spawn":
+        return  # it ends with exit(), which knows the status
+    error = sys.exc_info()[1]
+    lib.at_exit(int(bool(error.code if isinstance(error, SystemExit) else error)))
+
+
 def _let_go_at_exit(_: object = None) -> None:
     """A child of multiprocessing ends with _exit(), after its finalizers but without atexit."""
-    multiprocessing.util.Finalize(None, lib.at_exit, exitpriority=-1000)
+    multiprocessing.util.Finalize(None, _let_go, exitpriority=-1000)
 
 
 multiprocessing.util.register_after_fork(Held, _let_go_at_exit)

@@ -240,6 +240,52 @@ def test_a_member_that_fails_does_not_wait_at_exit(make_cluster, actor):
     finish_all(cluster, [reader])
 
 
+RANK_IN_A_CHILD = """
+import multiprocessing, sys, numpy, shmds
+
+def be_rank(ending):
+    ds = shmds.create("d", {"x": numpy.arange(9)}, group=shmds.Group(), layout="shard")
+    print("made", flush=True)
+    exec(ending)
+
+if __name__ == "__main__":
+    method, ending = sys.argv[1:]
+    child = multiprocessing.get_context(method).Process(target=be_rank, args=[ending])
+    child.start()
+    sys.stdin.read() if "sleep" in ending else child.join()
+    child.kill()
+"""
+
+
+@pytest.mark.parametrize(
+    ("method", "ending", "waits"),
+    [
+        ("fork", "1 / 0", False),
+        ("fork", "sys.exit(0)", True),
+        ("spawn", "sys.exit(3)", False),
+        ("spawn", "pass", True),
+    ],
+)
+def test_a_member_that_multiprocessing_started_waits_unless_it_fails(
+    make_cluster, build_dir, method, ending, waits
+):
+    if (method, waits) == ("fork", False) and sys.version_info >= (3, 12, 4):
+        pytest.skip("this Python does not show a forked child's status to its finalizers")
+    cluster = make_cluster(2)
+    (cluster.folder / "job.py").write_text(RANK_IN_A_CHILD)
+    endings = ["import time; time.sleep(600)", ending]
+    busy, leaving = cluster.start_ranks(
+        [0, 1],
+        lambda rank: [sys.executable, "job.py", method, endings[rank]],
+        {"PYTHONPATH": build_dir / "pythonpath"},
+    )
+    assert [hear(busy), hear(leaving)] == ["made"] * 2
+    if waits:
+        assert is_waiting(leaving)
+        busy.finish()
+    assert leaving.wait(20) == 0
+
+
 @pytest.mark.parametrize("death", ["kill", "unplug"])
 def test_a_host_that_dies_in_a_gather_is_named_and_holds_up_nobody(make_cluster, actor, death):
     cluster = make_cluster(3)

@@ -149,7 +149,7 @@ static int sweep_a_reader(void *unused)
     failed |= report(sweep(path_remote, NULL, FAIL_ONCE, STRIDE));
     failed |= report(sweep(path_remote, NULL, INTERRUPT_ONCE, STRIDE));
     shmds_release(made);
-    shmds_at_exit();
+    shmds_at_exit(0);
     return failed | child_wait(owner);
 }
 

@@ -144,7 +144,7 @@ static int exit_without_release(void *unused)
 
     (void)unused;
     CHILD_CHECK(counting_create("train", 1000, 1, NULL, &dataset) == SHMDS_OK);
-    shmds_at_exit();
+    shmds_at_exit(0);
     CHILD_CHECK(segment_file_count() == 0);
     CHILD_CHECK(counting_is_intact(dataset, 1)); /* as another thread might still be reading */
     return 0;

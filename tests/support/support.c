@@ -90,7 +90,7 @@ pid_t child_start(int (*body)(void *), void *argument)
         return child;
     prctl(PR_SET_PDEATHSIG, SIGKILL);
     int result = body(argument);
-    shmds_at_exit();
+    shmds_at_exit(result);
     _exit(result);
 }
 
