@@ -58,7 +58,7 @@ shmds_status_t smd_stage_open(size_t size, const shmds_progress_t *progress, voi
 void *smd_stage_bytes(const smd_stage_t *stage);
 /* Takes the cards of `count` stages, end to end, of which number `self` is this one. */
 shmds_status_t smd_stage_connect(smd_stage_t *stage, const void *cards, size_t count, size_t self);
-/* Copies from stage number `from`, which may be this one, into any memory. */
+/* Copies from another stage, number `from`, into any memory. `size` is not 0. */
 shmds_status_t smd_stage_read(smd_stage_t *stage, size_t from, uint64_t offset, uint64_t size,
                               void *out, const shmds_progress_t *progress);
 void smd_stage_close(smd_stage_t *stage);

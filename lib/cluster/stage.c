@@ -1,4 +1,6 @@
 #include "base/checked.h"
+#include "base/system.h"
+#include "base/text.h"
 #include "cluster/control.h"
 #include "remote/transfer.h"
 
@@ -22,6 +24,10 @@ static shmds_status_t serve(smd_stage_t *stage, int fd, const shmds_progress_t *
 {
     smd_card_t head = {0};
 
+    if (stage->size > smd_file_size_limit())
+        return smd_fail(SHMDS_E_NO_SPACE,
+                        "moving rows between hosts needs %s but ulimit -f allows %s; raise it",
+                        SMD_SIZE(stage->size), SMD_SIZE(smd_file_size_limit()));
     errno = posix_fallocate(fd, 0, (off_t)stage->size);
     if (errno != 0)
         return smd_fail_errno("cannot reserve a buffer to move rows between hosts");
@@ -82,12 +88,7 @@ shmds_status_t smd_stage_read(smd_stage_t *stage, size_t from, uint64_t offset, 
 
     if (!smd_within(offset, size, source->window_size - SMD_WINDOW_FILE))
         return smd_fail(SHMDS_E_RANGE, "a read lies outside the buffer on %s", source->host);
-    if (size == 0)
-        return SHMDS_OK;
-    if (from != stage->peers->self)
-        return smd_transfer_run(stage->network, &leg, 1, progress);
-    memcpy(out, stage->bytes + offset, size);
-    return SHMDS_OK;
+    return smd_transfer_run(stage->network, &leg, 1, progress);
 }
 
 void smd_stage_close(smd_stage_t *stage)

@@ -265,6 +265,14 @@ def test_a_file_that_one_host_lacks_or_that_differs_fails_every_rank(make_cluste
     run(cluster, [0, 1], command, 30)
 
 
+def test_a_file_size_limit_below_the_buffer_for_moving_rows_is_an_error(make_cluster, together):
+    """Each host's 7 MiB would fit, but the sender's buffer is twice as large."""
+    cluster = make_cluster(2)
+    command = ["prlimit", f"--fsize={12 * MIB}", together, "balance", "shard", "14000,-"]
+    finished = cluster.run_ranks([0, 1], command, {"WIDTH": 256})
+    assert_all_fail(cluster, finished, "NO_SPACE", "moving rows", "ulimit -f allows 12")
+
+
 def with_setting(command, odd_rank, setting):
     return lambda rank: ["env", *([setting] if rank == odd_rank else []), *command]
 
