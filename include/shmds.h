@@ -232,7 +232,9 @@ shmds_range_t shmds_draft_range(const shmds_draft_t *draft);
 
 /* Zeroes masked elements, checks offsets, and publishes the dataset; a failure discards it.
  * Either way the buffers stay mapped until the draft is released, but are private from now on:
- * a late write cannot reach the dataset. Until then the draft also holds the dataset. */
+ * a late write in this process cannot reach the dataset. One by a child that was forked before the
+ * seal still can, so such a child must have stopped writing. Until its release the draft also
+ * holds the dataset. */
 shmds_status_t shmds_draft_seal(shmds_draft_t *draft, shmds_dataset_t **out);
 
 /* Gives up an unsealed draft's name and memory now, leaving its buffers mapped as scratch. */

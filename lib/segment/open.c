@@ -115,8 +115,11 @@ static shmds_status_t hold_name(const smd_name_t *name, const shmds_progress_t *
                             name->path, STUCK_SECONDS);
         SMD_TRY(smd_poll_pause(&poll));
     }
+    if (failure == 0 || failure == ENOENT)
+        return SHMDS_OK;
+    smd_reap(name); /* the attempt's lock may have kept a leaving holder from it */
     errno = failure;
-    return failure == 0 || failure == ENOENT ? SHMDS_OK : smd_fail_obstacle(name);
+    return smd_fail_obstacle(name);
 }
 
 shmds_status_t smd_segment_open(const smd_name_t *name, const shmds_progress_t *progress,

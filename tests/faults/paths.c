@@ -68,6 +68,8 @@ shmds_status_t path_build(const scene_t *scene, shmds_dataset_t **made)
     shmds_status_t status = shmds_build(NULL, FEW_ROWS, &x_column, 1, NULL, &draft);
 
     (void)scene;
+    if (status == SHMDS_OK)
+        shmds_draft_release(shmds_draft_retain(draft));
     THEN(fill(draft));
     THEN(shmds_draft_seal(draft, made));
     shmds_draft_release(draft);

@@ -69,22 +69,43 @@ static int die_building(void *unused)
     return raise(SIGKILL);
 }
 
-/* Reaps a dead builder's file too, and takes the name if that frees it. */
-static int replace(void *unused)
+static bool never_wait(void *context, const char *what, uint64_t done, uint64_t total)
+{
+    (void)context, (void)what, (void)done, (void)total;
+    return false;
+}
+
+/* Goes for a dead builder's file too, and takes the name if that frees it. */
+static int replace(bool removes)
 {
     shmds_dataset_t *dataset;
     smd_name_t name;
 
-    CHILD_CHECK(child_wait(child_start(die_building, unused)) == 128 + SIGKILL);
+    CHILD_CHECK(child_wait(child_start(die_building, NULL)) == 128 + SIGKILL);
     CHILD_CHECK(smd_name_resolve("a", NULL, &name) == SHMDS_OK);
     await_turn(READY);
-    smd_reap(&name);
+    if (removes)
+        smd_remove(&name, &(shmds_progress_t){.report = never_wait});
+    else
+        smd_reap(&name);
     if (segment_file_count() > 0) {
         await_turn(ACTED);
         return 0;
     }
     CHILD_CHECK(counting_create("a", ROWS, 1, NULL, &dataset) == SHMDS_OK);
     return check_survival(dataset);
+}
+
+static int reap_and_replace(void *unused)
+{
+    (void)unused;
+    return replace(false);
+}
+
+static int remove_and_replace(void *unused)
+{
+    (void)unused;
+    return replace(true);
 }
 
 static int reap_against(void *rival)
@@ -117,5 +138,6 @@ Test(races, a_dataset_that_is_sealed_during_a_reaping_keeps_its_name_and_bytes)
 
 Test(races, a_dataset_that_takes_the_name_during_a_reaping_keeps_it)
 {
-    cr_assert_eq(child_wait(child_start(reap_against, &(int (*)(void *)){replace})), 0);
+    cr_assert_eq(child_wait(child_start(reap_against, &(int (*)(void *)){reap_and_replace})), 0);
+    cr_assert_eq(child_wait(child_start(reap_against, &(int (*)(void *)){remove_and_replace})), 0);
 }

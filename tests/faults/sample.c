@@ -60,7 +60,9 @@ shmds_status_t sample_check(shmds_dataset_t *dataset, uint64_t rows)
     shmds_view_t *view;
 
     SMD_TRY(shmds_view(dataset, "x", &view));
+    shmds_view_release(shmds_view_retain(view));
     CHILD_CHECK(shmds_view_row_count(view) == rows);
+    CHILD_CHECK(shmds_view_column(view)->row_size == sizeof *sample_values);
     CHILD_CHECK(memcmp(shmds_view_data(view), sample_values, rows * sizeof *sample_values) == 0);
     shmds_view_release(view);
     return SHMDS_OK;
