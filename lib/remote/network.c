@@ -63,7 +63,6 @@ static void forget_parent(smd_network_t *network)
             close(connections->idle[--connections->idle_count]);
     }
     network->is_relayed = !is_tcp(network);
-    network->transfer_count = 0;
     network->generation = smd_fork_generation();
 }
 

@@ -33,7 +33,6 @@ typedef struct {
 
     pthread_mutex_t engine_lock;
     uint64_t generation;
-    atomic_size_t transfer_count; /* started and not finished */
     _Atomic uint64_t operations;
     smd_connections_t hosts[];
 } smd_network_t;

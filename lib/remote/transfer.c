@@ -11,10 +11,9 @@
 #include <stdlib.h>
 #include <time.h>
 
-/* Together these bound a process's sockets and registered memory. */
+/* Legs of one transfer that move at once, which bounds its sockets and registered memory. */
 enum {
-    MAX_LANES = 32,     /* legs of one transfer that move at once */
-    EAGER_TRANSFERS = 8 /* further ones that are started wait for their finish */
+    MAX_LANES = 32
 };
 
 #define SPIN_SECONDS   200e-6
@@ -196,7 +195,6 @@ static shmds_status_t create(smd_network_t *network, smd_leg_t *legs, size_t cou
                                  .lane_count = smd_min(count, MAX_LANES)};
     for (size_t i = 0; i < count; i++)
         transfer->size += legs[i].size;
-    network->transfer_count++;
     *out = transfer;
     return SHMDS_OK;
 }
@@ -206,7 +204,6 @@ static void destroy(smd_transfer_t *transfer)
     for (size_t i = 0; i < transfer->lane_count; i++)
         if (transfer->lanes[i].leg != NULL)
             clear_lane(transfer, &transfer->lanes[i], false);
-    transfer->network->transfer_count--;
     free(transfer);
 }
 
@@ -217,8 +214,7 @@ shmds_status_t smd_transfer_start(smd_network_t *network, smd_leg_t *legs, size_
     bool moved = false;
 
     SMD_TRY(create(network, legs, count, &transfer));
-    shmds_status_t status =
-        network->transfer_count <= EAGER_TRANSFERS ? step(transfer, 0, &moved) : SHMDS_OK;
+    shmds_status_t status = step(transfer, 0, &moved);
     if (status == SHMDS_OK)
         *out = transfer;
     else
