@@ -3,12 +3,14 @@
 PATH=$BUILD/tests/place:$BUILD/tools:$PATH
 
 # expect PATTERN COMMAND...: its whole output, errors included, matches the extended expression.
+# A boot is slow, so a job carries on after a miss, and ends with `exit "$misses"`.
+misses=0
 expect() {
   local pattern=$1 output
   shift
   output=$("$@" 2>&1) || output="failed: $output"
   echo "$*: $output"
-  [[ $output =~ ^($pattern)$ ]] || { echo "expected: $pattern"; return 1; }
+  [[ $output =~ ^($pattern)$ ]] || { echo "MISSED: $pattern"; misses=$((misses + 1)); }
 }
 
 # inspected [WRAPPER...]: the bytes on each NUMA node, as shmds-inspect shows them: "0:MIB 1:MIB".

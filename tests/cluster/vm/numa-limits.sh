@@ -1,5 +1,6 @@
 # shellcheck shell=bash
 # Policies and the map of ranks work on what a cpuset, numactl, seccomp or a device cgroup allows.
+# timeout: 300
 # shellcheck source=/dev/null
 . "$SOURCE/tests/place/expect.bash"
 
@@ -53,3 +54,4 @@ else
   expect ".*GPU 0: NVIDIA 0000:11:00.0 GPU-1.*2 of 2 ranks share a GPU.*" \
     inside "$devices/second-gpu" "${topology[@]}"
 fi
+exit "${misses:?}"

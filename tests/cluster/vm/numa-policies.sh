@@ -1,6 +1,7 @@
 # shellcheck shell=bash
 # Each policy puts pages where it says, by the kernel's account. CPU n is on NUMA node n.
 # `probe pages` prints three percentages: on NUMA node 0, on NUMA node 1, and in huge pages.
+# timeout: 300
 # shellcheck source=/dev/null
 . "$SOURCE/tests/place/expect.bash"
 half='(4[5-9]|5[0-5])'
@@ -11,6 +12,7 @@ if [ "$NODE" = 0 ]; then
   taskset -c 1 probe create auto 64
   expect "$half $half $huge" probe pages
   expect "0:3[0-4] 1:3[0-4]" inspected
+  expect ".*huge pages +ok .*NUMA +ok .*RDMA devices +ok +rxe0:1 active.*" shmds-inspect --doctor
   # and small ones
   probe create auto 1
   expect "$half $half 0" probe pages
@@ -38,9 +40,10 @@ else
   expect "0 100 $huge" taskset -c 1 probe pages
   expect "0:32 1:32" inspected
   expect "placed" sh -c "ls '$SHMDS_DIR' | sed 's/.*@//'"
+  # Even small mirrors share no huge page: each of these takes one, which is twice its size.
   probe create mirror 1
-  expect "100 0 0" taskset -c 0 probe pages
-  expect "0 100 0" taskset -c 1 probe pages
+  expect "100 0 200" taskset -c 0 probe pages
+  expect "0 100 200" taskset -c 1 probe pages
 
   # All mirrors count against the folder, and each against its NUMA node.
   mount -t tmpfs -o size=48m small "$TMPDIR"
@@ -51,3 +54,4 @@ else
   expect "failed: .*node 2 does not exist; use auto, mirror, local or one of the NUMA nodes 0-1" \
     probe create 2 1
 fi
+exit "${misses:?}"
