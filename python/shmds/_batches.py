@@ -110,7 +110,9 @@ def _arrays(owner: _native.Handle, plan: Plan, count: int, data: Any) -> Any:
     return plan.result(values, mask, bounds)
 
 
-def plan_columns(held: Held, names: str | Sequence[str] | None, **options: Any) -> list[Plan]:
+def options_by_column(
+    held: Held, names: str | Sequence[str] | None, **options: Any
+) -> dict[str, dict[str, Any]]:
     """Each option is a mapping by column, or one value for all the columns that it can suit."""
     names = held.names if names is None else [names] if isinstance(names, str) else list(names)
     if not names:
@@ -118,7 +120,7 @@ def plan_columns(held: Held, names: str | Sequence[str] | None, **options: Any) 
     for option, value in options.items():
         if isinstance(value, Mapping) and (strays := [key for key in value if key not in names]):
             raise InvalidError(f"{option} names {strays}, but the batches hold {list(names)}")
-    return [Plan(held, name, **_for_column(held.column(name), options)) for name in names]
+    return {name: _for_column(held.column(name), options) for name in names}
 
 
 def _for_column(column: Column, options: dict[str, Any]) -> dict[str, Any]:

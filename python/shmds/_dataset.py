@@ -7,7 +7,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 from . import _abi, _reading, _transit
-from ._batches import Batches, plan_columns
+from ._batches import Batches, options_by_column
 from ._columns import Column
 from ._errors import ClosedError, Error
 from ._held import Held, Identity
@@ -183,9 +183,10 @@ class Dataset:
         to `prefetch` batches ahead.
         """
         held = self._hold()
-        plans = plan_columns(
+        reads = options_by_column(
             held, columns, dtype=dtype, scale=scale, offset=offset, fill=fill, pad=pad, width=width
         )
+        plans = [_reading.Plan(held, name, **options) for name, options in reads.items()]
         selection = self._selection(rows)
         return Batches(held, selection, batch_size, plans, start, drop_last, prefetch, threads)
 

@@ -73,7 +73,7 @@ class Plan:
         kind = self._result_type(held)
         if dtype is not None and type_name(dtype) != kind:
             raise InvalidError(f"a scale or an offset gives {kind}, not {type_name(dtype)}")
-        self.dtype = numpy_type(kind)
+        self.type, self.dtype = kind, numpy_type(kind)
         self.masked = self.column.masked and fill is None
         self.padded = pad is not None
         self._fill, self._pad = _element(fill, kind, "fill"), _element(pad, kind, "pad")

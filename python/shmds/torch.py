@@ -9,7 +9,7 @@ for epoch in range(10):
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Container, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
@@ -18,8 +18,9 @@ import torch.distributed
 import torch.utils.data
 
 from . import _dataset
-from ._batches import _for_column, plan_columns
+from ._batches import options_by_column
 from ._errors import InvalidError
+from ._reading import Plan
 from ._rows import Rows
 
 if TYPE_CHECKING:
@@ -45,6 +46,20 @@ def _numpy_names(dtype: Any) -> Any:
     return str(dtype).rpartition(".")[2] if isinstance(dtype, torch.dtype) else dtype
 
 
+def _check_column(plan: Plan, columns: Container[str]) -> None:
+    name = plan.column.name
+    if plan.dtype.kind in "SU":
+        raise InvalidError(f"torch has no strings; leave {name!r} out with columns=")
+    companions = ["mask"] if plan.masked else []
+    if plan.column.ragged:
+        companions.append("lengths" if plan.padded else "offsets")
+    for kind in companions:
+        if (key := f"{name}_{kind}") in columns:
+            raise InvalidError(
+                f"{key!r} is both a column and the {kind} of {name!r}; leave one out with columns="
+            )
+
+
 class Dataset(torch.utils.data.Dataset):  # type: ignore[misc]
     """A map-style dataset that goes to workers by reference, and reads rows on any host.
 
@@ -62,37 +77,36 @@ class Dataset(torch.utils.data.Dataset):  # type: ignore[misc]
         options = {
             name: _numpy_names(it) if name == "dtype" else it for name, it in options.items()
         }
-        plans = plan_columns(dataset._hold(), columns, **options)
-        self._reads = {plan.column.name: _for_column(plan.column, options) for plan in plans}
-        for name in self._reads:
-            if dataset.column(name).dtype.kind in "SU":
-                raise InvalidError(f"torch has no strings; leave {name!r} out with columns=")
+        self._reads = options_by_column(dataset._hold(), columns, **options)
+        plans = [Plan(dataset._hold(), name, **read) for name, read in self._reads.items()]
+        for plan in plans:
+            _check_column(plan, self._reads)
+        self._bfloat16 = {plan.column.name for plan in plans if plan.type == "bfloat16"}
 
     def __len__(self) -> int:
         return len(self.dataset)
 
-    def _batch(self, rows: Any) -> dict[str, Any]:
-        batch = {}
-        for name, options in self._reads.items():
-            values = self.dataset.gather(name, rows, **options)
-            if isinstance(values, tuple):
-                values, extents = values
-                kind = "offsets" if options.get("pad") is None else "lengths"
-                batch[f"{name}_{kind}"] = _tensor(extents)
-            if np.ma.isMaskedArray(values):
-                batch[f"{name}_mask"] = _tensor(np.ma.getmaskarray(values))
-            kind = str(options.get("dtype") or self.dataset.column(name).type)
-            batch[name] = _tensor(np.asarray(values), bfloat16=kind == "bfloat16")
-        return batch
+    def _read(self, name: str, rows: Any) -> dict[str, Any]:
+        """One column's tensor, and those that go beside it."""
+        options, tensors = self._reads[name], {}
+        values = self.dataset.gather(name, rows, **options)
+        if isinstance(values, tuple):
+            values, extents = values
+            kind = "offsets" if options.get("pad") is None else "lengths"
+            tensors[f"{name}_{kind}"] = _tensor(extents)
+        if np.ma.isMaskedArray(values):
+            tensors[f"{name}_mask"] = _tensor(np.ma.getmaskarray(values))
+        tensors[name] = _tensor(np.asarray(values), bfloat16=name in self._bfloat16)
+        return tensors
 
     def __getitem__(self, rows: Any) -> dict[str, Any]:
         if isinstance(rows, Rows) or np.ndim(rows):
-            return self._batch(rows)
-        row = self._batch([rows])
+            return {key: it for name in self._reads for key, it in self._read(name, rows).items()}
+        row = {}
         for name in self._reads:
-            flat = row.pop(f"{name}_offsets", None) is not None  # its entries are the one row's
-            for key in row.keys() & {name, f"{name}_mask", f"{name}_lengths"}:
-                row[key] = row[key] if flat else row[key][0]
+            tensors = self._read(name, [rows])
+            flat = tensors.pop(f"{name}_offsets", None) is not None  # its entries are the row's
+            row.update({key: tensor if flat else tensor[0] for key, tensor in tensors.items()})
         return row
 
 

@@ -89,3 +89,19 @@ def test_masks_ragged_rows_and_types_that_torch_lacks_become_tensors():
     assert (padded["level"].dtype, padded["level"].tolist()) == (torch.bfloat16, [-1, 1.5])
     with pytest.raises(shmds.InvalidError, match="no strings"):
         Dataset(ds)
+
+
+def test_a_bfloat16_column_keeps_its_type_unless_another_is_asked_for():
+    with shmds.build(None, 1, {"X": ("bfloat16", (2,))}) as draft:
+        draft["X"][0] = [0x3F80, 0x4040]  # 1 and 3
+    for asked, given in (None, torch.bfloat16), (torch.float32, torch.float32):
+        row = Dataset(draft.dataset, dtype=asked, scale=0.5)[0]["X"]
+        assert (row.dtype, row.tolist()) == (given, [0.5, 1.5])
+
+
+def test_a_mask_cannot_take_the_place_of_a_column():
+    ds = shmds.create(None, {"X": [1, None], "X_mask": [7, 8]})
+    with pytest.raises(shmds.InvalidError, match="X_mask"):
+        Dataset(ds)
+    assert Dataset(ds, fill=0)[[0, 1]]["X_mask"].tolist() == [7, 8]
+    assert Dataset(ds, fill=0)[1]["X_mask"].tolist() == 8
