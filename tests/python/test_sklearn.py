@@ -2,6 +2,7 @@ import gc
 import os
 import pickle
 import warnings
+from multiprocessing.reduction import ForkingPickler
 
 import numpy as np
 import pytest
@@ -12,6 +13,7 @@ pytest.importorskip("sklearn")
 from joblib.externals.loky import get_reusable_executor
 from shmds.sklearn import BaggingClassifier, BaggingRegressor, cross_val_score, cross_validate
 from shmds.sklearn._fitting import COUNTED
+from shmds.sklearn._table import Table
 from sklearn import model_selection
 from sklearn.base import clone, is_classifier
 from sklearn.ensemble import HistGradientBoostingRegressor
@@ -98,6 +100,37 @@ def test_other_types_are_converted_once_with_a_warning(segments):
     direct = model.fit(data["X"], data["kind"])
     assert np.array_equal(converted.predict_proba(ds), direct.predict_proba(data["X"]))
     assert len(list(segments.iterdir())) == 1
+
+
+def test_a_view_that_has_become_a_plain_array_still_goes_to_workers_by_reference():
+    ds = shmds.create(None, table())
+    message = ForkingPickler.dumps(Table.of(np.asarray(ds["X"])[::2], "X"))
+    assert len(message) < 1000
+    assert np.array_equal(pickle.loads(message).values, ds["X"][::2])
+
+
+def test_a_slice_that_cannot_be_flattened_in_place_warns_of_its_copy():
+    data = table(3000, 200)
+    ds = shmds.create(None, {"X": data["X"].reshape(-1, 10, 20)})
+    model = BaggingRegressor(DecisionTreeRegressor(max_depth=1, max_features=1), 1)
+    with pytest.warns(shmds.Warning, match="flattening.*1.1 MiB"):
+        model.fit(ds["X"][:, :, :10], data["amount"])
+
+
+def test_a_value_beyond_float32_is_refused_unless_its_row_is_left_out():
+    X, y = np.array([[1e300], [1], [2]]), [0, 1, 2]
+    with warnings.catch_warnings():
+        warnings.simplefilter("error")
+        BaggingRegressor().fit(X, y, rows=[1, 2])
+    with np.errstate(over="ignore"), pytest.raises(ValueError, match="too large"):
+        BaggingRegressor(random_state=0).fit(X, y)
+
+
+@pytest.mark.filterwarnings("ignore:A column-vector y")
+def test_cross_validation_takes_the_default_cv_and_a_column_vector_as_scikit_learn_does():
+    data, stump = table(), DecisionTreeClassifier(max_depth=1, random_state=0)
+    scores = cross_val_score(stump, data["X"], data["kind"][:, None], cv=None)
+    assert np.array_equal(scores, cross_val_score(stump, data["X"], data["kind"], cv=5))
 
 
 def test_a_test_fold_cannot_leak_into_boosting():
@@ -229,6 +262,8 @@ def test_mistakes_are_named():
         (lambda: BaggingRegressor(max_samples=0).fit(ds, "amount"), "max_samples"),
         (lambda: BaggingRegressor(n_estimators=0).fit(ds, "amount"), "n_estimators"),
         (lambda: cross_validate(LinearRegression(), ds, "amount", cv=1), "fold"),
+        (lambda: cross_validate(LinearRegression(), ds, "amount", cv=[]), "no folds"),
+        (lambda: cross_validate(LinearRegression(), ds, "amount", cv=[([1], [])]), "no selected"),
     ]:
         with pytest.raises(shmds.InvalidError, match=cause):
             call()

@@ -13,7 +13,7 @@ from .._errors import warn
 from .._progress import size_text
 from .._rows import Rows
 from .._views import is_shared
-from ._table import Table
+from ._table import QUIET_BYTES, Table
 
 if TYPE_CHECKING:
     from .._columns import Array
@@ -26,7 +26,6 @@ COUNTED = (
     tree.ExtraTreeClassifier,
     tree.ExtraTreeRegressor,
 )
-_QUIET_BYTES = 1 << 20  # a copy of less is not worth a warning
 
 
 def why_counts_fail(estimator: Any, table: Table, used: Array) -> str | None:
@@ -42,6 +41,13 @@ def why_counts_fail(estimator: Any, table: Table, used: Array) -> str | None:
     return None
 
 
+def _for_trees(table: Table, in_workers: bool) -> Table:
+    with np.errstate(over="ignore"):  # only rows that are left out can overflow
+        if in_workers or is_shared(table.values):
+            return table.in_shared_memory(np.float32)
+        return dataclasses.replace(table, values=table.values.astype(np.float32, copy=False))
+
+
 @dataclasses.dataclass(frozen=True)
 class Problem:
     """Everything that a worker needs to fit one model. The features go by reference."""
@@ -55,7 +61,7 @@ class Problem:
         used = rows.counts("uint32", table.span) > 0
         targets = table.targets(y, used)
         obstacle = why_counts_fail(estimator, table, used)
-        matters = is_shared(table.values) and table.values.nbytes >= _QUIET_BYTES
+        matters = is_shared(table.values) and table.values.nbytes >= QUIET_BYTES
         if obstacle is not None and matters:
             size = size_text(len(rows) * table.values[0].nbytes)
             warn(f"each fit gathers a private copy of its rows, up to {size}: {obstacle}")
@@ -64,10 +70,8 @@ class Problem:
                 f"trees need float32, so the {table.values.dtype} features are converted into one "
                 f"more shared copy of {size_text(table.values.size * 4)}; store them as float32"
             )
-        if obstacle is None and not in_workers and not is_shared(table.values):
-            table = dataclasses.replace(table, values=table.values.astype(np.float32, copy=False))
-        elif obstacle is None:
-            table = table.in_shared_memory(np.float32)
+        if obstacle is None:
+            table = _for_trees(table, in_workers)
         elif in_workers:
             table = table.in_shared_memory(table.values.dtype)
         return cls(table, targets, obstacle is None)

@@ -13,18 +13,31 @@ from sklearn.utils import check_array, column_or_1d
 
 from .._dataset import Dataset
 from .._draft import build
-from .._errors import InvalidError
+from .._errors import InvalidError, warn
+from .._progress import size_text
 from .._rows import Rows
-from .._views import is_shared
+from .._views import SharedArray, is_shared
 
 if TYPE_CHECKING:
     from .._columns import Array
 
 _BLOCK_ELEMENTS = 1 << 19
+QUIET_BYTES = 1 << 20  # a copy of less is not worth a warning
 
 # scikit-learn 1.6 renamed this keyword.
 _RENAMED = "ensure_all_finite" in inspect.signature(check_array).parameters
 ANY_VALUES = {"ensure_all_finite" if _RENAMED else "force_all_finite": False}
+
+
+def _flattened(values: Array, mask: Array | None) -> tuple[Array, Array | None]:
+    shape = len(values), math.prod(values.shape[1:])
+    flat = values.reshape(shape)
+    if flat.nbytes >= QUIET_BYTES and is_shared(values) and not is_shared(flat):
+        warn(
+            f"flattening the rows of this slice takes a private copy of {size_text(flat.nbytes)}; "
+            "store the slice as a column"
+        )
+    return flat, None if mask is None else mask.reshape(shape)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -49,11 +62,10 @@ class Table:
         values: Any = X.data if np.ma.isMaskedArray(X) else X
         mask: Any = None if np.ma.getmask(X) is np.ma.nomask else X.mask
         if isinstance(values, np.ndarray) and (values.ndim > 2 or dataset is not None):
-            shape = len(values), math.prod(values.shape[1:])
-            values, mask = values.reshape(shape), None if mask is None else mask.reshape(shape)
-        checked = check(values, **ANY_VALUES)
-        # The check returns a plain array, which would go to workers by value.
-        values = values if is_shared(checked) else checked
+            values, mask = _flattened(values, mask)
+        values = check(values, **ANY_VALUES)
+        if is_shared(values):  # as a plain array it would go to workers by value
+            values = values.view(SharedArray)
         if dataset is None:
             return cls(values, mask, range(len(values)), len(values))
         return cls(values, mask, dataset.local_range, len(dataset), dataset, column)
@@ -97,14 +109,14 @@ class Table:
         return np.where(missing, np.nan, taken) if missing.any() else np.asarray(taken)
 
     def is_complete(self, used: Array) -> bool:
-        """Whether the rows of `span` that `used` marks are finite and unmasked."""
+        """Whether the rows of `span` that `used` marks are unmasked, and finite as float32."""
         if self.mask is not None and (self.mask.any(axis=1) & used).any():
             return False
         if self.values.dtype.kind != "f":
             return True
         # One pass, and a number for each row. A sum that overflows errs on the safe side.
         with np.errstate(all="ignore"):
-            sums = np.einsum("ij->i", self.values, dtype=np.promote_types(self.values.dtype, "f4"))
+            sums = np.einsum("ij->i", self.values, dtype=np.float32, casting="same_kind")
         return bool(np.isfinite(sums[used]).all())
 
     def in_shared_memory(self, dtype: Any) -> Table:

@@ -52,6 +52,7 @@ def _scorers(estimator: Any, scoring: Any) -> dict[str, Any]:
 def _folds(
     rows: Rows, table: Table, cv: Any, seed: int | None, stratify: Any, groups: Any
 ) -> list[tuple[Rows, Rows]]:
+    cv = 5 if cv is None else cv
     if isinstance(cv, (int, np.integer)):
         return [rows.fold(k, int(cv), seed, stratify, groups) for k in range(max(int(cv), 1))]
     if hasattr(cv, "split"):
@@ -112,8 +113,10 @@ def cross_validate(
     in_workers = max(map(effective_n_jobs, (n_jobs, estimator.n_jobs if bagging else 1))) > 1
     problem = Problem.of(learner, table, y, chosen, in_workers)
     if stratify is None and base.is_classifier(estimator):
-        stratify = y
+        stratify = y if isinstance(y, str) else np.asanyarray(y).reshape(-1)
     folds = _folds(chosen, table, cv, seed, None if stratify is False else stratify, groups)
+    if not folds or not all(len(train) and len(test) for train, test in folds):
+        raise InvalidError("cv gives no folds, or one with no selected rows to fit or to score on")
     scorers = _scorers(estimator, scoring)
     results = Parallel(n_jobs, prefer="processes")(
         delayed(_run_fold)(problem, base.clone(estimator), train, test, scorers, return_estimator)
