@@ -1,12 +1,14 @@
 """Closing, threads, signals, terminals, and the ways in which a process ends."""
 
 import contextlib
+import ctypes
 import multiprocessing
 import os
 import pty
 import signal
 import sys
 import threading
+import time
 
 import numpy as np
 import pytest
@@ -83,22 +85,39 @@ def test_closing_during_another_threads_call_gives_right_values_or_the_error(seg
 
 @pytest.mark.parametrize(
     "work",
-    ["ds.gather('X', rows)", "rows.counts()", "rows.indices()", "next(batches)", "rows.complete()"],
+    [
+        "ds.gather('X', rows)",
+        "rows.counts()",
+        "rows.indices()",
+        "next(ds.batches(rows, len(rows)))",
+        "rows.complete()",
+    ],
 )
 def test_other_threads_run_during_a_call(work):
     ds = shmds.create(None, {"X": np.ones(1000, "f4")})
-    rows = ds.rows.bootstrap(1, 1, size=4_000_000)
-    names = {"ds": ds, "rows": rows, "batches": ds.batches(rows, len(rows))}
-    code, results, interval = compile(work, "work", "eval"), [], sys.getswitchinterval()
-    thread = threading.Thread(target=lambda: results.append(eval(code, names)))
+    names = {"ds": ds, "rows": ds.rows.bootstrap(1, 1, size=1_000_000)}
+    code, events, interval = compile(work, "work", "eval"), [], sys.getswitchinterval()
+
+    def repeat():  # since on a busy machine the other thread may sleep through one call
+        deadline = time.monotonic() + 20
+        while not events and time.monotonic() < deadline:
+            eval(code, names)
+        events.append("done")
+
+    thread = threading.Thread(target=repeat)
     sys.setswitchinterval(1000)  # so only a thread that gives up the GIL lets another run
     try:
         thread.start()
-        assert not results
+        events.append("meanwhile")
     finally:
         sys.setswitchinterval(interval)
         thread.join()
-    assert results
+    assert events == ["meanwhile", "done"]
+
+
+def test_every_function_of_the_library_is_called_without_the_gil():
+    functions = vars(shmds._library.lib).values()
+    assert functions and not any(it._flags_ & ctypes._FUNCFLAG_PYTHONAPI for it in functions)
 
 
 def test_a_thread_can_make_what_another_waits_for():
