@@ -20,7 +20,8 @@ class Copy(NamedTuple):
 
     `kind` is "whole", "subset", "reordered", "converted", "transposed", "written" or "duplicate".
     For a numpy array `where` is the `file:line` of your code that made it, followed by the line in
-    a library if it was made there. For other memory it says which, and `file` and `line` are None.
+    a library if it was made there. For other memory it says which, and `file` and `line` are None;
+    if the column has been pickled, it adds the line that last did so.
     """
 
     column: str
@@ -35,19 +36,25 @@ class Copy(NamedTuple):
         return f"{size_text(self.bytes)} of {self.column!r} ({self.kind}) at {self.where}"
 
 
+def _place(lines: list[tuple[str, int]]) -> str:
+    return ", in ".join(f"{file}:{line}" for file, line in lines)
+
+
 def _unpack(
-    copies: _native.Handle, freed: dict[tuple[int, int, bytes], _origins.Stack]
+    copies: _native.Handle,
+    freed: dict[tuple[int, int, bytes], _origins.Stack],
+    pickles: dict[str, _origins.Stack],
 ) -> list[Copy]:
     found = []
     for index in range(lib.copies_count(copies)):
         copy = _abi.Copy.from_address(lib.copies_at(copies, index))
         stack = freed.get((copy.address, copy.kind, copy.dtype)) or _origins.stack_at(copy.address)
         lines = _origins.lines(stack)
-        where = ", in ".join(f"{file}:{line}" for file, line in lines) or decode(copy.where)
+        column, where = decode(copy.column), _place(lines) or decode(copy.where)
+        if not lines and column in pickles:
+            where += f", perhaps the pickle made at {_place(_origins.lines(pickles[column]))}"
         kind, origin = decode(lib.copy_kind_name(copy.kind)), lines[0] if lines else (None, None)
-        found.append(
-            Copy(decode(copy.column), copy.bytes, kind, where, decode(copy.dtype), *origin)
-        )
+        found.append(Copy(column, copy.bytes, kind, where, decode(copy.dtype), *origin))
     return found
 
 
@@ -59,9 +66,9 @@ def _threshold(min_bytes: int | None) -> int:
 def find_copies(dataset: Dataset, min_bytes: int | None = None) -> list[Copy]:
     """Searches this process for copies of at least `min_bytes`, 1 MiB by default; largest first."""
     options = _abi.SearchOptions(min_bytes=_threshold(min_bytes), progress=INTERRUPTIBLE)
-    copies = _native.Handle(releaser("copies_release"))
-    lib.find_copies(dataset._hold(), ctypes.byref(options), copies.out)
-    return _unpack(copies, {})
+    held, copies = dataset._hold(), _native.Handle(releaser("copies_release"))
+    lib.find_copies(held, ctypes.byref(options), copies.out)
+    return _unpack(copies, {}, held.pickles)
 
 
 class Watch:
@@ -74,6 +81,7 @@ class Watch:
         if limit is not None and not 0 <= limit < math.inf:
             raise InvalidError(f"limit is {limit}; give a share of the dataset's size, or None")
         self._dataset: Dataset | None = dataset
+        self._pickles = dataset._hold().pickles
         self._options = _abi.WatchOptions(
             has_limit=limit is not None,
             limit_bytes=min(int((limit or 0) * dataset.nbytes), 2**64 - 1),
@@ -104,7 +112,7 @@ class Watch:
         if (running := self._running) in _native.watches and running is not None:
             report, copies = _abi.WatchReport(), _native.Handle(releaser("copies_release"))
             lib.watch_report(running[0], ctypes.byref(report), copies.out)
-            self._figures, self._copies = fields(report), _unpack(copies, running[1])
+            self._figures, self._copies = fields(report), _unpack(copies, running[1], self._pickles)
         return self
 
     def __enter__(self) -> Watch:

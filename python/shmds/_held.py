@@ -46,6 +46,7 @@ class Held(_native.Handle):
         self._names: tuple[str, ...] = ()
         self._columns: dict[str, Column] = {}
         self.plans: dict[object, Any] = {}  # for _reading
+        self.pickles: dict[str, _origins.Stack] = {}  # where each column was last taken by value
 
     def opened(self) -> Held:
         """To be called once the library has written the handle."""

@@ -2,13 +2,17 @@
 
 from __future__ import annotations
 
+import inspect
 import os
 import sysconfig
+import traceback
 from types import CodeType
 
 from . import _native
 
 Stack = list[tuple[CodeType, int]]  # innermost first
+
+LARGE = 128 << 10  # bytes, as in the hook
 
 _ALWAYS = os.environ.get("SHMDS_TRACE") != "0"
 _OWN = os.path.dirname(__file__) + os.sep
@@ -20,6 +24,10 @@ def trace() -> None:
     """Starts noting this thread's large arrays, so that a later search can name their lines."""
     if _ALWAYS:
         _native.hook_allocator()
+
+
+def current_stack() -> Stack:
+    return [(frame.f_code, line) for frame, line in traceback.walk_stack(inspect.currentframe())]
 
 
 def stack_at(address: int) -> Stack:

@@ -84,6 +84,7 @@ class SharedArray(_ndarray):
             if 0 <= offset < part.nbytes:
                 place = (self.shape, self.dtype, offset, self.strides)
                 return _receive, (Reference.to(view.held), view.column.name, number, *place)
+        _note_pickle(self)
         return self.view(np.ndarray).__reduce_ex__(protocol)
 
 
@@ -91,6 +92,12 @@ def _view_under(array: object) -> View | None:
     while array is not None and not isinstance(array, View):
         array = getattr(array, "base", None)
     return array
+
+
+def _note_pickle(array: Array) -> None:
+    """A pickle's bytes do not come from numpy's allocator, so its hook cannot note their line."""
+    if array.nbytes >= _origins.LARGE and (view := _view_under(array)) is not None:
+        view.held.pickles[view.column.name] = _origins.current_stack()
 
 
 def _receive(
@@ -116,6 +123,14 @@ class SharedMaskedArray(_MaskedArray):
         super().__array_finalize__(obj)
         if self.flags.writeable:  # so it is a copy, or the result of arithmetic
             self.__class__ = np.ma.MaskedArray  # type: ignore[assignment]
+
+    def __array_wrap__(self, *arguments: Any) -> Any:
+        """numpy gives `-X` the very mask of `X`, which would make the result read-only too."""
+        result: Any = super().__array_wrap__(*arguments)
+        mask = np.ma.getmask(result)
+        if mask.ndim and result.flags.writeable and not mask.flags.writeable:
+            result._mask = np.array(mask)
+        return result
 
     @property
     def data(self) -> Any:
@@ -146,6 +161,7 @@ class SharedMaskedArray(_MaskedArray):
         fill_value = getattr(self, "_fill_value", None)
         if is_sending():
             return _join, (self.data, self.mask, fill_value)
+        _note_pickle(self)
         mask = np.asarray(np.ma.getmaskarray(self))
         return np.ma.MaskedArray(np.asarray(self), mask, fill_value=fill_value).__reduce__()
 

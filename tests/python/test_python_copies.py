@@ -41,10 +41,13 @@ def test_a_numpy_copy_is_found_with_its_line_until_it_is_freed(ds, kind):
     assert shmds.find_copies(ds) == []
 
 
-def test_a_pickle_is_found(ds):
-    saved = pickle.dumps(ds["X"])
+def test_a_pickle_is_found_with_its_line(ds):
+    with shmds.watch(ds, limit=None) as report:
+        saved, line = pickle.dumps(ds["X"]), inspect.currentframe().f_lineno
     (copy,) = shmds.find_copies(ds)
     assert copy.bytes == pytest.approx(len(saved), rel=0.1)
+    for found in copy, report.copies[0]:
+        assert found.where.endswith(f"the pickle made at {__file__}:{line}")
 
 
 def test_slices_and_unrelated_arrays_are_not_copies(ds):

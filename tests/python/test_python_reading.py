@@ -245,3 +245,11 @@ def test_repr_shows_rows_size_and_columns_as_plain_text(ds):
     assert repr(ds.rows[:2]) == "<shmds.Rows: 2 of 100 [0, 1]>"
     ds.close()
     assert repr(ds) == "<shmds.Dataset 'd', closed>"
+
+
+@pytest.mark.parametrize("operation", [np.negative, abs, np.sqrt, lambda array: array + 1])
+def test_the_result_of_arithmetic_on_a_masked_view_takes_writes(operation):
+    view = shmds.create(None, {"X": [1.0, None]})["X"]
+    result = operation(view)
+    result[:] = np.ma.array([0, 5], mask=[True, False])
+    assert (result.tolist(), view.tolist()) == ([None, 5], [1, None])
