@@ -78,6 +78,6 @@ run_tests() {
   local folder=$root/$1 status=0
   shift
   find "$folder" -name '*.trs' -delete
-  make -C "$folder" -s -j "$(nproc)" check "$@" 2>&1 | grep -Ev '^ +(CC|CCLD|GEN) ' || status=$?
+  make -C "$folder" -s -j "$(nproc)" check "$@" 2>&1 | grep --line-buffered -Ev '^ +(CC|CCLD|GEN) ' || status=$?
   "$root/scripts/count-tests" "$folder" && return "$status"
 }
