@@ -15,10 +15,15 @@ typedef struct {
     long *runs;
 } job_t;
 
+static bool is_slow(path_fn *path)
+{
+    return path == path_search || path == path_watch;
+}
+
 static int sweep_each_kind(void *argument)
 {
     const job_t *job = argument;
-    long stride = job->path == path_search || job->path == path_watch ? 11 : 1;
+    long stride = is_slow(job->path) ? 11 : 1;
     bool passed = true;
 
     for (fault_kind_t kind = FAIL_ONCE; kind <= INTERRUPT_ONCE; kind++) {
@@ -32,6 +37,8 @@ static int sweep_each_kind(void *argument)
 /* In a child, since Criterion's own threads allocate too. */
 static bool survives(path_fn *path, const char *source)
 {
+    if (SANITIZED && is_slow(path))
+        cr_skip_test("a hundred searches take too long under a sanitizer");
     job_t job = {path, scene_make(), shared_alloc(sizeof *job.runs)};
 
     job.scene.source = source;
