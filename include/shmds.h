@@ -342,20 +342,547 @@ void shmds_view_release(shmds_view_t *view);
 /* Whether these bytes lie in a dataset's shared memory. False for private views. */
 bool shmds_is_shared(const void *address, size_t size);
 
+/* ---- Selections ----------------------------------------------------------------------------- */
+
+/* A selection is a sequence of row numbers, computed on demand. It never changes, and keeps the
+ * selection that it was made from alive, but no dataset. A *position* counts along a selection; a
+ * *row* is a row number of the dataset. What a seed selects is the same in every release and on
+ * every machine: docs/sampling.md gives each algorithm and the memory that it takes. */
+
 /* Every row of the dataset, in order. */
 shmds_status_t shmds_rows_all(const shmds_dataset_t *dataset, shmds_rows_t **out);
 
-#include "shmds/selections.h"
+/* As shmds_rows_all(), for a dataset of `count` rows that need not exist. No selection is longer
+ * than INT64_MAX. */
+shmds_status_t shmds_rows_sequence(uint64_t count, shmds_rows_t **out);
 
-#include "shmds/reading.h"
+shmds_rows_t *shmds_rows_retain(shmds_rows_t *rows);
+void shmds_rows_release(shmds_rows_t *rows);
 
-#include "shmds/groups.h"
+/* How many positions the selection has, and how many rows its dataset has. */
+uint64_t shmds_rows_count(const shmds_rows_t *rows);
+uint64_t shmds_rows_dataset_count(const shmds_rows_t *rows);
 
-#include "shmds/remote.h"
+/* The rows at `count` positions from `first`. SHMDS_E_RANGE if they pass the end. */
+shmds_status_t shmds_rows_at(const shmds_rows_t *rows, uint64_t first, size_t count, uint64_t *out);
 
-#include "shmds/placement.h"
+/* For the calls that go through a whole selection. */
+typedef struct {
+    size_t struct_size;
+    shmds_progress_t progress;
+} shmds_rows_options_t;
 
-#include "shmds/audit.h"
+/* A value for each row of the dataset: either one of its columns, or an array of the caller's.
+ * The rows that the selection names are read during the call, from other hosts too, and not
+ * collectively; nothing here is kept. A wrong type or number of rows is SHMDS_E_INVALID. */
+typedef struct {
+    size_t struct_size;
+    shmds_dataset_t *dataset;
+    const char *column;
+
+    const void *data; /* `count` elements of `dtype` */
+    const char *dtype;
+    uint64_t count;
+    const uint8_t *mask; /* optional; non-zero means missing */
+} shmds_values_t;
+
+/* How often the selection names each row of `range`, or of the dataset if that is NULL: a sample
+ * weight. `type` is bool, an integer or a real floating-point type, and a count that it cannot
+ * hold exactly is SHMDS_E_RANGE. `out` is also the working space, so a failure may spoil it. */
+shmds_status_t shmds_rows_counts(const shmds_rows_t *rows, const shmds_range_t *range,
+                                 shmds_type_t type, void *out, size_t out_size,
+                                 const shmds_rows_options_t *options);
+
+/* By position. A position that `from` lacks is SHMDS_E_RANGE. */
+
+/* `count` positions: first, first + step, and so on. `step` may be negative, but not 0. */
+shmds_status_t shmds_rows_slice(shmds_rows_t *from, uint64_t first, uint64_t count, int64_t step,
+                                shmds_rows_t **out);
+
+/* The listed positions, in that order; of shmds_rows_all(), the listed rows. Copies the list. */
+shmds_status_t shmds_rows_take(shmds_rows_t *from, const uint64_t *positions, size_t count,
+                               shmds_rows_t **out);
+
+typedef enum {
+    SHMDS_SPLIT_EXACT = 0, /* each position once; the first ranks get one more */
+    SHMDS_SPLIT_PAD,       /* equal blocks, rounded up by wrapping round to the start */
+    SHMDS_SPLIT_DROP       /* equal blocks, rounded down by leaving out the end */
+} shmds_uneven_t;
+
+/* The contiguous block of rank `rank`, counted from zero, among `of` ranks. */
+shmds_status_t shmds_rows_split(shmds_rows_t *from, uint64_t rank, uint64_t of,
+                                shmds_uneven_t uneven, shmds_rows_t **out);
+
+/* Filters. They keep the order and the repeats of `from`. */
+
+/* The rows whose value in `keep`, a bool or an integer, is neither zero nor missing. */
+shmds_status_t shmds_rows_where(shmds_rows_t *from, const shmds_values_t *keep,
+                                const shmds_rows_options_t *options, shmds_rows_t **out);
+
+/* The rows with no masked element, NaN or NaT in these columns; with none given, in any column. */
+shmds_status_t shmds_rows_complete(shmds_rows_t *from, shmds_dataset_t *dataset,
+                                   const char *const *columns, size_t count,
+                                   const shmds_rows_options_t *options, shmds_rows_t **out);
+
+/* The rows in a range, or in a list. A row that the dataset lacks is SHMDS_E_RANGE. */
+shmds_status_t shmds_rows_within(shmds_rows_t *from, shmds_range_t range,
+                                 const shmds_rows_options_t *options, shmds_rows_t **out);
+shmds_status_t shmds_rows_among(shmds_rows_t *from, const uint64_t *rows, size_t count,
+                                const shmds_rows_options_t *options, shmds_rows_t **out);
+
+/* The rows on this host. */
+shmds_status_t shmds_rows_local(shmds_rows_t *from, const shmds_dataset_t *dataset,
+                                const shmds_rows_options_t *options, shmds_rows_t **out);
+
+/* The rows that start a window of `length` consecutive rows without a gap: `from` names all of
+ * them, none lacks a time, and each time is `step` after the one before. Times are integers,
+ * datetimes or timedeltas, with a whole `step` in their unit; or floats, which may be 1% of a
+ * step off. */
+shmds_status_t shmds_rows_window_starts(shmds_rows_t *from, const shmds_values_t *time,
+                                        uint64_t length, double step,
+                                        const shmds_rows_options_t *options, shmds_rows_t **out);
+
+/* Random selections. Strata and groups may be of any type: rows with equal values belong
+ * together. A masked value, NaN or NaT in a row that `from` names is SHMDS_E_INVALID. */
+
+typedef struct {
+    size_t struct_size;
+    uint64_t size;                  /* draws; by default as many as `from` has positions */
+    bool has_size;                  /* needed only to make a `size` of 0 mean none */
+    const shmds_values_t *stratify; /* each stratum keeps its share of the draws */
+    const shmds_values_t *weights;  /* relative chances: finite, not negative, not all zero */
+    uint64_t block;                 /* draw runs of this many positions; not with the two above */
+    shmds_progress_t progress;
+} shmds_bootstrap_options_t;
+
+/* A bag: draws with replacement. Each `member` of an ensemble gets an independent one. */
+shmds_status_t shmds_rows_bootstrap(shmds_rows_t *from, uint64_t seed, uint64_t member,
+                                    const shmds_bootstrap_options_t *options, shmds_rows_t **out);
+
+/* What the shmds_rows_bootstrap() call that made `bag` would give for another seed and member.
+ * It reads nothing, and shares the bag's index of strata and weights. */
+shmds_status_t shmds_rows_redraw(shmds_rows_t *bag, uint64_t seed, uint64_t member,
+                                 shmds_rows_t **out);
+
+/* `size` different positions, in random order. SHMDS_E_INVALID if `from` has fewer. */
+shmds_status_t shmds_rows_subsample(shmds_rows_t *from, uint64_t size, uint64_t seed,
+                                    uint64_t member, shmds_rows_t **out);
+
+/* The rows that the last bootstrap or subsample in the making of `bag` could have drawn but did
+ * not, ascending and once each. SHMDS_E_INVALID if there was no such step. */
+shmds_status_t shmds_rows_out_of_bag(shmds_rows_t *bag, const shmds_rows_options_t *options,
+                                     shmds_rows_t **out);
+
+/* Every position once, in an order of its own for each `epoch`. */
+shmds_status_t shmds_rows_shuffle(shmds_rows_t *from, uint64_t seed, uint64_t epoch,
+                                  shmds_rows_t **out);
+
+typedef struct {
+    size_t struct_size;
+    bool shuffle; /* deal the rows out at random; implied by a `seed` other than 0 */
+    uint64_t seed;
+    const shmds_values_t *stratify; /* each fold gets its share of each stratum */
+    const shmds_values_t *groups;   /* each group stays in one fold */
+    shmds_progress_t progress;
+} shmds_fold_options_t;
+
+/* Fold `fold`, counted from zero, of `of` as `test`, and the others as `train`; either may be
+ * NULL. Both keep the order of `from`, and the repeats of a row stay together. Fewer than two
+ * folds, or more than there are different rows or groups, is SHMDS_E_INVALID. */
+shmds_status_t shmds_rows_fold(shmds_rows_t *from, uint64_t fold, uint64_t of,
+                               const shmds_fold_options_t *options, shmds_rows_t **train,
+                               shmds_rows_t **test);
+
+/* Recipes. A selection is saved as its steps, with whatever they took from columns and lists, so
+ * any later release on any machine restores it without the dataset. A damaged recipe is
+ * SHMDS_E_FORMAT, and one from a newer format SHMDS_E_UNSUPPORTED. */
+size_t shmds_rows_recipe_size(const shmds_rows_t *rows);
+shmds_status_t shmds_rows_save(const shmds_rows_t *rows, void *out, size_t out_size);
+shmds_status_t shmds_rows_restore(const void *recipe, size_t size, shmds_rows_t **out);
+
+/* ---- Gathering ------------------------------------------------------------------------------ */
+
+/* A gather copies rows, in the caller's order, into buffers that the caller owns. It works the
+ * same wherever the rows are. A wrong row number is SHMDS_E_RANGE and a short or missing buffer
+ * SHMDS_E_INVALID; both are found before anything is written. After any other failure the
+ * buffers hold unspecified values. Buffers need no alignment beyond that of their C type. */
+
+typedef struct {
+    size_t struct_size;
+
+    /* Converts a column of numbers to float16, bfloat16, float32 or float64, as
+     * x * scale + offset. The three operands and both results are rounded to float32, or to
+     * float64 for that type. With a scale or an offset, integers become float32 by default. */
+    shmds_type_t type;
+    bool has_scale; /* makes a scale of 0 mean 0, not 1 */
+    double scale;
+    double offset;
+
+    /* A masked column needs `mask` or `fill`. For other columns `mask` receives zeros. */
+    uint8_t *mask; /* receives a byte for each element of the result */
+    size_t mask_size;
+    const void *fill; /* one element of the result's type, to stand for the missing ones */
+
+    /* A ragged column needs `offsets`, and its rows then follow each other; or else `pad` and
+     * `lengths`, and each row then takes `width` entries. Padding counts as missing in `mask`. */
+    uint64_t *offsets; /* receives count + 1 of them, in entries, rising from 0 */
+    size_t offsets_size;
+    const void *pad;   /* one element of the result's type */
+    uint64_t width;    /* default: the longest row gathered. A longer row is SHMDS_E_RANGE. */
+    uint64_t *lengths; /* receives each row's number of entries */
+    size_t lengths_size;
+
+    unsigned threads; /* the most to use, the caller's included; default 1 */
+    shmds_progress_t progress;
+} shmds_gather_options_t;
+
+shmds_status_t shmds_gather(shmds_dataset_t *dataset, const char *column, const uint64_t *rows,
+                            size_t count, void *out, size_t out_size,
+                            const shmds_gather_options_t *options);
+
+/* The rows of a selection, whose numbers are computed a block at a time. */
+shmds_status_t shmds_gather_rows(shmds_dataset_t *dataset, const char *column,
+                                 const shmds_rows_t *rows, void *out, size_t out_size,
+                                 const shmds_gather_options_t *options);
+
+/* What a read gives. */
+typedef struct {
+    shmds_type_t type;
+    size_t element_size;
+    size_t size;      /* of the values */
+    size_t elements;  /* which is also the size of the mask */
+    uint64_t entries; /* of a ragged column, padding included; otherwise rows or windows */
+    uint64_t width;   /* entries in each padded row; otherwise 0 */
+} shmds_extent_t;
+
+/* The room that the same gather needs. The buffers in `options` are ignored. */
+shmds_status_t shmds_gather_size(shmds_dataset_t *dataset, const char *column, const uint64_t *rows,
+                                 size_t count, const shmds_gather_options_t *options,
+                                 shmds_extent_t *out);
+shmds_status_t shmds_gather_rows_size(shmds_dataset_t *dataset, const char *column,
+                                      const shmds_rows_t *rows,
+                                      const shmds_gather_options_t *options, shmds_extent_t *out);
+
+typedef struct shmds_pending shmds_pending_t; /* a gather under way */
+
+/* Starts shmds_gather() on a thread of its own. It holds the dataset and copies its arguments, so
+ * only the buffers must stay, untouched, until the wait. The progress callback is called by the
+ * wait, and a failure may be reported by either call. */
+shmds_status_t shmds_gather_start(shmds_dataset_t *dataset, const char *column,
+                                  const uint64_t *rows, size_t count, void *out, size_t out_size,
+                                  const shmds_gather_options_t *options, shmds_pending_t **pending);
+
+/* Whether nothing is left to wait for but the result. */
+bool shmds_gather_done(const shmds_pending_t *pending);
+
+/* Call one of these, once, on any thread. Both free `pending`, and nothing is written to the
+ * buffers afterwards. In a forked child the wait does the gather itself. */
+shmds_status_t shmds_gather_wait(shmds_pending_t *pending);
+void shmds_gather_cancel(shmds_pending_t *pending);
+
+/* ---- Windows -------------------------------------------------------------------------------- */
+
+/* Cuts `count` boxes of one shape from a column that is not ragged, seen as an array whose first
+ * axis is the rows. `shape` has `ndim` extents, and `starts` has `ndim` lowest indices for each
+ * window; further axes are taken whole. A window out of bounds is SHMDS_E_RANGE. Everything else
+ * is as for a gather. */
+shmds_status_t shmds_windows(shmds_dataset_t *dataset, const char *column, const uint64_t *starts,
+                             size_t count, const uint64_t *shape, size_t ndim, void *out,
+                             size_t out_size, const shmds_gather_options_t *options);
+shmds_status_t shmds_windows_size(shmds_dataset_t *dataset, const char *column, size_t count,
+                                  const uint64_t *shape, size_t ndim,
+                                  const shmds_gather_options_t *options, shmds_extent_t *out);
+
+/* ---- Batches -------------------------------------------------------------------------------- */
+
+typedef struct shmds_batches shmds_batches_t; /* an iterator over a selection */
+
+/* A column to read, and how: the fields are those of shmds_gather_options_t. */
+typedef struct {
+    size_t struct_size;
+    const char *name;
+    shmds_type_t type;
+    bool has_scale;
+    double scale;
+    double offset;
+    const void *fill;
+    const void *pad;
+    uint64_t width;
+} shmds_batch_column_t;
+
+typedef struct {
+    size_t struct_size;
+    uint64_t start;            /* the position in the selection at which to begin, or resume */
+    bool drop_last;            /* leave out a last batch that is short */
+    unsigned prefetch;         /* batches to read ahead; default: as many as `threads` */
+    unsigned threads;          /* that read ahead; default: 1 with `prefetch`, otherwise none */
+    shmds_progress_t progress; /* called by shmds_batches_next() */
+} shmds_batches_options_t;
+
+/* One column of a batch. Its buffers are writable and aligned to 64 bytes. The library may add
+ * fields at the end of this struct and the next. */
+typedef struct {
+    const char *name;
+    void *data;
+    uint8_t *mask;     /* NULL unless the column is masked and has no `fill` */
+    uint64_t *offsets; /* NULL unless the column is ragged and has no `pad` */
+    uint64_t *lengths; /* NULL unless it is ragged and has one */
+    shmds_extent_t extent;
+} shmds_batch_data_t;
+
+typedef struct {
+    uint64_t position; /* of its first row, in the selection. Resume at position + count. */
+    size_t count;
+    const uint64_t *rows;
+    size_t column_count;
+    const shmds_batch_data_t *const *columns; /* in the order asked for */
+} shmds_batch_t;
+
+/* Iterates over `rows`, `batch_size` at a time. No columns means all of them, as stored. The
+ * iterator holds the dataset and the selection, and copies its other arguments. In a forked child
+ * it carries on from where it stood, with threads of the child's own. */
+shmds_status_t shmds_batches(shmds_dataset_t *dataset, shmds_rows_t *rows, size_t batch_size,
+                             const shmds_batch_column_t *columns, size_t count,
+                             const shmds_batches_options_t *options, shmds_batches_t **out);
+
+/* Gives the next batch, or NULL after the last. It is valid until the next call on the iterator,
+ * which may reuse its buffers. After a failure the next call tries the same batch again. */
+shmds_status_t shmds_batches_next(shmds_batches_t *batches, const shmds_batch_t **out);
+
+/* As shmds_batches_next(), but the batch is the caller's to release. It stays valid until then,
+ * even without the iterator, and only then are its buffers reused. Threads that share an iterator
+ * use this call. A batch does not hold the dataset. */
+shmds_status_t shmds_batches_take(shmds_batches_t *batches, const shmds_batch_t **out);
+void shmds_batch_release(const shmds_batch_t *batch);
+
+void shmds_batches_release(shmds_batches_t *batches);
+
+/* ---- Groups --------------------------------------------------------------------------------- */
+
+/* A group is the ranks of a job. A call that takes one is collective: every rank makes the same
+ * calls in the same order, one at a time, and a failure on any rank fails all of them with its
+ * reason. Only the process that joined may make them, not a forked child. A rank that has died or
+ * left is SHMDS_E_PEER, and the group is then of no further use. Datasets do not need the group
+ * that made them. */
+
+/* Sends `size` bytes to every rank, and receives every rank's into `all`, in rank order. `size`
+ * is the same on all ranks, and at most INT_MAX. Returns 0, or a code of the caller's own. */
+typedef int (*shmds_allgather_fn)(void *context, const void *mine, void *all, size_t size);
+
+typedef struct {
+    size_t struct_size;
+    /* With a size of 0 both come from SHMDS_RANK and SHMDS_SIZE or from the launcher. */
+    uint32_t rank;
+    uint32_t size;
+    /* Joins the ranks in place of a folder, and needs `size`. shmds_mpi.h has one for MPI. It is
+     * called only inside collective calls, on their thread. */
+    shmds_allgather_fn allgather;
+    void *context;
+    const char *rendezvous; /* a folder that all ranks see; default: SHMDS_RENDEZVOUS */
+    const char *tag;        /* tells apart groups that join at the same time in one folder */
+    shmds_progress_t progress;
+} shmds_group_options_t;
+
+/* Collective. Without a launcher the group has one rank. SHMDS_E_PEER if some ranks are missing
+ * and none has arrived for SHMDS_TIMEOUT. */
+shmds_status_t shmds_group_join(const shmds_group_options_t *options, shmds_group_t **out);
+
+/* Not collective, and never waits for other ranks. */
+void shmds_group_release(shmds_group_t *group);
+
+uint32_t shmds_group_rank(const shmds_group_t *group);
+uint32_t shmds_group_size(const shmds_group_t *group);
+
+/* Ranks are on one host if they share the segment folder, whatever their host names say. Hosts
+ * count from 0, in the order of their lowest ranks. */
+uint32_t shmds_group_local_rank(const shmds_group_t *group);
+uint32_t shmds_group_local_size(const shmds_group_t *group);
+uint32_t shmds_group_host(const shmds_group_t *group);
+uint32_t shmds_group_host_count(const shmds_group_t *group);
+
+/* Collective, for small results and, with a size of 0, as a barrier: `all` receives `size` bytes
+ * from every rank, in rank order. `progress` may be NULL. */
+shmds_status_t shmds_group_allgather(shmds_group_t *group, const void *mine, size_t size, void *all,
+                                     size_t all_size, const shmds_progress_t *progress);
+
+/* ---- Statistics ----------------------------------------------------------------------------- */
+
+/* What gathers, batches and windows have read through one handle. A forked child starts from its
+ * parent's figures. */
+typedef struct {
+    size_t struct_size;
+    uint64_t local_rows;
+    uint64_t local_bytes;
+    uint64_t remote_rows;
+    uint64_t remote_bytes;
+    /* What this process has sent for them: RDMA reads, or requests to a server. */
+    uint64_t remote_operations;
+    bool one_sided; /* the owner's CPU takes no part in a read */
+    bool relayed;   /* this process was forked, so its host's server does its RDMA reads */
+    /* As in SHMDS_TRANSPORT, or "none" if the dataset has no other host. Never freed. */
+    const char *transport;
+} shmds_stats_t;
+
+/* Set `out->struct_size` first. Opens no connection. */
+shmds_status_t shmds_stats(shmds_dataset_t *dataset, shmds_stats_t *out);
+
+/* ---- Placing ranks -------------------------------------------------------------------------- */
+
+/* Where a rank should run. The library owns it, and may add fields at the end. */
+typedef struct {
+    uint32_t rank;
+    uint32_t local_rank;
+    uint32_t local_size;
+
+    uint32_t numa_node; /* the nearest that has memory for this process */
+    uint32_t core_count;
+    uint32_t cpu_count;
+    const uint32_t *cpus; /* the cores' hardware threads, ascending, as the kernel numbers them */
+    const char *network_device; /* such as "mlx5_0:1" or "eth0", RDMA first; NULL if none is up */
+
+    uint32_t gpus_on_node;   /* that this host's ranks may open, even if a variable masks them */
+    uint32_t ranks_per_gpu;  /* on this rank's GPU, itself included; 0 if it has none */
+    int32_t gpu;             /* for cudaSetDevice() or hipSetDevice() here; -1 if it has none */
+    int32_t gpu_rank;        /* its index among the job's ranks that have a GPU; or -1 */
+    uint32_t gpu_rank_count; /* how many of those there are */
+    bool gpu_is_far;         /* none of `cpus` is on the GPU's socket */
+    const char *gpu_pci;     /* such as "0000:3b:00.0"; NULL if there is no GPU, or it is unknown */
+    const char *gpu_uuid;    /* such as "GPU-8932f937-..."; likewise */
+} shmds_placement_t;
+
+typedef struct {
+    size_t struct_size;
+    /* Ranks beyond this many for each GPU get none. The same on all ranks; default: no limit. */
+    size_t max_ranks_per_gpu;
+    shmds_progress_t progress;
+} shmds_placement_options_t;
+
+/* Shares out each host's GPUs and cores among its ranks, and changes nothing. It stays within the
+ * calling thread's CPU binding, and within CUDA_VISIBLE_DEVICES, ROCR_VISIBLE_DEVICES and
+ * HIP_VISIBLE_DEVICES. Collective; with a NULL group the process is placed as if it were alone.
+ *
+ * Shared GPUs, idle GPUs, and ranks far from their GPU are one warning each for the whole job,
+ * sent to rank 0's log callback. */
+shmds_status_t shmds_placement(shmds_group_t *group, const shmds_placement_options_t *options,
+                               shmds_placement_t **out);
+
+/* Confines every thread of this process, and so its later children, to the placement's CPUs. Not
+ * collective. Choosing the GPU is left to the caller. SHMDS_E_UNSUPPORTED if the placement is for
+ * another machine, described by HWLOC_XMLFILE or HWLOC_SYNTHETIC. */
+shmds_status_t shmds_placement_bind(const shmds_placement_t *placement);
+
+void shmds_placement_release(shmds_placement_t *placement);
+
+/* ---- Finding copies ------------------------------------------------------------------------- */
+
+/* docs/copies.md says how the search and the watch work, and what they cannot see. */
+
+typedef struct shmds_copies shmds_copies_t; /* what a search found, largest first */
+typedef struct shmds_watch shmds_watch_t;   /* follows this process's private memory */
+
+typedef enum {
+    SHMDS_COPY_WHOLE = 0,  /* the column as it is stored */
+    SHMDS_COPY_SUBSET,     /* some of its rows, in their order */
+    SHMDS_COPY_REORDERED,  /* rows in another order, such as a gathered bootstrap sample */
+    SHMDS_COPY_CONVERTED,  /* any of those, as another number type */
+    SHMDS_COPY_TRANSPOSED, /* in Fortran order, converted or not */
+    SHMDS_COPY_WRITTEN,    /* the written pages of a private view */
+    SHMDS_COPY_DUPLICATE   /* an equal column in another dataset that the process holds */
+} shmds_copy_kind_t;
+
+/* "whole" for SHMDS_COPY_WHOLE, and so on. */
+const char *shmds_copy_kind_name(shmds_copy_kind_t kind);
+
+/* The list owns it, and the library may add fields at the end. */
+typedef struct {
+    const char *column;
+    const char *dtype; /* of the copy */
+    const char *where; /* for people: "heap", "anonymous memory", "dataset default/other", ... */
+    shmds_copy_kind_t kind;
+    uint64_t address; /* inside the copy, at or near its start; 0 for a duplicate */
+    uint64_t bytes;   /* the memory that it takes: an estimate, unless it is whole */
+} shmds_copy_t;
+
+typedef struct {
+    size_t struct_size;
+    uint64_t min_bytes; /* smaller copies are left out; default 1 MiB */
+    int64_t pid;        /* the process to search; default: this one */
+    shmds_progress_t progress;
+} shmds_search_options_t;
+
+/* Searches a process's private memory for this host's rows of the dataset. It stops no thread and
+ * brings in no page. In this process it first calls malloc_trim(), as starting a watch does.
+ * Finding copies is a success. SHMDS_E_NOT_FOUND if there is no such process, and
+ * SHMDS_E_UNSUPPORTED if the kernel does not let this one read it. */
+shmds_status_t shmds_find_copies(shmds_dataset_t *dataset, const shmds_search_options_t *options,
+                                 shmds_copies_t **out);
+size_t shmds_copies_count(const shmds_copies_t *copies);
+/* NULL past the last copy. */
+const shmds_copy_t *shmds_copies_at(const shmds_copies_t *copies, size_t index);
+void shmds_copies_release(shmds_copies_t *copies);
+
+typedef struct {
+    size_t struct_size;
+    bool has_limit;       /* makes a limit of 0 mean 0; without a limit a watch only reports */
+    uint64_t limit_bytes; /* of growth */
+    uint64_t min_bytes;   /* as for a search; default 1 MiB, or an eighth of the limit if more */
+    double interval;      /* seconds between samples; default 0.002 */
+} shmds_watch_options_t;
+
+typedef struct {
+    size_t struct_size;
+    uint64_t peak_private_bytes; /* the most that private memory stood above its starting size */
+    uint64_t private_bytes;      /* how far above it stood at the last sample */
+    uint64_t copied_bytes;       /* the most that copies were seen to take at one time */
+} shmds_watch_report_t;
+
+/* Starts a thread that samples the private memory of the whole process. Whenever the growth is
+ * past the limit, or past `min_bytes` if there is none, it searches the new pages for `dataset`,
+ * which it holds, and which may be NULL. A forked child can only release its parent's watch. */
+shmds_status_t shmds_watch_start(shmds_dataset_t *dataset, const shmds_watch_options_t *options,
+                                 shmds_watch_t **out);
+
+/* Samples, and if need be searches, before it returns. An allocator hook that calls this before
+ * it frees a large block makes sure that no peak is missed, however short. */
+void shmds_watch_sample(shmds_watch_t *watch);
+
+/* Takes a last sample and ends the watching. If the peak was past the limit, it fails with
+ * SHMDS_E_COPY where copies account for that, and otherwise with SHMDS_E_GROWTH. A second call
+ * gives the same answer. */
+shmds_status_t shmds_watch_stop(shmds_watch_t *watch);
+
+/* What has been seen so far, before or after the stop, with copies that have been freed since.
+ * Set `report->struct_size` first. Either output may be NULL. */
+shmds_status_t shmds_watch_report(shmds_watch_t *watch, shmds_watch_report_t *report,
+                                  shmds_copies_t **copies);
+
+/* Stops the watch if need be, and frees it. */
+void shmds_watch_release(shmds_watch_t *watch);
+
+/* ---- Memory reports ------------------------------------------------------------------------- */
+
+typedef enum {
+    SHMDS_SCOPE_PROCESS = 0, /* this process, and the datasets that it holds */
+    SHMDS_SCOPE_HOST,        /* the user's datasets on this host, their holders, and this process */
+    SHMDS_SCOPE_GROUP        /* the ranks of a group, and the datasets that they hold */
+} shmds_scope_t;
+
+typedef struct {
+    size_t struct_size;
+    uint64_t processes;
+    uint64_t datasets;       /* one that lies on several hosts counts on each */
+    uint64_t shared_bytes;   /* of those datasets, each counted once on a host */
+    uint64_t private_bytes;  /* anonymous memory; pages that a fork still shares count once */
+    uint64_t total_bytes;    /* both, and the processes' share of programs and other files */
+    uint64_t unshared_bytes; /* the total if each holder had a copy of its own */
+    uint64_t rss_bytes;      /* the sum that ps shows, with shared pages in every process */
+    uint64_t pss_bytes;      /* the sum of proportional sizes, which lacks pages nobody has read */
+} shmds_memory_report_t;
+
+/* Set `report->struct_size` first. `group` is read only for SHMDS_SCOPE_GROUP, which is collective
+ * and gives every rank the same figures. */
+shmds_status_t shmds_memory_report(shmds_scope_t scope, shmds_group_t *group,
+                                   shmds_memory_report_t *report);
 
 #pragma GCC visibility pop
 
