@@ -69,7 +69,7 @@ typedef struct {
     double class_labels[MOST_CLASSES];
 } task_t;
 
-/* Of two columns the wider holds the features. Rows with a missing value are left out. */
+/* Of an npz's two members the wider holds the features. Rows with a missing value are left out. */
 static table_t open_table(const char *name)
 {
     table_t table;
@@ -78,8 +78,9 @@ static table_t open_table(const char *name)
     check(shmds_open(name, NULL, &table.dataset));
     if (shmds_column_count(table.dataset) != 2)
         die("give one array of features and one of labels; FILE.npz:MEMBER picks one of an npz");
-    size_t wider = shmds_column_at(table.dataset, 1)->row_elements >
-                   shmds_column_at(table.dataset, 0)->row_elements;
+    const shmds_column_t *first = shmds_column_at(table.dataset, 0);
+    size_t wider = strcmp(first->name, "features") != 0 &&
+                   shmds_column_at(table.dataset, 1)->row_elements > first->row_elements;
     table.features = shmds_column_at(table.dataset, wider);
     table.labels = shmds_column_at(table.dataset, 1 - wider);
     if (table.labels->row_elements != 1)
