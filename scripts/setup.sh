@@ -16,7 +16,7 @@ is_installed() {
 
 # need_packages PACKAGE...: installs those that are missing, beside the build's own.
 need_packages() {
-  local package missing=() as_root=()
+  local package index missing=() as_root=()
   if ! command -v dpkg-query >/dev/null; then
     say "this is not Debian or Ubuntu; make sure of the equivalents of: ${build_packages[*]} $*"
     return
@@ -34,6 +34,12 @@ need_packages() {
   fi
   say "installing${as_root:+ with sudo}: ${missing[*]}"
   "${as_root[@]}" apt-get -qq update
+  for index in "${!missing[@]}"; do
+    if [[ ${missing[index]} == python3-* ]] && ! apt-cache show "${missing[index]}" &>/dev/null; then
+      say "this release has no ${missing[index]}; the tests that need it will be skipped"
+      unset 'missing[index]'
+    fi
+  done
   quietly "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive \
     apt-get -y -o DPkg::Lock::Timeout=300 install --no-install-recommends "${missing[@]}"
 }
