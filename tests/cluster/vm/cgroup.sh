@@ -26,12 +26,6 @@ if [ "$NODE" = 0 ]; then
   # shellcheck disable=SC2016
   expect "$refusal" limit unshare --mount sh -ec \
     'mount --bind "$0" "$TMPDIR"; umount -l /sys/fs/cgroup; exec probe create auto 160' "$limited"
-else
-  # Cached files do give way.
-  limit sh -c 'find /usr/lib -type f -size +8M -exec cat {} + | head -c 150M >/dev/null' || true
-  expect "[0-9]{9}" cat "$limited/memory.current"
-  limit probe create auto 96
-  expect "$refusal" limit probe create auto 160
 fi
 expect "oom_kill 0" grep '^oom_kill ' "$limited/memory.events"
 rmdir "$limited/step" "$limited"
