@@ -185,6 +185,15 @@ def test_out_of_bag_scores_and_spread_are_those_of_the_members():
     assert model.oob_scores_[0] == pytest.approx(first)
 
 
+def test_a_score_is_that_of_the_selected_rows():
+    data = table()
+    ds = shmds.create(None, data)
+    model = BaggingClassifier(n_estimators=2, random_state=0).fit(ds, "kind", rows=ds.rows[:400])
+    expected = (model.predict(ds) == data["kind"])[400:].mean()
+    assert model.score(ds, "kind", rows=ds.rows[400:]) == expected < model.score(ds, "kind")
+    assert model.score(ds["X"], ds["kind"], np.arange(600) >= 400) == expected
+
+
 def test_a_class_that_a_bag_lacks_keeps_its_column():
     X = np.arange(30, dtype=np.float32)[:, None]
     y = np.array(["a"] + ["b"] * 14 + ["c"] * 15)
@@ -264,6 +273,10 @@ def test_mistakes_are_named():
         (lambda: cross_validate(LinearRegression(), ds, "amount", cv=1), "fold"),
         (lambda: cross_validate(LinearRegression(), ds, "amount", cv=[]), "no folds"),
         (lambda: cross_validate(LinearRegression(), ds, "amount", cv=[([1], [])]), "no selected"),
+        (
+            lambda: cross_validate(LinearRegression(), ds, "amount", rows=[5, 6], cv=[([0], [1])]),
+            "row 0, which is not in rows",
+        ),
     ]:
         with pytest.raises(shmds.InvalidError, match=cause):
             call()

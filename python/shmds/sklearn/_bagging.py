@@ -164,6 +164,16 @@ class _Bagging(base.MetaEstimatorMixin, base.BaseEstimator):  # type: ignore[mis
                 squares = squares + away * (output - mean)
             yield mean, np.sqrt(np.maximum(squares, 0) / len(self.estimators_))
 
+    def score(self, X: Any, y: Any, sample_weight: Any = None, rows: Any = None) -> float:
+        """Accuracy or R² on `rows`. `y` and `sample_weight` have an entry for every row of `X`."""
+        predicted = self.predict(X, rows)
+        table = self._table(X, reset=False)
+        numbers = table.selection(rows).indices()
+        truth = table.entries(y, "y", numbers)
+        if sample_weight is not None:
+            sample_weight = table.entries(sample_weight, "sample_weight", numbers)
+        return float(self._score(truth, predicted, sample_weight=sample_weight))
+
     def _mean_and_spread(self, X: Any, rows: Any) -> tuple[Array, Array]:
         means, spreads = zip(*self._outputs(X, rows))
         return np.concatenate(means), np.concatenate(spreads)
@@ -180,6 +190,7 @@ class BaggingClassifier(base.ClassifierMixin, _Bagging):  # type: ignore[misc]
 
     _default_estimator = tree.DecisionTreeClassifier
     _score = staticmethod(metrics.accuracy_score)
+    score = _Bagging.score  # not the mixin's
 
     def _learn_targets(self, problem: Problem, rows: Rows) -> None:
         labels = problem.targets(rows.indices())
@@ -223,6 +234,7 @@ class BaggingRegressor(base.RegressorMixin, _Bagging):  # type: ignore[misc]
 
     _default_estimator = tree.DecisionTreeRegressor
     _score = staticmethod(metrics.r2_score)
+    score = _Bagging.score  # not the mixin's
 
     def _output(self, member: Any, block: Array) -> Array:
         return np.asarray(member.predict(block), np.float64).reshape(-1, 1)

@@ -127,19 +127,35 @@ class Table:
             draft["X"][...] = self.values
         return dataclasses.replace(self, values=draft.dataset["X"])
 
-    def per_row(self, given: Any, what: str) -> Any:
-        """The part for `span` of a column, by name, or of an array with an entry for each row."""
-        if isinstance(given, str):
-            if self.dataset is None:
-                raise InvalidError(f"{what} is the name {given!r}, so X must be a dataset")
-            return self.dataset.local(given)
-        array = np.asanyarray(given)
+    def _dataset_for(self, name: str, what: str) -> Dataset:
+        if self.dataset is None:
+            raise InvalidError(f"{what} is the name {name!r}, so X must be a dataset")
+        return self.dataset
+
+    def _whole(self, given: Any, what: str) -> Array:
+        array: Array = np.asanyarray(given)
         if array.ndim == 0 or len(array) != self.length:
             raise InvalidError(
                 f"{what} has shape {array.shape}, but X has {self.length} rows; pass all of it, "
                 "and choose with rows="
             )
-        return array[self.span.start : self.span.stop]
+        return array
+
+    def per_row(self, given: Any, what: str) -> Any:
+        """The part for `span` of a column, by name, or of an array with an entry for each row."""
+        if isinstance(given, str):
+            return self._dataset_for(given, what).local(given)
+        return self._whole(given, what)[self.span.start : self.span.stop]
+
+    def entries(self, given: Any, what: str, numbers: Array) -> Array:
+        """As `per_row`, but a copy for these rows, from other hosts too."""
+        if isinstance(given, str):
+            taken = self._dataset_for(given, what).gather(given, numbers)
+        else:
+            taken = self._whole(given, what)[numbers]
+        if np.ma.is_masked(taken):
+            raise InvalidError(f"{what} is masked in a selected row; select with rows.complete()")
+        return np.asarray(taken)
 
     def targets(self, y: Any, used: Array) -> Any:
         """A target for each row of `span`. Only those that `used` marks need be valid."""

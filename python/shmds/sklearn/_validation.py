@@ -50,22 +50,30 @@ def _scorers(estimator: Any, scoring: Any) -> dict[str, Any]:
 
 
 def _folds(
-    rows: Rows, table: Table, cv: Any, seed: int | None, stratify: Any, groups: Any
+    selected: Rows, table: Table, cv: Any, seed: int | None, stratify: Any, groups: Any
 ) -> list[tuple[Rows, Rows]]:
     cv = 5 if cv is None else cv
     if isinstance(cv, (int, np.integer)):
+        rows = table.training_rows(selected)
         return [rows.fold(k, int(cv), seed, stratify, groups) for k in range(max(int(cv), 1))]
     if hasattr(cv, "split"):
         raise InvalidError(
             "cv takes a number of folds, with seed=, stratify= and groups=, or (train, test) "
             "pairs; for a splitter pass list(cv.split(X, y))"
         )
-    # Only `rows` has been checked for missing values.
-    allowed = rows.counts("uint32") > 0
-    return [
-        (table.selection(train).where(allowed), table.selection(test).where(allowed))
-        for train, test in cv
-    ]
+    allowed = selected.counts("uint32") > 0
+    return [(_side(table, train, allowed), _side(table, test, allowed)) for train, test in cv]
+
+
+def _side(table: Table, given: Any, allowed: Array) -> Rows:
+    """This host's part of one side of a pair. Only `allowed` rows were checked for gaps."""
+    side = table.selection(given)
+    if len(strays := side.where(~allowed)):
+        raise InvalidError(
+            f"cv names row {strays[0]}, which is not in rows; its pairs are row numbers of X, not "
+            "positions in rows, so pass rows[train] and rows[test]"
+        )
+    return side.within(table.span)
 
 
 def _run_fold(
@@ -101,20 +109,21 @@ def cross_validate(
     """Fits and scores a clone of `estimator` on each fold of `rows`, in `n_jobs` processes.
 
     `X`, `y` and `rows` are as for `BaggingClassifier.fit`. The folds are those of
-    `rows.fold(k, cv, seed, stratify, groups)`, or `cv` gives (train, test) pairs. A classifier's
-    are stratified by `y` unless `stratify` is False or something else. `scoring` is a name, a
-    scorer, or a list or mapping of them; by default accuracy or R². Returns `test_score` (or
-    `test_NAME`), `fit_time` and `score_time`, with an entry for each fold.
+    `rows.fold(k, cv, seed, stratify, groups)`, which for a classifier are stratified by `y` unless
+    `stratify` is False or something else. Or `cv` gives (train, test) pairs of row numbers of `X`,
+    all within `rows`. `scoring` is a name, a scorer, or a list or mapping of them; by default
+    accuracy or R². Returns `test_score` (or `test_NAME`), `fit_time` and `score_time`, with an
+    entry for each fold.
     """
     bagging = isinstance(estimator, _Bagging)
     table = Table.of(X, features or (estimator.features if bagging else "X"))
-    chosen = table.training_rows(rows)
+    selected = table.selection(rows)
     learner = estimator._member() if bagging else estimator
     in_workers = max(map(effective_n_jobs, (n_jobs, estimator.n_jobs if bagging else 1))) > 1
-    problem = Problem.of(learner, table, y, chosen, in_workers)
+    problem = Problem.of(learner, table, y, table.training_rows(selected), in_workers)
     if stratify is None and base.is_classifier(estimator):
         stratify = y if isinstance(y, str) else np.asanyarray(y).reshape(-1)
-    folds = _folds(chosen, table, cv, seed, None if stratify is False else stratify, groups)
+    folds = _folds(selected, table, cv, seed, None if stratify is False else stratify, groups)
     if not folds or not all(len(train) and len(test) for train, test in folds):
         raise InvalidError("cv gives no folds, or one with no selected rows to fit or to score on")
     scorers = _scorers(estimator, scoring)
