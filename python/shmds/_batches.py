@@ -11,7 +11,7 @@ from ._columns import BOOL, INDEX, Column
 from ._errors import InvalidError
 from ._held import Held
 from ._library import INTERRUPTIBLE, lib, releaser, unsigned
-from ._reading import Plan
+from ._reading import Plan, ReadOptions
 from ._rows import Rows
 
 if TYPE_CHECKING:
@@ -118,6 +118,16 @@ def options_by_column(
     if not names:
         raise InvalidError("columns is empty; name some, or give None for all")
     for option, value in options.items():
+        if option not in ReadOptions.__annotations__:
+            raise InvalidError(
+                f"{option}= is unknown; there are {list(ReadOptions.__annotations__)}"
+            )
+        shared = len(names) > 1 and value is not None and not isinstance(value, Mapping)
+        if shared and option in ("dtype", "scale", "offset"):
+            raise InvalidError(
+                f"one {option} would convert all of {list(names)}, labels too; give it by column, "
+                f"as in {option}={{{names[0]!r}: ...}}"
+            )
         if isinstance(value, Mapping) and (strays := [key for key in value if key not in names]):
             raise InvalidError(f"{option} names {strays}, but the batches hold {list(names)}")
     return {name: _for_column(held.column(name), options) for name in names}

@@ -92,6 +92,8 @@ def row_numbers(rows: ArrayLike, ndim: int = 1) -> Array:
     """Contiguous 64-bit numbers. A negative one reaches the library as a number out of range."""
     if type(rows) is np.ndarray and rows.dtype is INDEX and rows.ndim == ndim:
         return rows if rows.flags.c_contiguous and rows.flags.aligned else rows.copy()
+    if isinstance(rows, slice):
+        raise InvalidError("row numbers are integers; for a slice use ds.rows[start:stop]")
     numbers = np.asarray(rows)
     if numbers.dtype == BOOL:
         raise InvalidError("row numbers are integers; for booleans use ds.rows.where(keep)")

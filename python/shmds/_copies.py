@@ -7,7 +7,7 @@ import math
 from typing import NamedTuple
 
 from . import _abi, _native, _origins
-from ._dataset import Dataset
+from ._dataset import Dataset, hold_of
 from ._errors import GrowthError, InvalidError
 from ._library import INTERRUPTIBLE, decode, fields, lib, releaser, unsigned
 from ._progress import size_text
@@ -66,7 +66,7 @@ def _threshold(min_bytes: int | None) -> int:
 def find_copies(dataset: Dataset, min_bytes: int | None = None) -> list[Copy]:
     """Searches this process for copies of at least `min_bytes`, 1 MiB by default; largest first."""
     options = _abi.SearchOptions(min_bytes=_threshold(min_bytes), progress=INTERRUPTIBLE)
-    held, copies = dataset._hold(), _native.Handle(releaser("copies_release"))
+    held, copies = hold_of(dataset), _native.Handle(releaser("copies_release"))
     lib.find_copies(held, ctypes.byref(options), copies.out)
     return _unpack(copies, {}, held.pickles)
 
@@ -81,7 +81,7 @@ class Watch:
         if limit is not None and not 0 <= limit < math.inf:
             raise InvalidError(f"limit is {limit}; give a share of the dataset's size, or None")
         self._dataset: Dataset | None = dataset
-        self._pickles = dataset._hold().pickles
+        self._pickles = hold_of(dataset).pickles
         self._options = _abi.WatchOptions(
             has_limit=limit is not None,
             limit_bytes=min(int((limit or 0) * dataset.nbytes), 2**64 - 1),

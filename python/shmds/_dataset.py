@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 from . import _abi, _reading, _transit
 from ._batches import Batches, options_by_column
 from ._columns import Column
-from ._errors import ClosedError, Error
+from ._errors import ClosedError, Error, InvalidError
 from ._held import Held, Identity
 from ._library import INTERRUPTIBLE, as_range, fields, lib, text
 from ._progress import Meter, size_text
@@ -179,8 +179,8 @@ class Dataset:
     ) -> Batches:
         """Iterates over the rows from position `start`, as dictionaries of arrays by column.
 
-        The keywords of `gather` take a mapping by column, or one value for all. `threads` read up
-        to `prefetch` batches ahead.
+        The keywords of `gather` take a mapping by column. One value serves a lone column, or as
+        `fill`, `pad` or `width` all that it suits. `threads` read up to `prefetch` batches ahead.
         """
         held = self._hold()
         reads = options_by_column(
@@ -220,6 +220,15 @@ class Dataset:
             state = "closed" if isinstance(held, ClosedError) else "unavailable"
             return f"<shmds.Dataset {self.name!r}, {state}>"
         return _summary(Dataset(held))
+
+
+def hold_of(dataset: object) -> Held:
+    """For an argument that must be a dataset."""
+    if not isinstance(dataset, Dataset):
+        raise InvalidError(
+            f"expected a shmds.Dataset, not a {type(dataset).__name__}; pass ds, not ds[column]"
+        )
+    return dataset._hold()
 
 
 def _receive(reference: _transit.Reference) -> Dataset:

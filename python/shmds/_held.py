@@ -72,7 +72,8 @@ class Held(_native.Handle):
     def column(self, name: str) -> Column:
         if not isinstance(name, str):
             raise ColumnError(
-                f"columns go by name, and {name!r} is none; for rows use gather() or select()"
+                f"expected one column's name, not {name!r}; name columns one at a time, and for "
+                "rows use gather() or select()"
             )
         if name not in self._columns:
             address = ctypes.c_void_p()

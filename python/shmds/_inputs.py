@@ -75,6 +75,8 @@ def _describe(column: Any) -> Source:
         return _from_pandas(column)
     if _is(column, "pandas", "DataFrame"):
         return _from_array(column.to_numpy())
+    if (sparse := sys.modules.get("scipy.sparse")) and sparse.issparse(column):
+        raise InvalidError("it is sparse; use toarray(), or store its parts as ragged columns")
     if isinstance(column, (list, tuple)):
         return _from_objects(column)
     if isinstance(column, np.ndarray) or not getattr(column, "shape", None):

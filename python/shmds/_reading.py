@@ -61,6 +61,8 @@ class Plan:
         threads: int = 1,
     ) -> None:
         self.column, self.name = held.column(name), text(name)
+        if any(np.ndim(number) for number in (scale, offset) if number is not None):
+            raise InvalidError("scale and offset are one number for a column, not an array")
         converts = dtype is not None and type_name(dtype) != self.column.type
         self.options = _abi.GatherOptions(
             type=type_number(dtype) if converts and dtype is not None else 0,

@@ -73,12 +73,12 @@ class Dataset(torch.utils.data.Dataset):  # type: ignore[misc]
     def __init__(
         self, dataset: _dataset.Dataset, columns: str | Sequence[str] | None = None, **options: Any
     ) -> None:
-        self.dataset = dataset
+        self.dataset, held = dataset, _dataset.hold_of(dataset)
         options = {
             name: _numpy_names(it) if name == "dtype" else it for name, it in options.items()
         }
-        self._reads = options_by_column(dataset._hold(), columns, **options)
-        plans = [Plan(dataset._hold(), name, **read) for name, read in self._reads.items()]
+        self._reads = options_by_column(held, columns, **options)
+        plans = [Plan(held, name, **read) for name, read in self._reads.items()]
         for plan in plans:
             _check_column(plan, self._reads)
         self._bfloat16 = {plan.column.name for plan in plans if plan.type == "bfloat16"}

@@ -19,6 +19,11 @@ def test_zarr_arrays_come_in():
     assert np.array_equal(shmds.create(None, {"X": array})["X"], X)
 
 
+def test_a_sparse_matrix_is_refused_as_such():
+    with pytest.raises(shmds.InvalidError, match="sparse"):
+        shmds.create(None, {"X": pytest.importorskip("scipy.sparse").eye(3).tocsr()})
+
+
 def test_a_watch_catches_the_conversion_inside_scikit_learn():
     tree = pytest.importorskip("sklearn.tree").DecisionTreeClassifier(max_depth=1, max_features=1)
     ds = shmds.create(None, {"X": X, "y": X[:, 0] > 0.5})

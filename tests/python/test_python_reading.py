@@ -253,3 +253,20 @@ def test_the_result_of_arithmetic_on_a_masked_view_takes_writes(operation):
     result = operation(view)
     result[:] = np.ma.array([0, 5], mask=[True, False])
     assert (result.tolist(), view.tolist()) == ([None, 5], [1, None])
+
+
+@pytest.mark.parametrize(
+    ("call", "words"),
+    [
+        (lambda ds: ds.batches(ds.rows, 1, scale=0.5), "labels too"),
+        (lambda ds: ds.batches(ds.rows, 1, dtype="float32"), "labels too"),
+        (lambda ds: ds.gather("X", [0], scale=np.ones(2)), "not an array"),
+        (lambda ds: ds.gather("X", slice(1)), "for a slice"),
+        (lambda ds: ds.rows.complete(["X", "y"]), "one at a time"),
+        (lambda ds: shmds.watch(ds["X"]), "pass ds"),
+        (lambda ds: shmds.find_copies(ds["X"]), "pass ds"),
+    ],
+)
+def test_a_likely_slip_is_answered_with_its_fix(call, words):
+    with pytest.raises(shmds.Error, match=words):
+        call(shmds.create(None, {"X": np.ones((3, 2)), "y": [0, 1, 2]}))

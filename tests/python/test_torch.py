@@ -105,3 +105,13 @@ def test_a_mask_cannot_take_the_place_of_a_column():
         Dataset(ds)
     assert Dataset(ds, fill=0)[[0, 1]]["X_mask"].tolist() == [7, 8]
     assert Dataset(ds, fill=0)[1]["X_mask"].tolist() == 8
+
+
+def test_mistakes_are_named(ds):
+    for call, cause in [
+        (lambda: Dataset(ds["X"]), "pass ds"),
+        (lambda: Dataset(ds, rows=ds.rows), "rows= is unknown"),
+        (lambda: Dataset(ds, scale=0.5), "labels too"),
+    ]:
+        with pytest.raises(shmds.InvalidError, match=cause):
+            call()
