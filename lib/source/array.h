@@ -57,6 +57,7 @@ shmds_status_t smd_array_read_header(smd_stream_t *stream, smd_array_t *array);
 void smd_array_free(smd_array_t *array);
 
 /* The size of the whole header, from a file's first bytes. */
+#define SMD_NPY_MAGIC       "\x93NUMPY"
 #define SMD_NPY_PREFIX_SIZE 12
 #define SMD_IDX_PREFIX_SIZE 4
 shmds_status_t smd_npy_header_size(const uint8_t *bytes, size_t size, size_t *out);

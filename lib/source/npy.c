@@ -248,7 +248,7 @@ static size_t prefix_size(const uint8_t *bytes)
 
 shmds_status_t smd_npy_header_size(const uint8_t *bytes, size_t size, size_t *out)
 {
-    if (size < SMD_NPY_PREFIX_SIZE || memcmp(bytes, "\x93NUMPY", 6) != 0)
+    if (size < SMD_NPY_PREFIX_SIZE || memcmp(bytes, SMD_NPY_MAGIC, strlen(SMD_NPY_MAGIC)) != 0)
         return smd_fail(SHMDS_E_FORMAT, "its npy header is truncated or damaged; copy it again");
     if (bytes[6] < 1 || bytes[6] > 3 || bytes[7] != 0)
         return smd_fail(SHMDS_E_FORMAT,

@@ -8,12 +8,27 @@
 #include <string.h>
 #include <unistd.h>
 
+/* Someone who gives an npy file a type means a conversion, and would get its header as values. */
+static shmds_status_t describe_raw(const shmds_source_t *source, smd_stream_t *stream,
+                                   smd_array_t *array)
+{
+    char start[sizeof SMD_NPY_MAGIC] = "";
+
+    if (source->offset == 0 && stream->size >= SMD_NPY_PREFIX_SIZE)
+        SMD_TRY(smd_stream_read(stream, start, sizeof start - 1, 0));
+    if (strcmp(start, SMD_NPY_MAGIC) == 0)
+        return smd_fail(SHMDS_E_INVALID,
+                        "it is an npy file, but a dtype describes a raw one and converts nothing; "
+                        "leave the dtype out, or give an offset past the header");
+    return smd_raw_describe(source, stream->size, array);
+}
+
 /* Closes the stream. `default_name` serves where the source gives no column. */
 static shmds_status_t visit_stream(smd_walk_t *walk, const shmds_source_t *source,
                                    smd_stream_t *stream, const char *default_name)
 {
     smd_array_t array = {0};
-    shmds_status_t status = source->dtype != NULL ? smd_raw_describe(source, stream->size, &array)
+    shmds_status_t status = source->dtype != NULL ? describe_raw(source, stream, &array)
                                                   : smd_array_read_header(stream, &array);
 
     if (status == SHMDS_OK) {

@@ -187,6 +187,12 @@ def test_a_raw_file_loads_as_described_whatever_it_starts_with(loader, rng):
     assert_same(loader.load(*raw, "--dtype=uint8", "y.bin"), wanted)
 
 
+def test_an_npy_is_raw_only_past_its_header(loader):
+    np.save("x.npy", np.arange(4.0))
+    assert "it is an npy file" in loader.refusal("--dtype=float32", "x.npy")
+    assert_same(loader.load("--dtype=float64", "--offset=128", "x.npy"), {"x": np.arange(4.0)})
+
+
 def test_a_mask_marks_and_zeroes_elements(loader):
     np.save("x.npy", np.array([[1.0, 2], [3, 4]]))
     np.save("gaps.npy", np.asfortranarray(np.array([[0, 9], [0, 1]], "u1")))
