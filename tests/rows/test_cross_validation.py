@@ -91,7 +91,7 @@ def test_the_training_data_is_gone_before_the_holdout_is_scored(run):
 
 
 def test_peak_memory_depends_on_the_fits_at_once_and_not_on_the_grid(run, build_dir):
-    if "-fsanitize=" in (build_dir / "Makefile").read_text():
+    if b"san_init" in (build_dir / "examples/cross-validation").read_bytes():
         pytest.skip("a sanitizer's shadow memory and allocator would be measured too")
     program = run(2, 2, 1, rows=100).peak
     small, large, wide = run(2, 2, 1).peak, run(2, 6, 4).peak, run(6, 6, 1).peak
