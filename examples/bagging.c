@@ -409,13 +409,19 @@ static void run(const task_t *task, shmds_group_t *group)
     tally_t *tally = allocate(1, size);
     double data = (double)shmds_byte_count(task->train.dataset);
 
-    if (strcmp(shmds_name(task->train.dataset), shmds_name(task->test.dataset)) != 0)
+    bool apart = strcmp(shmds_name(task->train.dataset), shmds_name(task->test.dataset)) != 0;
+    if (apart)
         data += (double)shmds_byte_count(task->test.dataset);
     if (rank == 0)
         printf("data: %" PRIu64 " training and %" PRIu64 " test rows, %" PRIu64
                " features, %zu classes, %.1f MiB\n",
                shmds_rows_count(task->train.rows), shmds_rows_count(task->test.rows),
                task->train.features->row_elements, task->classes, data / MIB);
+    uint64_t rows = shmds_row_count(task->train.dataset), used = shmds_rows_count(task->train.rows);
+    rows += apart ? shmds_row_count(task->test.dataset) : 0;
+    used += shmds_rows_count(task->test.rows);
+    if (rank == 0 && used < rows)
+        printf("left out: %" PRIu64 " rows with a missing value\n", rows - used);
     fflush(stdout);
     double memory = run_members(task, rank, ranks, tally, votes);
     if (group != NULL)

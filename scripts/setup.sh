@@ -72,7 +72,7 @@ build() {
   [ -x "$root/configure" ] || quietly autoreconf --install "$root"
   mkdir -p "$folder"
   if [ ! -e "$folder/Makefile" ] || [ "$(cat "$folder/.arguments" 2>/dev/null)" != "$*" ]; then
-    say "building in $folder"
+    say "building in $folder; the first time takes a minute or two"
     quietly env -C "$folder" "$(realpath --relative-to="$folder" "$root")/configure" "$@"
     echo "$*" >"$folder/.arguments"
   fi

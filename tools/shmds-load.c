@@ -5,6 +5,7 @@
 #include "load/signals.h"
 
 #include <inttypes.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -62,7 +63,10 @@ static int hold(const arguments_t *arguments, const shmds_dataset_t *dataset)
         return EXIT_FAILURE;
     }
     if (arguments->options.lifetime == SHMDS_PERSISTENT) {
-        announce(arguments, dataset, "; it stays until shmds-inspect --remove");
+        char next[SHMDS_MAX_NAME + SHMDS_MAX_NAMESPACE + 64];
+        snprintf(next, sizeof next, "; it stays until shmds-inspect --remove %s --namespace %s",
+                 shmds_name(dataset), shmds_namespace(dataset));
+        announce(arguments, dataset, next);
     } else {
         announce(arguments, dataset, "; holding it until interrupted");
         signals_wait();

@@ -130,7 +130,7 @@ static shmds_status_t check_rows(const shmds_rows_t *rows, shmds_range_t allowed
             *stray = block[i];
             return smd_fail(SHMDS_E_RANGE,
                             "the selection names row %" PRIu64 ", but there are only %" PRIu64
-                            " rows; select from the same dataset",
+                            " rows; select from a view of the whole column, of the same dataset",
                             block[i], allowed.count);
         }
     }

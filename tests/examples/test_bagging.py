@@ -60,6 +60,7 @@ def test_own_features_and_labels_are_learnt_without_their_incomplete_rows(baggin
     result = bagging(*saved(tmp_path, x=features.astype(dtype), y=labels))
     assert accuracy(result) > 0.95
     assert "640 training and 160 test rows, 5 features, 3 classes" in result.stdout
+    assert "left out: 100 rows" in result.stdout
 
 
 def test_views_and_gathers_give_the_same_predictions(bagging, tmp_path):
