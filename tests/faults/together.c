@@ -10,7 +10,9 @@
 #include <stdlib.h>
 #include <sys/ioctl.h>
 #include <sys/stat.h>
+#include <time.h>
 #include <unistd.h>
+#include <utime.h>
 
 FAULT_SUITE(together);
 
@@ -67,7 +69,10 @@ static shmds_status_t path_replicate(const scene_t *scene, shmds_dataset_t **mad
     inject_disarm();
     if (status != SHMDS_OK && smd_folder_has("meet", ""))
         return smd_fail(SHMDS_E_EXISTS, "rendezvous files are left after: %s", shmds_last_error());
-    smd_folder_sweep("meet", "", "meet", -3600);
+    /* What a failed removal left would go at a join some days from now. */
+    time_t later = time(NULL) + (time_t)3 * 24 * 3600;
+    CHILD_CHECK(utime("meet", &(struct utimbuf){later, later}) == 0);
+    smd_folder_sweep("meet", "", "meet");
     return status == SHMDS_OK ? sample_check(*made, FEW_ROWS) : status;
 }
 
