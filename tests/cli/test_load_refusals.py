@@ -124,8 +124,8 @@ def test_an_archive_with_an_oversized_directory_is_refused(loader):
         ("=x.npy", "name is empty"),
         ("x.npy x.npy", 'two columns would be named "x"'),
         ("--shape 2 x.npy", "dtype too"),
-        ("--dtype int32 --shape 3 x.npy", "11 rows of 12 bytes with 4 left over"),
-        ("--dtype int32 --shape 0 x.npy", "extent of 0"),
+        ("--dtype int32 --shape 3 x.bin", "11 rows of 12 bytes with 4 left over"),
+        ("--dtype int32 --shape 0 x.bin", "extent of 0"),
         ("--dtype int32 --offset 999 x.npy", "fewer than the offset"),
         ("--mask x.npy", "every source is a mask"),
         ("x.npy --mask y=a.npz:p", 'no source gives a column "y"'),
@@ -137,6 +137,7 @@ def test_an_archive_with_an_oversized_directory_is_refused(loader):
 def test_wrong_sources_are_refused(loader, arguments, text):
     np.save("x.npy", np.zeros(2, "f4"))
     np.savez("a.npz", p=np.zeros(2, bool), q=np.zeros((2, 1), bool))
+    np.zeros(34, "i4").tofile("x.bin")
     os.mkfifo("pipe")
     assert text in loader.refusal(*arguments.split())
 
