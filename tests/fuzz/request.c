@@ -12,11 +12,12 @@
 
 #define SECRET "sixteen letters"
 
-static uint8_t window[3 * SMD_WINDOW_FILE];
+static _Alignas(uint64_t) uint8_t window[3 * SMD_WINDOW_FILE];
 /* Another member, so that an enrolled one never waits for other hosts. */
 static server_t server = {
     .order.contact = {.window_size = sizeof window, .secret = SECRET},
     .window = window,
+    .vitals = (_Atomic uint64_t *)window,
     .members = 1,
 };
 

@@ -82,15 +82,26 @@ static bool send_packed(int fd, smd_pieces_t *sources)
     return true;
 }
 
+/* The vitals change while they are read, so they are sent from a copy that tears no number. */
+static void *source_of(const server_t *server, smd_span_t span, uint64_t vitals[SMD_VITAL_COUNT])
+{
+    if (!smd_within(span.offset, span.size, SMD_VITAL_COUNT * sizeof *vitals))
+        return server->window + span.offset;
+    for (size_t i = 0; i < SMD_VITAL_COUNT; i++)
+        vitals[i] = server->vitals[i];
+    return (uint8_t *)vitals + span.offset;
+}
+
 static shmds_status_t serve_read(session_t *session)
 {
     const server_t *server = session->server;
+    uint64_t vitals[SMD_VITAL_COUNT];
 
     SMD_TRY(receive_spans(session, server->order.contact.window_size));
     smd_pieces_t sources = {session->sources, session->request.span_count};
     for (size_t i = 0; i < sources.count; i++)
         sources.next[i] =
-            (struct iovec){server->window + session->spans[i].offset, session->spans[i].size};
+            (struct iovec){source_of(server, session->spans[i], vitals), session->spans[i].size};
     session->has_replied = true;
     return check_io(smd_pieces_are_large(&sources, session->size)
                         ? send_directly(session->fd, &sources)
