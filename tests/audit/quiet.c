@@ -214,6 +214,9 @@ static int stand_by(void *ready)
 
 Test(quiet, searching_a_forked_child_finds_its_copy_and_unshares_none_of_its_pages)
 {
+#ifdef __SANITIZE_THREAD__
+    cr_skip_test("TSan's writes to its shadow memory unshare pages too");
+#endif
     sample_t sample = sample_make(NOISE, 1);
     uint8_t *block = copy_drawn(&sample, 8 * sample.rows, 1);
     _Atomic int *ready = shared_alloc(sizeof *ready);

@@ -29,9 +29,19 @@ static int run_trial(void *argument)
     return 0;
 }
 
+/* ThreadSanitizer ignores the first thread of a forked child, so it gets no child. */
+static int run_checked(int (*body)(void *), void *argument)
+{
+#ifdef __SANITIZE_THREAD__
+    return body(argument);
+#else
+    return child_wait(child_start(body, argument));
+#endif
+}
+
 static void assert_trial(trial_t trial)
 {
-    cr_assert_eq(child_wait(child_start(run_trial, &trial)), 0);
+    cr_assert_eq(run_checked(run_trial, &trial), 0);
 }
 
 Test(random_reads, small_gathers_match_the_model)
@@ -89,5 +99,5 @@ static int read_on_threads(void *unused)
 
 Test(random_reads, threads_may_share_a_handle)
 {
-    cr_assert_eq(child_wait(child_start(read_on_threads, NULL)), 0);
+    cr_assert_eq(run_checked(read_on_threads, NULL), 0);
 }

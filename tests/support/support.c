@@ -3,6 +3,7 @@
 #include <dirent.h>
 #include <ftw.h>
 #include <limits.h>
+#include <pthread.h>
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -140,5 +141,24 @@ uint64_t next_random(uint64_t *state)
 __attribute__((visibility("default"))) int rand_r(unsigned *seed)
 {
     return (int)(((0x550000000000 - 0x200000000000) >> 24) + ++*seed % 4096);
+}
+
+/* A forked child would reuse the stack of Criterion's own thread, and so its id, which
+ * ThreadSanitizer takes for a duplicate. A cached stack is not reused for a larger one. */
+static void outgrow_inherited_stacks(void)
+{
+    pthread_attr_t attributes;
+    size_t size;
+
+    pthread_getattr_default_np(&attributes);
+    pthread_attr_getstacksize(&attributes, &size);
+    pthread_attr_setstacksize(&attributes, size + (2 << 20));
+    pthread_setattr_default_np(&attributes);
+    pthread_attr_destroy(&attributes);
+}
+
+__attribute__((constructor)) static void watch_forks(void)
+{
+    pthread_atfork(NULL, NULL, outgrow_inherited_stacks);
 }
 #endif
