@@ -146,15 +146,12 @@ static void wait_for_sockets(const smd_transfer_t *transfer)
         poll(sockets, count, (int)(REPORT_SECONDS * 1000));
 }
 
-/* A get takes microseconds, less than a sleep. One that takes longer is worth less of the CPU. */
+/* The longer a get has taken, the less of the CPU it is worth. */
 static void wait_for_gets(double idle)
 {
     double pause = idle / 8 < REPORT_SECONDS ? idle / 8 : REPORT_SECONDS;
 
-    if (idle < SPIN_SECONDS)
-        sched_yield();
-    else
-        nanosleep(&(struct timespec){.tv_nsec = (long)(pause * 1e9)}, NULL);
+    nanosleep(&(struct timespec){.tv_nsec = (long)(pause * 1e9)}, NULL);
 }
 
 static shmds_status_t complete(smd_transfer_t *transfer, const shmds_progress_t *progress)
@@ -167,6 +164,8 @@ static shmds_status_t complete(smd_transfer_t *transfer, const shmds_progress_t 
         SMD_TRY(step(transfer, smd_lap(&now), &moved));
         if (moved)
             last_move = now;
+        else if (now - last_move < SPIN_SECONDS)
+            sched_yield(); /* the next bytes usually come sooner than a sleep would end */
         else if (transfer->uses_gets)
             wait_for_gets(now - last_move);
         else

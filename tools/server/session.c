@@ -5,6 +5,7 @@
 #include "server.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <limits.h>
 #include <poll.h>
 #include <stdlib.h>
@@ -13,6 +14,7 @@
 #include <unistd.h>
 
 #define STACK_SIZE ((size_t)512 << 10)
+#define PIPE_SIZE  (256 << 10)
 
 typedef struct {
     server_t *server;
@@ -55,16 +57,33 @@ static shmds_status_t receive_spans(session_t *session, uint64_t window_size)
     return smd_spans_check(session->spans, count, window_size, &session->size);
 }
 
-static bool send_directly(int fd, smd_pieces_t *sources)
+static bool drain(int pipe, int fd, size_t size, bool more)
+{
+    while (size > 0) {
+        ssize_t sent = splice(pipe, NULL, fd, NULL, size, more ? SPLICE_F_MORE : 0);
+
+        if (sent == 0 || (sent < 0 && errno != EINTR))
+            return false;
+        size -= sent < 0 ? 0 : (size_t)sent;
+    }
+    return true;
+}
+
+/* Lends the socket the pages themselves, which saves this side's copy. That is safe because rows
+ * do not change while anyone waits for them. */
+static bool send_pages(int fd, const int pipe[2], smd_pieces_t *sources)
 {
     if (send(fd, &success, sizeof success, sources->count > 0 ? MSG_MORE : 0) != sizeof success)
         return false;
     while (sources->count > 0) {
-        ssize_t sent = writev(fd, sources->next, (int)smd_min(sources->count, IOV_MAX));
+        ssize_t lent =
+            vmsplice(pipe[1], sources->next, smd_min(sources->count, IOV_MAX), SPLICE_F_NONBLOCK);
 
-        if (sent < 0 && errno != EINTR)
+        if (lent <= 0)
             return false;
-        smd_pieces_skip(sources, sent < 0 ? 0 : (size_t)sent);
+        smd_pieces_skip(sources, (size_t)lent);
+        if (!drain(pipe[0], fd, (size_t)lent, sources->count > 0))
+            return false;
     }
     return true;
 }
@@ -74,12 +93,25 @@ static bool send_packed(int fd, smd_pieces_t *sources)
     char bounce[SMD_BOUNCE_SIZE];
 
     memcpy(bounce, &success, sizeof success);
-    for (size_t used = sizeof success; sources->count > 0; used = 0) {
+    for (size_t used = sizeof success; used > 0 || sources->count > 0; used = 0) {
         used += smd_pieces_gather(sources, bounce + used, sizeof bounce - used);
         if (!smd_send_all(fd, bounce, used, 0))
             return false;
     }
     return true;
+}
+
+static bool send_rows(int fd, smd_pieces_t *sources)
+{
+    int pipe[2];
+
+    if (pipe2(pipe, O_CLOEXEC) != 0)
+        return send_packed(fd, sources);
+    fcntl(pipe[1], F_SETPIPE_SZ, PIPE_SIZE); /* a smaller one only takes more calls */
+    bool sent = send_pages(fd, pipe, sources);
+    close(pipe[0]);
+    close(pipe[1]);
+    return sent;
 }
 
 /* The vitals change while they are read, so they are sent from a copy that tears no number. */
@@ -104,7 +136,7 @@ static shmds_status_t serve_read(session_t *session)
             (struct iovec){source_of(server, session->spans[i], vitals), session->spans[i].size};
     session->has_replied = true;
     return check_io(smd_pieces_are_large(&sources, session->size)
-                        ? send_directly(session->fd, &sources)
+                        ? send_rows(session->fd, &sources)
                         : send_packed(session->fd, &sources));
 }
 
