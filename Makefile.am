@@ -59,7 +59,9 @@ CLEANFILES += $(BENCH_TOOLS) performance.svg
 EXTRA_DIST += bench/run bench/chart.py bench/harness.py
 
 .PHONY: bench bench-tools
-bench-tools: all $(BENCH_TOOLS)
+# One after the other: `all` runs a make of its own, which would build the library a second time.
+bench-tools: all
+	$(MAKE) $(AM_MAKEFLAGS) $(BENCH_TOOLS)
 bench: bench-tools
 	SHMDS_BUILD_DIR='$(abs_builddir)' $(TEST_PYTHON) -B $(srcdir)/bench/run \
 		--chart performance.svg $(CASES)
