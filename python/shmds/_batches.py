@@ -17,6 +17,8 @@ from ._rows import Rows
 if TYPE_CHECKING:
     from ._columns import Array
 
+_RELEASE_BATCH = releaser("batch_release")
+
 
 class Batch(dict[str, Any]):
     """Writable arrays by column. Their buffers are reused only once nothing refers to them.
@@ -58,7 +60,11 @@ class Batches:
         what = rows._handle, unsigned(size, "batch_size"), columns, len(columns)
         lib.batches(held, *what, ctypes.byref(options), handle.out)
         self._handle: _native.Handle | None = handle
-        self._plans, self._addresses = plans, ctypes.c_void_p * len(plans)
+        self._addresses = ctypes.c_void_p * len(plans)
+        self._columns = [
+            (it.column.name, it, None if it.column.ragged or it.masked else it.column.shape)
+            for it in plans
+        ]
         self._count = (len(rows) - start + (0 if drop_last else size - 1)) // size
         self.position = start
 
@@ -69,7 +75,7 @@ class Batches:
         return self
 
     def __next__(self) -> Batch:
-        handle, owner = self._handle, _native.Handle(releaser("batch_release"))
+        handle, owner = self._handle, _native.Handle(_RELEASE_BATCH)
         if handle is not None:
             lib.batches_take(handle.pointer, owner.out)
         if not owner.pointer:
@@ -77,10 +83,14 @@ class Batches:
             raise StopIteration
         taken = _abi.Batch.from_address(owner.pointer)
         batch, count = Batch(), taken.count
-        for plan, address in zip(self._plans, self._addresses.from_address(taken.columns)):
-            batch[plan.column.name] = _arrays(
-                owner, plan, count, _abi.BatchData.from_address(address)
-            )
+        # The batch has just flushed the cache, so every step is dear: plain columns take few.
+        addresses = self._addresses.from_address(taken.columns)[:]
+        for (name, plan, row_shape), address in zip(self._columns, addresses):
+            data = _abi.BatchData.from_address(address)
+            if row_shape is None:
+                batch[name] = _arrays(owner, plan, count, data)
+            else:
+                batch[name] = _native.wrap(owner, data.data, (count, *row_shape), plan.dtype, True)
         batch.rows = _native.wrap(owner, taken.rows, (count,), INDEX, False)
         batch.position = taken.position
         self.position = batch.position + count
@@ -100,8 +110,6 @@ def _arrays(owner: _native.Handle, plan: Plan, count: int, data: Any) -> Any:
     ragged = plan.column.ragged
     shape = plan.shape(count, data.extent if ragged else None)
     values = _native.wrap(owner, data.data, shape, plan.dtype, True)
-    if not (ragged or plan.masked):
-        return values
     mask = _native.wrap(owner, data.mask, shape, BOOL, True) if plan.masked else None
     bounds = None
     if ragged:
