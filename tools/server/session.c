@@ -114,30 +114,28 @@ static bool send_rows(int fd, smd_pieces_t *sources)
     return sent;
 }
 
-/* The vitals change while they are read, so they are sent from a copy that tears no number. */
-static void *source_of(const server_t *server, smd_span_t span, uint64_t vitals[SMD_VITAL_COUNT])
-{
-    if (!smd_within(span.offset, span.size, SMD_VITAL_COUNT * sizeof *vitals))
-        return server->window + span.offset;
-    for (size_t i = 0; i < SMD_VITAL_COUNT; i++)
-        vitals[i] = server->vitals[i];
-    return (uint8_t *)vitals + span.offset;
-}
-
+/* The vitals change while they are read, so they are sent from a copy that tears no number. That
+ * copy is on the stack, and so must not be lent. */
 static shmds_status_t serve_read(session_t *session)
 {
     const server_t *server = session->server;
     uint64_t vitals[SMD_VITAL_COUNT];
 
     SMD_TRY(receive_spans(session, server->order.contact.window_size));
+    for (size_t i = 0; i < SMD_VITAL_COUNT; i++)
+        vitals[i] = server->vitals[i];
     smd_pieces_t sources = {session->sources, session->request.span_count};
-    for (size_t i = 0; i < sources.count; i++)
-        sources.next[i] =
-            (struct iovec){source_of(server, session->spans[i], vitals), session->spans[i].size};
+    bool lend = smd_pieces_are_large(&sources, session->size);
+    for (size_t i = 0; i < sources.count; i++) {
+        smd_span_t span = session->spans[i];
+        bool is_vital = smd_within(span.offset, span.size, sizeof vitals);
+
+        sources.next[i] = (struct iovec){
+            (is_vital ? (uint8_t *)vitals : server->window) + span.offset, span.size};
+        lend &= !is_vital;
+    }
     session->has_replied = true;
-    return check_io(smd_pieces_are_large(&sources, session->size)
-                        ? send_rows(session->fd, &sources)
-                        : send_packed(session->fd, &sources));
+    return check_io(lend ? send_rows(session->fd, &sources) : send_packed(session->fd, &sources));
 }
 
 /* The reply waits for the first bytes, so that a failure to connect can still be explained. */
