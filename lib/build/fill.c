@@ -75,15 +75,23 @@ shmds_status_t shmds_draft_seal(shmds_draft_t *draft, shmds_dataset_t **out)
         return smd_fail(SHMDS_E_INVALID, "a forked child may fill a draft, but not seal it");
     if (draft->joint != NULL)
         return smd_joint_seal(draft, SHMDS_OK, out);
-    shmds_status_t status = smd_draft_complete(draft);
+
+    /* The handle comes first, since a persistent dataset would outlast a failure after the seal. */
+    shmds_dataset_t *dataset;
+    shmds_status_t status = smd_dataset_new(&dataset);
+    if (status == SHMDS_OK)
+        status = smd_draft_complete(draft);
     if (status == SHMDS_OK)
         status = smd_segment_seal(draft->segment);
     if (status != SHMDS_OK) {
+        shmds_release(dataset);
         smd_draft_drop(draft);
         return status;
     }
     draft->finished = true;
-    return smd_dataset_adopt(smd_segment_retain(draft->segment), out);
+    smd_dataset_attach(dataset, smd_segment_retain(draft->segment));
+    *out = dataset;
+    return SHMDS_OK;
 }
 
 void shmds_draft_discard(shmds_draft_t *draft)

@@ -7,21 +7,35 @@
 
 #include <stdlib.h>
 
-shmds_status_t smd_dataset_adopt(smd_segment_t *segment, shmds_dataset_t **out)
+shmds_status_t smd_dataset_new(shmds_dataset_t **out)
+{
+    if ((*out = calloc(1, sizeof **out)) == NULL)
+        return smd_fail_memory("a dataset's handle");
+    (*out)->references = 1;
+    return SHMDS_OK;
+}
+
+void smd_dataset_attach(shmds_dataset_t *dataset, smd_segment_t *segment)
 {
     const smd_copies_t *copies = &segment->layout->copies;
-    shmds_dataset_t *dataset = calloc(1, sizeof *dataset);
 
-    if (dataset == NULL) {
-        smd_segment_release(segment);
-        return smd_fail_memory("a dataset's handle");
-    }
-    dataset->references = 1;
     dataset->segment = segment;
     dataset->layout = segment->layout;
     dataset->base = segment->data;
     if (copies->copy_count > 1)
         dataset->copy = smd_policy_nearest(copies->copy_nodes, copies->copy_count);
+}
+
+shmds_status_t smd_dataset_adopt(smd_segment_t *segment, shmds_dataset_t **out)
+{
+    shmds_dataset_t *dataset;
+    shmds_status_t status = smd_dataset_new(&dataset);
+
+    if (status != SHMDS_OK) {
+        smd_segment_release(segment);
+        return status;
+    }
+    smd_dataset_attach(dataset, segment);
     *out = dataset;
     return SHMDS_OK;
 }

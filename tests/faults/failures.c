@@ -1,6 +1,8 @@
 /* Each allocation and system call of each main path on one host, failing in turn. */
 #include "faults/sweep.h"
 
+#include "base/error.h"
+
 #include <fcntl.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -50,6 +52,17 @@ static bool survives(path_fn *path, const char *source)
     return status == 0 && *job.runs > 0;
 }
 
+/* Nothing sweeps a persistent dataset away, so the failed call itself must. */
+static shmds_status_t path_create_persistent(const scene_t *scene, shmds_dataset_t **made)
+{
+    shmds_create_options_t options = {sizeof options, .lifetime = SHMDS_PERSISTENT};
+
+    (void)scene;
+    SMD_TRY(sample_create("lasting", FEW_ROWS, &options, made));
+    inject_disarm();
+    return shmds_remove("lasting", NULL);
+}
+
 #define SURVIVES(what, path, source)                                                               \
     Test(failures, what##_fails_clearly_or_succeeds_and_leaks_nothing)                             \
     {                                                                                              \
@@ -57,6 +70,7 @@ static bool survives(path_fn *path, const char *source)
     }
 
 SURVIVES(creating, path_create, NULL)
+SURVIVES(creating_what_persists, path_create_persistent, NULL)
 SURVIVES(creating_on_huge_pages, path_create_large, NULL)
 SURVIVES(building, path_build, NULL)
 SURVIVES(making_on_demand, path_open_or_create, NULL)
