@@ -3,10 +3,6 @@
 
 #include "numpy_abi.h"
 
-enum {
-    MOST_AXES = SHMDS_MAX_DIMS + 2 /* a padded row's, and one for the rows */
-};
-
 void **smd_numpy;
 
 static PyObject *address(PyObject *Py_UNUSED(module), PyObject *array)
@@ -16,46 +12,49 @@ static PyObject *address(PyObject *Py_UNUSED(module), PyObject *array)
     return PyLong_FromVoidPtr(((smd_array_t *)array)->data);
 }
 
-static int read_shape(PyObject *tuple, Py_ssize_t shape[MOST_AXES])
+int smd_shape_extend(smd_shape_t *shape, PyObject *tuple)
 {
-    Py_ssize_t ndim = PyTuple_Size(tuple);
+    Py_ssize_t count = PyTuple_Size(tuple), most = sizeof shape->extents / sizeof *shape->extents;
 
-    if (ndim > MOST_AXES) {
-        PyErr_Format(PyExc_ValueError, "an array cannot have %zd axes", ndim);
-        return -1;
-    }
-    for (Py_ssize_t axis = 0; axis < ndim; axis++)
-        if ((shape[axis] = PyLong_AsSsize_t(PyTuple_GetItem(tuple, axis))) == -1 &&
-            PyErr_Occurred())
-            return -1;
-    return (int)ndim;
+    if (count > most - shape->ndim)
+        PyErr_Format(PyExc_ValueError, "an array cannot have %zd axes", shape->ndim + count);
+    for (Py_ssize_t axis = 0; axis < count && !PyErr_Occurred(); axis++)
+        shape->extents[shape->ndim++] = PyLong_AsSsize_t(PyTuple_GetItem(tuple, axis));
+    return PyErr_Occurred() ? -1 : 0;
 }
 
-static PyObject *wrap(PyObject *Py_UNUSED(module), PyObject *arguments)
+PyObject *smd_array_new(PyObject *owner, void *data, const smd_shape_t *shape, PyObject *dtype,
+                        bool writable)
 {
     static max_align_t nothing; /* given NULL for no elements, numpy would allocate */
-    PyObject *owner, *start, *tuple, *dtype;
-    Py_ssize_t shape[MOST_AXES];
-    int writable, ndim;
 
-    if (!PyArg_ParseTuple(arguments, "OOO!O!p", &owner, &start, &PyTuple_Type, &tuple,
-                          SMD_NUMPY_TYPE(PyArrayDescr_Type), &dtype, &writable))
-        return NULL;
-    void *data = start != Py_None ? PyLong_AsVoidPtr(start) : &nothing;
-    if (PyErr_Occurred() || (ndim = read_shape(tuple, shape)) < 0)
-        return NULL;
-
+    if (!PyObject_TypeCheck(dtype, SMD_NUMPY_TYPE(PyArrayDescr_Type)))
+        return PyErr_Format(PyExc_TypeError, "%R is not a numpy dtype", dtype);
     /* Each of these calls takes over a reference, even if it fails. */
     Py_INCREF(dtype);
-    PyObject *array =
-        SMD_NUMPY(PyArray_NewFromDescr)(SMD_NUMPY_TYPE(PyArray_Type), dtype, ndim, shape, NULL,
-                                        data, writable ? SMD_NUMPY_WRITEABLE : 0, NULL);
+    PyObject *array = SMD_NUMPY(PyArray_NewFromDescr)(
+        SMD_NUMPY_TYPE(PyArray_Type), dtype, shape->ndim, shape->extents, NULL,
+        data != NULL ? data : &nothing, writable ? SMD_NUMPY_WRITEABLE : 0, NULL);
     if (array == NULL)
         return NULL;
     Py_INCREF(owner);
     if (SMD_NUMPY(PyArray_SetBaseObject)(array, owner) < 0)
         Py_CLEAR(array);
     return array;
+}
+
+static PyObject *wrap(PyObject *Py_UNUSED(module), PyObject *arguments)
+{
+    PyObject *owner, *start, *tuple, *dtype;
+    smd_shape_t shape = {0};
+    int writable;
+
+    if (!PyArg_ParseTuple(arguments, "OOOOp", &owner, &start, &tuple, &dtype, &writable))
+        return NULL;
+    void *data = start != Py_None ? PyLong_AsVoidPtr(start) : NULL;
+    if (PyErr_Occurred() || smd_shape_extend(&shape, tuple) < 0)
+        return NULL;
+    return smd_array_new(owner, data, &shape, dtype, writable);
 }
 
 static PyObject *use_numpy(PyObject *Py_UNUSED(module), PyObject *table)

@@ -117,17 +117,26 @@ static PyObject *take_warnings(void)
     return list;
 }
 
-/* A ctypes errcheck. It takes the message before any finalizer can make another call. */
-static PyObject *check(PyObject *Py_UNUSED(module), PyObject *arguments)
+int smd_check(shmds_status_t status)
 {
-    long status = PyLong_AsLong(PyTuple_GetItem(arguments, 0));
-
     if (status == SHMDS_OK && raised == NULL && warnings == NULL)
-        Py_RETURN_NONE;
+        return 0;
+    /* The message is taken before any finalizer can make another call. */
     PyObject *message = PyBytes_FromString(shmds_last_error());
     PyObject *exception = raised != NULL ? raised : Py_BuildValue("");
     raised = NULL;
-    return PyObject_CallFunction(on_trouble, "lNNN", status, message, take_warnings(), exception);
+    PyObject *result =
+        PyObject_CallFunction(on_trouble, "iNNN", (int)status, message, take_warnings(), exception);
+    Py_XDECREF(result);
+    return result != NULL ? 0 : -1;
+}
+
+/* A ctypes errcheck. */
+static PyObject *check(PyObject *Py_UNUSED(module), PyObject *arguments)
+{
+    if (smd_check((shmds_status_t)PyLong_AsLong(PyTuple_GetItem(arguments, 0))) < 0)
+        return NULL;
+    Py_RETURN_NONE;
 }
 
 static PyObject *set_on_trouble(PyObject *Py_UNUSED(module), PyObject *function)

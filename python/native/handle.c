@@ -8,6 +8,22 @@ typedef struct {
     void (*release)(void *);
 } handle_t;
 
+static PyObject *handle_type;
+
+PyObject *smd_handle_new(void (*release)(void *))
+{
+    PyObject *handle = PyType_GenericAlloc((PyTypeObject *)handle_type, 0);
+
+    if (handle != NULL)
+        ((handle_t *)handle)->release = release;
+    return handle;
+}
+
+void smd_handle_set(PyObject *handle, void *pointer)
+{
+    ((handle_t *)handle)->pointer = pointer;
+}
+
 void *smd_handle_pointer(PyObject *handle)
 {
     return ((handle_t *)handle)->pointer;
@@ -60,5 +76,6 @@ int smd_add_handle(PyObject *module)
                                .flags = Py_TPFLAGS_DEFAULT | Py_TPFLAGS_BASETYPE,
                                .slots = slots};
 
-    return smd_add_value(module, "Handle", PyType_FromSpec(&spec));
+    handle_type = PyType_FromSpec(&spec);
+    return handle_type != NULL ? PyObject_SetAttrString(module, "Handle", handle_type) : -1;
 }

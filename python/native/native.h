@@ -11,11 +11,30 @@
 /* Each adds its names to the module, and returns -1 with an exception set if it cannot. */
 int smd_add_allocator(PyObject *module);
 int smd_add_arrays(PyObject *module);
+int smd_add_batches(PyObject *module);
 int smd_add_calls(PyObject *module);
 int smd_add_handle(PyObject *module);
 
-/* What a Handle owns. */
+/* An empty Handle, and what one owns. */
+PyObject *smd_handle_new(void (*release)(void *));
+void smd_handle_set(PyObject *handle, void *pointer);
 void *smd_handle_pointer(PyObject *handle);
+
+/* After a call into the library: issues its warnings, and returns -1 with an exception set if it
+ * or one of its callbacks failed. */
+int smd_check(shmds_status_t status);
+
+typedef struct {
+    int ndim;
+    Py_ssize_t extents[SHMDS_MAX_DIMS + 2]; /* a padded row's, and one for the rows */
+} smd_shape_t;
+
+/* Appends a tuple of extents. Returns -1 with an exception set if it cannot. */
+int smd_shape_extend(smd_shape_t *shape, PyObject *tuple);
+
+/* An array over memory that `owner` keeps alive. */
+PyObject *smd_array_new(PyObject *owner, void *data, const smd_shape_t *shape, PyObject *dtype,
+                        bool writable);
 
 /* Takes over `value`, which may be NULL from a call that failed. */
 int smd_add_value(PyObject *module, const char *name, PyObject *value);

@@ -17,8 +17,6 @@ from ._rows import Rows
 if TYPE_CHECKING:
     from ._columns import Array
 
-_RELEASE_BATCH = releaser("batch_release")
-
 
 class Batch(dict[str, Any]):
     """Writable arrays by column. Their buffers are reused only once nothing refers to them.
@@ -60,11 +58,7 @@ class Batches:
         what = rows._handle, unsigned(size, "batch_size"), columns, len(columns)
         lib.batches(held, *what, ctypes.byref(options), handle.out)
         self._handle: _native.Handle | None = handle
-        self._addresses = ctypes.c_void_p * len(plans)
-        self._columns = [
-            (it.column.name, it, None if it.column.ragged or it.masked else it.column.shape)
-            for it in plans
-        ]
+        self._columns = tuple((it.column.name, it.column.shape, it.dtype, it.result) for it in plans)
         self._count = (len(rows) - start + (0 if drop_last else size - 1)) // size
         self.position = start
 
@@ -75,25 +69,13 @@ class Batches:
         return self
 
     def __next__(self) -> Batch:
-        handle, owner = self._handle, _native.Handle(_RELEASE_BATCH)
-        if handle is not None:
-            lib.batches_take(handle.pointer, owner.out)
-        if not owner.pointer:
+        handle, batch = self._handle, Batch()
+        taken = handle and _native.take_batch(handle, batch, self._columns, BOOL, INDEX)
+        if not taken:
             self.close()
             raise StopIteration
-        taken = _abi.Batch.from_address(owner.pointer)
-        batch, count = Batch(), taken.count
-        # The batch has just flushed the cache, so every step is dear: plain columns take few.
-        addresses = self._addresses.from_address(taken.columns)[:]
-        for (name, plan, row_shape), address in zip(self._columns, addresses):
-            data = _abi.BatchData.from_address(address)
-            if row_shape is None:
-                batch[name] = _arrays(owner, plan, count, data)
-            else:
-                batch[name] = _native.wrap(owner, data.data, (count, *row_shape), plan.dtype, True)
-        batch.rows = _native.wrap(owner, taken.rows, (count,), INDEX, False)
-        batch.position = taken.position
-        self.position = batch.position + count
+        batch.rows, batch.position = taken
+        self.position = batch.position + len(batch.rows)
         return batch
 
     def close(self) -> None:
@@ -104,18 +86,6 @@ class Batches:
 def _batch_column(plan: Plan) -> Any:
     shared = ("type", "has_scale", "scale", "offset", "fill", "pad", "width")
     return _abi.BatchColumn(name=plan.name, **{key: getattr(plan.options, key) for key in shared})
-
-
-def _arrays(owner: _native.Handle, plan: Plan, count: int, data: Any) -> Any:
-    ragged = plan.column.ragged
-    shape = plan.shape(count, data.extent if ragged else None)
-    values = _native.wrap(owner, data.data, shape, plan.dtype, True)
-    mask = _native.wrap(owner, data.mask, shape, BOOL, True) if plan.masked else None
-    bounds = None
-    if ragged:
-        address, length = (data.lengths, count) if plan.padded else (data.offsets, count + 1)
-        bounds = _native.wrap(owner, address, (length,), INDEX, True)
-    return plan.result(values, mask, bounds)
 
 
 def options_by_column(

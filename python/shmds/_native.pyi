@@ -40,3 +40,16 @@ def wrap(
     /,
 ) -> NDArray[Any]:
     """An array over memory that `owner` keeps alive."""
+
+def take_batch(
+    iterator: Handle,
+    into: dict[str, Any],
+    columns: tuple[tuple[str, tuple[int, ...], np.dtype[Any], Callable[..., Any]], ...],
+    mask_dtype: np.dtype[Any],
+    index_dtype: np.dtype[Any],
+    /,
+) -> tuple[NDArray[Any], int] | None:
+    """Puts the next batch's columns `into`. Gives its rows and position, or None after the last.
+
+    A column is its name, its row's shape, its dtype, and a function of (values, mask, bounds).
+    """
