@@ -168,7 +168,7 @@ static void report(const shmds_dataset_t *record, int scores)
                total.errors[lead] / (double)total.samples);
 
     double cube = (double)shmds_byte_count(record) / (1 << 20);
-    check(shmds_memory_report(SHMDS_SCOPE_HOST, NULL, &memory));
+    check(shmds_memory_report(SHMDS_SCOPE_HOST, NULL, NULL, &memory));
     printf("the cube is %.0f MiB; %llu processes take %.0f MiB in all, and would take %.0f MiB "
            "with a copy each\n",
            cube, (unsigned long long)memory.processes, (double)memory.total_bytes / (1 << 20),

@@ -879,9 +879,15 @@ typedef struct {
     uint64_t pss_bytes;      /* the sum of proportional sizes, which lacks pages nobody has read */
 } shmds_memory_report_t;
 
+typedef struct {
+    size_t struct_size;
+    shmds_progress_t progress;
+} shmds_memory_options_t;
+
 /* Set `report->struct_size` first. `group` is read only for SHMDS_SCOPE_GROUP, which is collective
  * and gives every rank the same figures. */
 shmds_status_t shmds_memory_report(shmds_scope_t scope, shmds_group_t *group,
+                                   const shmds_memory_options_t *options,
                                    shmds_memory_report_t *report);
 
 #pragma GCC visibility pop

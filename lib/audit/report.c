@@ -92,7 +92,8 @@ static shmds_status_t total_hosts(const shmds_group_t *group, const smd_bytes_t 
 
 /* `status` says how this rank's survey went. */
 static shmds_status_t total_group(shmds_group_t *group, shmds_status_t status,
-                                  const smd_holders_t *self, shmds_memory_report_t *total)
+                                  const smd_holders_t *self, const shmds_progress_t *progress,
+                                  shmds_memory_report_t *total)
 {
     message_t *mine = NULL;
     smd_bytes_t *all = NULL;
@@ -100,7 +101,7 @@ static shmds_status_t total_group(shmds_group_t *group, shmds_status_t status,
 
     if (status == SHMDS_OK)
         status = write_message(&self->holders[0], &mine, &size);
-    status = smd_group_allgatherv(group, status, mine, mine != NULL ? size : 0, &all, NULL);
+    status = smd_group_allgatherv(group, status, mine, mine != NULL ? size : 0, &all, progress);
     free(mine);
     SMD_TRY(status);
     status = total_hosts(group, all, total);
@@ -109,8 +110,10 @@ static shmds_status_t total_group(shmds_group_t *group, shmds_status_t status,
 }
 
 shmds_status_t shmds_memory_report(shmds_scope_t scope, shmds_group_t *group,
+                                   const shmds_memory_options_t *options,
                                    shmds_memory_report_t *report)
 {
+    shmds_memory_options_t known;
     shmds_memory_report_t total = {0};
     smd_holders_t holders = {0};
 
@@ -121,11 +124,13 @@ shmds_status_t shmds_memory_report(shmds_scope_t scope, shmds_group_t *group,
                         (int)scope);
     if (scope == SHMDS_SCOPE_GROUP)
         SMD_REQUIRE(group);
-    /* Even this failure goes through the exchange, or the other ranks would wait. */
-    shmds_status_t status = report != NULL ? survey(scope, &holders)
-                                           : smd_fail(SHMDS_E_INVALID, "`report` must not be NULL");
+    /* Even these failures go through the exchange, or the other ranks would wait. */
+    shmds_status_t status = SMD_IMPORT(&known, options);
+    if (status == SHMDS_OK)
+        status = report != NULL ? survey(scope, &holders)
+                                : smd_fail(SHMDS_E_INVALID, "`report` must not be NULL");
     if (scope == SHMDS_SCOPE_GROUP)
-        status = total_group(group, status, &holders, &total);
+        status = total_group(group, status, &holders, &known.progress, &total);
     else if (status == SHMDS_OK)
         status = smd_holders_total(&holders, &total, NULL);
     smd_holders_free(&holders);

@@ -137,16 +137,6 @@ BatchesOptions = _struct(
     """size_t struct_size; uint64_t start; bool drop_last; unsigned prefetch; unsigned threads;
     shmds_progress_t progress""",
 )
-BatchData = _struct(
-    "shmds_batch_data_t",
-    """const char *name; void *data; uint8_t *mask; uint64_t *offsets; uint64_t *lengths;
-    shmds_extent_t extent""",
-)
-Batch = _struct(
-    "shmds_batch_t",
-    """uint64_t position; size_t count; const uint64_t *rows; size_t column_count;
-    const shmds_batch_data_t *const *columns""",
-)
 GroupOptions = _struct(
     "shmds_group_options_t",
     """size_t struct_size; uint32_t rank; uint32_t size; shmds_allgather_fn allgather;
@@ -187,6 +177,7 @@ WatchReport = _struct(
     """size_t struct_size; uint64_t peak_private_bytes; uint64_t private_bytes;
     uint64_t copied_bytes""",
 )
+MemoryOptions = _struct("shmds_memory_options_t", "size_t struct_size; shmds_progress_t progress")
 MemoryReport = _struct(
     "shmds_memory_report_t",
     """size_t struct_size; uint64_t processes; uint64_t datasets; uint64_t shared_bytes;
@@ -293,7 +284,6 @@ shmds_status_t shmds_windows_size(shmds_dataset_t *, const char *, size_t, const
     const shmds_gather_options_t *, shmds_extent_t *);
 shmds_status_t shmds_batches(shmds_dataset_t *, shmds_rows_t *, size_t,
     const shmds_batch_column_t *, size_t, const shmds_batches_options_t *, shmds_batches_t **);
-shmds_status_t shmds_batches_take(shmds_batches_t *, const shmds_batch_t **);
 
 shmds_status_t shmds_group_join(const shmds_group_options_t *, shmds_group_t **);
 uint32_t shmds_group_rank(const shmds_group_t *);
@@ -318,10 +308,10 @@ shmds_status_t shmds_watch_start(shmds_dataset_t *, const shmds_watch_options_t 
     shmds_watch_t **);
 shmds_status_t shmds_watch_stop(shmds_watch_t *);
 shmds_status_t shmds_watch_report(shmds_watch_t *, shmds_watch_report_t *, shmds_copies_t **);
-shmds_status_t shmds_memory_report(shmds_scope_t, shmds_group_t *, shmds_memory_report_t *);
+shmds_status_t shmds_memory_report(shmds_scope_t, shmds_group_t *,
+    const shmds_memory_options_t *, shmds_memory_report_t *);
 
 void shmds_release(shmds_dataset_t *);
-void shmds_batch_release(const shmds_batch_t *);
 void shmds_batches_release(shmds_batches_t *);
 void shmds_copies_release(shmds_copies_t *);
 void shmds_draft_release(shmds_draft_t *);

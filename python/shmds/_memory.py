@@ -7,7 +7,7 @@ from typing import Literal
 
 from . import _abi
 from ._group import Group
-from ._library import choice, fields, lib
+from ._library import INTERRUPTIBLE, choice, fields, lib
 
 
 def memory_report(scope: Literal["process", "host"] | Group = "host") -> dict[str, int]:
@@ -22,6 +22,6 @@ def memory_report(scope: Literal["process", "host"] | Group = "host") -> dict[st
         if isinstance(scope, Group)
         else choice(scope, _abi.SCOPES[:2], "scope")
     )
-    report = _abi.MemoryReport()
-    lib.memory_report(which, group, ctypes.byref(report))
+    options, report = _abi.MemoryOptions(progress=INTERRUPTIBLE), _abi.MemoryReport()
+    lib.memory_report(which, group, ctypes.byref(options), ctypes.byref(report))
     return fields(report)

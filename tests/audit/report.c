@@ -17,7 +17,7 @@ static shmds_memory_report_t report_on(shmds_scope_t scope, shmds_group_t *group
 {
     shmds_memory_report_t report = {.struct_size = sizeof report};
 
-    CHILD_CHECK(shmds_memory_report(scope, group, &report) == SHMDS_OK);
+    CHILD_CHECK(shmds_memory_report(scope, group, NULL, &report) == SHMDS_OK);
     return report;
 }
 
@@ -137,7 +137,8 @@ static void report_unless_rank_1(uint32_t rank, uint32_t size)
         CHILD_CHECK(shmds_group_allgather(group, &size, sizeof size, all, sizeof all, NULL) ==
                     SHMDS_E_INVALID);
     } else {
-        CHILD_CHECK(shmds_memory_report(SHMDS_SCOPE_GROUP, group, &report) == SHMDS_E_INVALID);
+        CHILD_CHECK(shmds_memory_report(SHMDS_SCOPE_GROUP, group, NULL, &report) ==
+                    SHMDS_E_INVALID);
         CHILD_CHECK(strstr(shmds_last_error(), "rank 1") != NULL);
     }
     shmds_group_release(group);
@@ -148,11 +149,43 @@ Test(report, a_rank_that_makes_another_collective_call_is_named)
     ranks_run(report_unless_rank_1, 2);
 }
 
+static bool refuse(void *context, const char *stage, uint64_t done, uint64_t total)
+{
+    (void)context, (void)stage, (void)done, (void)total;
+    return false;
+}
+
+static void report_while_rank_1_is_late(uint32_t rank, uint32_t size)
+{
+    shmds_memory_options_t options = {sizeof options, {.report = refuse}};
+    shmds_memory_report_t report = {.struct_size = sizeof report};
+    shmds_group_t *group = join();
+    char returned[4096];
+
+    (void)size;
+    snprintf(returned, sizeof returned, "%s/returned", getenv("SHMDS_DIR"));
+    if (rank == 0) {
+        shmds_status_t status = shmds_memory_report(SHMDS_SCOPE_GROUP, group, &options, &report);
+        CHILD_CHECK(mkdir(returned, 0700) == 0 && status == SHMDS_E_CANCELLED);
+    } else {
+        while (rmdir(returned) != 0)
+            usleep(1000);
+    }
+    shmds_group_release(group);
+}
+
+Test(report, the_wait_for_a_late_rank_can_be_cancelled)
+{
+    ranks_run(report_while_rank_1_is_late, 2);
+}
+
 Test(report, wrong_arguments_are_refused)
 {
     shmds_memory_report_t report = {0};
 
-    assert_fails(shmds_memory_report(SHMDS_SCOPE_PROCESS, NULL, &report), SHMDS_E_INVALID, "size");
-    assert_fails(shmds_memory_report(SHMDS_SCOPE_GROUP, NULL, &report), SHMDS_E_INVALID, "group");
-    assert_fails(shmds_memory_report(7, NULL, &report), SHMDS_E_INVALID, "scope");
+    assert_fails(shmds_memory_report(SHMDS_SCOPE_PROCESS, NULL, NULL, &report), SHMDS_E_INVALID,
+                 "size");
+    assert_fails(shmds_memory_report(SHMDS_SCOPE_GROUP, NULL, NULL, &report), SHMDS_E_INVALID,
+                 "group");
+    assert_fails(shmds_memory_report(7, NULL, NULL, &report), SHMDS_E_INVALID, "scope");
 }

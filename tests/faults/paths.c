@@ -350,7 +350,7 @@ shmds_status_t path_memory_report(const scene_t *scene, shmds_dataset_t **made)
     shmds_memory_report_t report = {.struct_size = sizeof report};
 
     (void)made;
-    SMD_TRY(shmds_memory_report(SHMDS_SCOPE_PROCESS, NULL, &report));
+    SMD_TRY(shmds_memory_report(SHMDS_SCOPE_PROCESS, NULL, NULL, &report));
     CHILD_CHECK(report.datasets >= 2 && report.shared_bytes >= shmds_byte_count(scene->large));
     return SHMDS_OK;
 }
