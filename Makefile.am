@@ -56,7 +56,7 @@ endif
 BENCH_TOOLS =
 EXTRA_PROGRAMS = $(BENCH_TOOLS)
 CLEANFILES += $(BENCH_TOOLS) performance.svg
-EXTRA_DIST += bench/run bench/chart.py bench/harness.py
+EXTRA_DIST += bench/run bench/bench.h bench/chart.py bench/harness.py
 
 .PHONY: bench bench-tools
 # One after the other: `all` runs a make of its own, which would build the library a second time.

@@ -1,5 +1,7 @@
 /* The timed parts of the cases "watch", "search" and "inspect". Each prints its figures on a line.
  */
+#include "bench.h"
+
 #include <shmds.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -11,29 +13,6 @@
 #include <unistd.h>
 
 #define MIB ((size_t)1 << 20)
-
-static void require(bool condition, const char *what)
-{
-    if (condition)
-        return;
-    fprintf(stderr, "bench/audit: %s (%s)\n", what, shmds_last_error());
-    exit(1);
-}
-
-#define OK(call) require((call) == SHMDS_OK, #call)
-
-static double seconds_on(clockid_t clock)
-{
-    struct timespec time;
-
-    clock_gettime(clock, &time);
-    return (double)time.tv_sec + (double)time.tv_nsec * 1e-9;
-}
-
-static double now(void)
-{
-    return seconds_on(CLOCK_MONOTONIC);
-}
 
 static uint64_t draw(uint64_t *state)
 {
@@ -61,12 +40,12 @@ static data_t make_data(size_t size, uint64_t width)
     shmds_draft_t *draft;
     shmds_view_t *view;
 
-    OK(shmds_build(NULL, size / data.row_size, &spec, 1, NULL, &draft));
-    OK(shmds_draft_buffers(draft, "X", &buffers));
+    check(shmds_build(NULL, size / data.row_size, &spec, 1, NULL, &draft));
+    check(shmds_draft_buffers(draft, "X", &buffers));
     fill(buffers.data, size, 1);
-    OK(shmds_draft_seal(draft, &data.dataset));
+    check(shmds_draft_seal(draft, &data.dataset));
     shmds_draft_release(draft);
-    OK(shmds_view(data.dataset, "X", &view));
+    check(shmds_view(data.dataset, "X", &view));
     data.values = shmds_view_data(view);
     shmds_view_release(view);
     return data;
@@ -104,7 +83,7 @@ static void time_search(size_t dataset_size, uint64_t width, size_t private_size
         shmds_copies_t *copies;
         double start = now();
 
-        OK(shmds_find_copies(data.dataset, NULL, &copies));
+        check(shmds_find_copies(data.dataset, NULL, &copies));
         double seconds = now() - start;
         best = seconds < best ? seconds : best;
         require(shmds_copies_count(copies) == 1, "the search must find the one copy");
@@ -120,7 +99,7 @@ static shmds_watch_t *start_watch(const data_t *data)
     shmds_watch_options_t options = {sizeof options, .limit_bytes = data->size / 10};
     shmds_watch_t *watch;
 
-    OK(shmds_watch_start(data->dataset, &options, &watch));
+    check(shmds_watch_start(data->dataset, &options, &watch));
     return watch;
 }
 
@@ -132,7 +111,7 @@ static double time_batches(const data_t *data, char *batch, bool watched)
     for (uint64_t step = 0; step < 2000; step++)
         draw_rows(data, batch, MIB / 4, step);
     if (watched)
-        OK(shmds_watch_stop(watch));
+        check(shmds_watch_stop(watch));
     shmds_watch_release(watch);
     return now() - start;
 }
@@ -187,7 +166,7 @@ static void hold(size_t datasets, size_t holders, size_t each)
     files.rlim_cur = files.rlim_max;
     setrlimit(RLIMIT_NOFILE, &files);
     for (size_t i = 0; i < datasets; i++)
-        OK(shmds_create(NULL, 3, &spec, 1, NULL, &all[i]));
+        check(shmds_create(NULL, 3, &spec, 1, NULL, &all[i]));
     size_t holder = 1;
     while (holder < holders && fork() != 0)
         holder++;

@@ -1,5 +1,7 @@
 /* The shmds side of the case bootstrap: `bootstrap ROWS FRESH` prints the least CPU seconds for a
  * bag's counts, and a checksum of member 0's. With FRESH, the time includes getting the memory. */
+#include "bench.h"
+
 #include <inttypes.h>
 #include <shmds.h>
 #include <stdio.h>
@@ -11,14 +13,6 @@ enum {
     SEED = 7,
     MEMBERS = 3
 };
-
-static void check(shmds_status_t status)
-{
-    if (status != SHMDS_OK) {
-        fprintf(stderr, "bench/bootstrap: %s\n", shmds_last_error());
-        exit(1);
-    }
-}
 
 /* With huge pages, as numpy asks for. */
 static int64_t *map_counts(size_t size)

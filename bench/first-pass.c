@@ -1,20 +1,14 @@
 /* first-pass hold NAME BYTES: makes a dataset of ones and holds it until its input ends.
  * first-pass read NAME:       prints the seconds to open it and read a byte of every page, and the
  *                             sum of those bytes. */
-#include "base/wait.h"
+#include "bench.h"
+
+#include <shmds.h>
 
 #include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-
-static void check(shmds_status_t status)
-{
-    if (status == SHMDS_OK)
-        return;
-    fprintf(stderr, "first-pass: %s\n", shmds_last_error());
-    exit(1);
-}
 
 static void hold(const char *name, uint64_t bytes)
 {
@@ -39,14 +33,14 @@ static void read_pages(const char *name)
     shmds_dataset_t *dataset;
     shmds_view_t *view;
     uint64_t sum = 0;
-    double start = smd_now();
+    double start = now();
 
     check(shmds_open(name, NULL, &dataset));
     check(shmds_view(dataset, "x", &view));
     const uint8_t *bytes = shmds_view_data(view);
     for (uint64_t at = 0, size = shmds_row_count(dataset); at < size; at += 4096)
         sum += bytes[at];
-    printf("%.9f %" PRIu64 "\n", smd_now() - start, sum);
+    printf("%.9f %" PRIu64 "\n", now() - start, sum);
     shmds_view_release(view);
     shmds_release(dataset);
 }

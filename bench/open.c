@@ -1,6 +1,8 @@
 /* Prints the median microseconds of a cold shmds_open, and of shm_open and mmap on a file of the
  * same size. Another process holds the dataset, and this one has no handle between two opens.
  * The argument is how many other datasets the folder holds. */
+#include "bench.h"
+
 #include <fcntl.h>
 #include <shmds.h>
 #include <stdio.h>
@@ -15,22 +17,6 @@ enum {
     ROUNDS = 2001,
     SIZE = 256 << 20
 };
-
-static void require(bool condition, const char *what)
-{
-    if (!condition) {
-        fprintf(stderr, "%s failed: %s\n", what, shmds_last_error());
-        exit(1);
-    }
-}
-
-static double now(void)
-{
-    struct timespec time;
-
-    clock_gettime(CLOCK_MONOTONIC, &time);
-    return (double)time.tv_sec * 1e6 + (double)time.tv_nsec / 1e3;
-}
 
 /* Makes the files, and keeps them until the other end of `line` closes. */
 static void hold(const char *name, long others, int line)
@@ -60,7 +46,7 @@ static double time_shmds(const char *name)
     double start = now();
 
     require(shmds_open(name, NULL, &dataset) == SHMDS_OK, "shmds_open");
-    double took = now() - start;
+    double took = (now() - start) * 1e6;
     require(shmds_byte_count(dataset) == SIZE, "checking the size");
     shmds_release(dataset);
     return took;
@@ -71,7 +57,7 @@ static double time_bare(const char *name)
     double start = now();
     int fd = shm_open(name, O_RDONLY, 0);
     void *data = mmap(NULL, SIZE, PROT_READ, MAP_SHARED, fd, 0);
-    double took = now() - start;
+    double took = (now() - start) * 1e6;
 
     require(data != MAP_FAILED, "mmap");
     munmap(data, SIZE);

@@ -5,7 +5,9 @@
  * It copies the file DATA into a uint8 column of that shape. For each line on standard input it
  * does one round on the numbers that are then in the file INPUT, prints the seconds, and leaves
  * the last thing that it read in the file RESULT. */
-#include "base/wait.h"
+#include "bench.h"
+
+#include <shmds.h>
 
 #include <fcntl.h>
 #include <stdio.h>
@@ -26,14 +28,6 @@ typedef struct {
     void *bytes;
     size_t size;
 } block_t;
-
-static void check(shmds_status_t status)
-{
-    if (status != SHMDS_OK) {
-        fprintf(stderr, "reads: %s\n", shmds_last_error());
-        exit(1);
-    }
-}
 
 static block_t map(const char *path)
 {
@@ -140,10 +134,10 @@ int main(int argc, char **argv)
     block_t input = map(argv[3]), result = map(argv[4]), out = allocate(result.size);
 
     while (getchar() == '\n') {
-        double start = smd_now();
+        double start = now();
 
         work(dataset, input, out);
-        double seconds = smd_now() - start;
+        double seconds = now() - start;
         memcpy(result.bytes, out.bytes, out.size);
         printf("%.9f\n", seconds);
         fflush(stdout);

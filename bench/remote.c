@@ -4,11 +4,6 @@
 
 #include <shmds.h>
 
-static void check(shmds_status_t status)
-{
-    require(status == SHMDS_OK, shmds_last_error());
-}
-
 static shmds_dataset_t *make_shard(shmds_group_t *group, size_t row_size)
 {
     uint64_t words = row_size / 8, *values = malloc(SHARD_SIZE);

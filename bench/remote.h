@@ -3,6 +3,8 @@
 #ifndef BENCH_REMOTE_H
 #define BENCH_REMOTE_H
 
+#include "bench.h"
+
 #include <stdbool.h>
 #include <stdint.h>
 #include <stdio.h>
@@ -12,22 +14,6 @@
 #define SHARD_SIZE ((size_t)256 << 20)
 #define BATCH      ((size_t)4096)
 #define SECONDS    0.3
-
-static inline void require(bool condition, const char *what)
-{
-    if (condition)
-        return;
-    fprintf(stderr, "remote benchmark: %s\n", what);
-    exit(EXIT_FAILURE);
-}
-
-static inline double now(void)
-{
-    struct timespec time;
-
-    clock_gettime(CLOCK_MONOTONIC, &time);
-    return (double)time.tv_sec + (double)time.tv_nsec * 1e-9;
-}
 
 /* Each word holds its own index. */
 static inline void fill_shard(uint64_t *words)

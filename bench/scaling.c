@@ -1,17 +1,11 @@
 /* scaling FILE: loads it, takes a stratified fold and bag by its column "y", and reads one epoch of
  * all columns. Prints the CPU seconds and the peak of private memory, in bytes. */
+#include "bench.h"
+
 #include <shmds.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <time.h>
-
-static void check(shmds_status_t status)
-{
-    if (status != SHMDS_OK) {
-        fprintf(stderr, "scaling: %s\n", shmds_last_error());
-        exit(1);
-    }
-}
 
 static void read_epoch(shmds_dataset_t *dataset, shmds_rows_t *rows)
 {

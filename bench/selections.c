@@ -2,6 +2,8 @@
  *
  * A command that is measured from outside prints a line at each point where it is to be measured,
  * and waits there for a line of input, or for its end. */
+#include "bench.h"
+
 #include <inttypes.h>
 #include <math.h>
 #include <shmds.h>
@@ -17,19 +19,6 @@ enum {
     INCOMPLETE_EVERY = 10,
     LOW_LIMIT = 4096 /* a row's number is split over two floats */
 };
-
-static void require(bool condition, const char *otherwise)
-{
-    if (!condition) {
-        fprintf(stderr, "bench/selections: %s\n", otherwise);
-        exit(1);
-    }
-}
-
-static void check(shmds_status_t status)
-{
-    require(status == SHMDS_OK, shmds_last_error());
-}
 
 static void pause_with(uint64_t result)
 {
