@@ -218,7 +218,8 @@ int smd_add_allocator(PyObject *module)
     blocks = PyDict_New();
     watches = PyList_New(0);
     if (blocks == NULL || watches == NULL || PyObject_SetAttrString(module, "blocks", blocks) < 0 ||
-        PyObject_SetAttrString(module, "watches", watches) < 0)
+        PyObject_SetAttrString(module, "watches", watches) < 0 ||
+        PyModule_AddIntMacro(module, LARGE) < 0)
         return -1;
     return PyModule_AddFunctions(module, functions);
 }

@@ -12,7 +12,7 @@ from ._batches import Batch, Batches
 from ._columns import Column, Ragged
 from ._copies import Copy, Watch, find_copies, watch
 from ._create import create, open_or_create
-from ._dataset import Dataset, open, remove
+from ._dataset import Dataset, _restore_dataset, open, remove
 from ._draft import Draft, build
 from ._errors import (
     CancelledError,
@@ -41,7 +41,7 @@ from ._load import File, load
 from ._memory import memory_report
 from ._options import CreateOptions
 from ._placement import Placement, placement
-from ._rows import Rows
+from ._rows import Rows, _restore_rows
 from ._sample import Sample, SampleColumn
 from ._source import Spec
 from ._views import RaggedView, SharedArray, SharedMaskedArray, is_shared
@@ -101,6 +101,6 @@ __all__ = [
     "watch",
 ]
 
-# Tracebacks and saved pickles then use the public names, which are the ones that last.
-for _name in __all__:
-    globals()[_name].__module__ = __name__
+# Tracebacks and saved pickles then use these names, which last, and not those of the modules.
+for _each in (*map(globals().__getitem__, __all__), _restore_dataset, _restore_rows):
+    _each.__module__ = __name__

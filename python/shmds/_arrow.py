@@ -70,7 +70,7 @@ def _dense(column: Any, spec: Spec, compute: Any) -> Array:
     present = column.drop_null() if column.null_count else column
     if spec.shape:
         entries = _dense(
-            compute.list_flatten(present), spec._replace(shape=spec.shape[1:]), compute
+            compute.list_flatten(present), dataclasses.replace(spec, shape=spec.shape[1:]), compute
         )
         values = entries.reshape(len(present), *spec.shape)
     else:
@@ -81,6 +81,6 @@ def _dense(column: Any, spec: Spec, compute: Any) -> Array:
 def _reshaped(source: Source, shape: tuple[int, ...]) -> Source:
     return dataclasses.replace(
         source,
-        spec=source.spec._replace(shape=shape),
+        spec=dataclasses.replace(source.spec, shape=shape),
         blocks=lambda: (block.reshape(len(block), *shape) for block in source.blocks()),
     )

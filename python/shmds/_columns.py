@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ctypes
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -21,7 +22,8 @@ BOOL = np.dtype(np.bool_)
 INDEX = np.dtype(np.int64)
 
 
-class Column(NamedTuple):
+@dataclass(frozen=True)
+class Column:
     """A column as stored. For a ragged one, `shape` is that of one entry of a row.
 
     `type` is the library's name for the element type. numpy lacks bfloat16, so the `dtype` of such

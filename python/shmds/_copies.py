@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import ctypes
 import math
-from typing import NamedTuple
+from dataclasses import dataclass
 
 from . import _abi, _native, _origins
 from ._dataset import Dataset, hold_of
@@ -15,7 +15,8 @@ from ._progress import size_text
 _MOST_COPIES_NAMED = 5
 
 
-class Copy(NamedTuple):
+@dataclass(frozen=True)
+class Copy:
     """Private memory that holds a column's rows.
 
     `kind` is "whole", "subset", "reordered", "converted", "transposed", "written" or "duplicate".

@@ -68,7 +68,7 @@ def open_or_create(
             rows, specs = _part(making.group, part)
         else:
             rows, sources = describe_table(make())
-            specs = spec_array([source.spec.struct(column) for column, source in sources.items()])
+            specs = spec_array([source.spec._struct(column) for column, source in sources.items()])
         lib.draft_define(draft, rows, specs, len(specs))
         _fill(draft, sources, making)
 
@@ -121,15 +121,15 @@ def _widened(name: str, source: Source, everyone: list[dict[str, Any]]) -> Sourc
     """The longest string, and whether any value is missing, are facts of the whole column."""
     specs = [part[name] for part in everyone if name in part]
     dtype = numpy_type(type_name(source.spec.dtype))
-    spec = source.spec._replace(masked=any(masked for _, _, masked in specs))
+    spec = dataclasses.replace(source.spec, masked=any(masked for _, _, masked in specs))
     if dtype.kind in "SU":
         strings = [other for other, _, _ in specs if other[0] == dtype.kind]
-        spec = spec._replace(dtype=np.result_type(*strings))
+        spec = dataclasses.replace(spec, dtype=np.result_type(*strings))
     return dataclasses.replace(source, spec=spec)
 
 
 def _with_data(name: str, source: Source) -> Any:
-    struct = source.spec.struct(name)
+    struct = source.spec._struct(name)
     for field, array in zip(("data", "mask", "offsets"), (*source.whole(), source.offsets)):
         if array is not None:
             setattr(struct, field, _native.address(array))

@@ -211,8 +211,10 @@ class Dataset:
     def __reduce__(self) -> Any:
         held = self._held
         if isinstance(held, Error):
-            return Dataset, (held, self._identity)
-        return _receive, (_transit.Reference.to(held),)
+            return _restore_dataset, (*self._identity, held)
+        if _transit.is_sending():
+            return _receive, (_transit.Reference.to(held),)
+        return _restore_dataset, tuple(held.identity)
 
     def __repr__(self) -> str:
         held = self._held
@@ -233,6 +235,11 @@ def hold_of(dataset: object) -> Held:
 
 def _receive(reference: _transit.Reference) -> Dataset:
     return Dataset(reference.follow(), reference.identity)
+
+
+def _restore_dataset(name: str, namespace: str, id: bytes, error: Error | None = None) -> Dataset:
+    identity = Identity(name, namespace, id)
+    return Dataset(error or _transit.Reference(identity, None).follow(), identity)
 
 
 def _summary(dataset: Dataset) -> str:

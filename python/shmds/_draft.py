@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ctypes
+import dataclasses
 import threading
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
@@ -54,7 +55,7 @@ class Draft:
 
     def __init__(self, making: Making, rows: int, specs: dict[str, Spec]) -> None:
         handle = _native.Handle(releaser("draft_release"))
-        columns = spec_array([spec.struct(name) for name, spec in specs.items()])
+        columns = spec_array([spec._struct(name) for name, spec in specs.items()])
         with making:
             lib.build(making.name, rows, columns, len(columns), making.pointer, handle.out)
         self._making, self._specs = making, specs
@@ -116,9 +117,11 @@ class Draft:
 
 
 def _as_spec(given: Any) -> Spec:
-    spec = Spec(*given) if isinstance(given, tuple) else Spec(given)
+    spec: Spec = given
+    if not isinstance(given, Spec):
+        spec = Spec(*given) if isinstance(given, tuple) else Spec(given)
     shape: Any = spec.shape
-    return spec._replace(shape=tuple(shape) if hasattr(shape, "__iter__") else (shape,))
+    return dataclasses.replace(spec, shape=tuple(shape) if hasattr(shape, "__iter__") else (shape,))
 
 
 def build(

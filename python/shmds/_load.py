@@ -5,7 +5,8 @@ from __future__ import annotations
 import ctypes
 import os
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Any, NamedTuple, Union
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, Union
 
 import numpy as np
 
@@ -24,7 +25,8 @@ if TYPE_CHECKING:
     Path = Union[str, os.PathLike[str]]
 
 
-class File(NamedTuple):
+@dataclass(frozen=True)
+class File:
     """A column's file for `load`, where a path alone does not say enough.
 
     `member` picks one array of an npz. A `dtype`, with its byte order, makes it a raw file of

@@ -10,6 +10,7 @@ REPORT: int
 MAKE: int
 ALLGATHER: int
 
+LARGE: int  # bytes; the allocator's hook ignores smaller arrays
 _Stack = list[tuple[CodeType, int]]
 blocks: dict[int, tuple[int, _Stack]]  # the size and origin of each large array, by address
 watches: list[tuple[Handle, dict[tuple[int, int, bytes], _Stack]]]  # told before one is freed

@@ -12,9 +12,7 @@ from . import _native
 
 Stack = list[tuple[CodeType, int]]  # innermost first
 
-LARGE = 128 << 10  # bytes, as in the hook
-
-_ALWAYS = os.environ.get("SHMDS_TRACE") != "0"
+_ALWAYS = os.environ.get("SHMDS_PYTHON_ORIGINS") != "0"
 _OWN = os.path.dirname(__file__) + os.sep
 
 os.register_at_fork(after_in_child=_native.watches.clear)

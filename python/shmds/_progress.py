@@ -24,11 +24,12 @@ _CLEAR_LINE = "\r\x1b[K"
 
 
 def size_text(size: float) -> str:
-    for unit in ("bytes", "KiB", "MiB", "GiB"):
-        if size < 1024:
-            return f"{size:.0f} {unit}" if unit == "bytes" else f"{size:.1f} {unit}"
+    """As the library writes sizes."""
+    units = ["B", "KiB", "MiB", "GiB", "TiB", "PiB"]
+    while size >= 1023.95 and len(units) > 1:
         size /= 1024
-    return f"{size:.1f} TiB"
+        del units[0]
+    return f"{size:.1f}".removesuffix(".0") + f" {units[0]}"
 
 
 class _Line:

@@ -126,7 +126,7 @@ class Rows:
     def __reduce__(self) -> Any:
         recipe = ctypes.create_string_buffer(lib.rows_recipe_size(self._handle))
         lib.rows_save(self._handle, recipe, len(recipe))
-        return _restore, (recipe.raw, self._dataset and tuple(self._dataset))
+        return _restore_rows, (recipe.raw, self._dataset and tuple(self._dataset))
 
     @property
     def dataset_rows(self) -> int:
@@ -273,7 +273,7 @@ class Rows:
         return Rows(train, self._dataset), test
 
 
-def _restore(recipe: bytes, dataset: tuple[str, str, bytes] | None) -> Rows:
+def _restore_rows(recipe: bytes, dataset: tuple[str, str, bytes] | None) -> Rows:
     handle = _new_handle()
     lib.rows_restore(recipe, len(recipe), handle.out)
     return Rows(handle, dataset and Identity(*dataset))

@@ -5,8 +5,8 @@ from __future__ import annotations
 import ctypes
 import math
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, NamedTuple
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -23,7 +23,8 @@ if TYPE_CHECKING:
 BLOCK_BYTES = 8 << 20  # the most of an input that is in private memory at one time
 
 
-class Spec(NamedTuple):
+@dataclass(frozen=True)
+class Spec:
     """A column for `build`. Giving `entries`, the sum of its rows' lengths, makes it ragged."""
 
     dtype: DTypeLike
@@ -31,7 +32,7 @@ class Spec(NamedTuple):
     masked: bool = False
     entries: int | None = None
 
-    def struct(self, name: str) -> Any:
+    def _struct(self, name: str) -> Any:
         """A shmds_column_spec_t, which keeps alive what it points to."""
         shape = extents(self.shape)
         struct = _abi.ColumnSpec(
@@ -60,7 +61,7 @@ class Source:
     def ragged(self, lengths: ArrayLike) -> Source:
         """The column whose rows take these numbers of this one's rows."""
         offsets = np.concatenate([[0], np.cumsum(lengths, dtype=INDEX)], dtype=INDEX)
-        spec = self.spec._replace(entries=self.rows)
+        spec = replace(self.spec, entries=self.rows)
         return Source(spec, len(offsets) - 1, self.blocks, offsets, self.array)
 
     def copy_to(self, values: Array, mask: Array | None) -> Iterator[int]:

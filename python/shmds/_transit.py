@@ -119,14 +119,14 @@ def settle() -> None:
 
 
 class Reference(NamedTuple):
-    """What stands for a dataset in a pickle."""
+    """What stands for a dataset in a message."""
 
     identity: Identity
     receipt: _Receipt | None
 
     @classmethod
     def to(cls, held: Held) -> Reference:
-        return cls(held.identity, _outbox.keep(held) if is_sending() else None)
+        return cls(held.identity, _outbox.keep(held))
 
     def follow(self) -> Held | Error:
         """Gives a failure back, since one that is raised while unpickling hangs a Pool."""

@@ -96,7 +96,7 @@ def _view_under(array: object) -> View | None:
 
 def _note_pickle(array: Array) -> None:
     """A pickle's bytes do not come from numpy's allocator, so its hook cannot note their line."""
-    if array.nbytes >= _origins.LARGE and (view := _view_under(array)) is not None:
+    if array.nbytes >= _native.LARGE and (view := _view_under(array)) is not None:
         view.held.pickles[view.column.name] = _origins.current_stack()
 
 
