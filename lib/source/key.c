@@ -1,4 +1,5 @@
-/* The text that tells whether a dataset was loaded from these very sources. */
+/* The text that tells whether a dataset was loaded from these very sources. It is stored, so its
+ * spelling is part of the format. */
 #include "source/source.h"
 
 #include "base/error.h"
