@@ -220,7 +220,8 @@ shmds_status_t shmds_build(const char *name, uint64_t rows, const shmds_column_s
                            size_t count, const shmds_create_options_t *options,
                            shmds_draft_t **out);
 
-/* Where to write a column, from the first row of shmds_draft_range(). NULL for what it lacks. */
+/* Where to write a column, from the first row of shmds_draft_range(). NULL for what it lacks.
+ * A column has no other parts, so this struct will not grow. */
 typedef struct {
     void *data;
     uint8_t *mask;
@@ -328,8 +329,9 @@ uint64_t shmds_view_row_count(const shmds_view_t *view);
 const void *shmds_view_data(const shmds_view_t *view);
 const uint8_t *shmds_view_mask(const shmds_view_t *view);
 const uint64_t *shmds_view_offsets(const shmds_view_t *view); /* row count + 1, from 0 */
-/* As shmds_view_data() for a private view; NULL for any other. */
+/* As shmds_view_data() and shmds_view_mask() for a private view; NULL for any other. */
 void *shmds_view_writable(shmds_view_t *view);
+uint8_t *shmds_view_writable_mask(shmds_view_t *view);
 
 /* One row. NULL, or 0, if it is out of range. */
 const void *shmds_view_row(const shmds_view_t *view, uint64_t row);
@@ -494,8 +496,8 @@ shmds_status_t shmds_rows_fold(shmds_rows_t *from, uint64_t fold, uint64_t of,
                                shmds_rows_t **test);
 
 /* Recipes. A selection is saved as its steps, with whatever they took from columns and lists, so
- * any later release on any machine restores it without the dataset. A damaged recipe is
- * SHMDS_E_FORMAT, and one from a newer format SHMDS_E_UNSUPPORTED. */
+ * any later release on any machine restores it without the dataset. A damaged recipe, or one
+ * of a newer format, is SHMDS_E_FORMAT. */
 size_t shmds_rows_recipe_size(const shmds_rows_t *rows);
 shmds_status_t shmds_rows_save(const shmds_rows_t *rows, void *out, size_t out_size);
 shmds_status_t shmds_rows_restore(const void *recipe, size_t size, shmds_rows_t **out);
@@ -545,7 +547,7 @@ shmds_status_t shmds_gather_rows(shmds_dataset_t *dataset, const char *column,
                                  const shmds_rows_t *rows, void *out, size_t out_size,
                                  const shmds_gather_options_t *options);
 
-/* What a read gives. */
+/* What a read gives. This struct will not grow. */
 typedef struct {
     shmds_type_t type;
     size_t element_size;

@@ -1,6 +1,7 @@
 #include "audit/number.h"
 
 #include "base/dtype.h"
+#include "base/half.h"
 
 #include <math.h>
 
@@ -17,16 +18,7 @@ typedef union {
     double f64;
 } number_t;
 
-static double from_float16(uint16_t bits)
-{
-    int exponent = bits >> 10 & 31, fraction = bits & 1023;
-    double size = exponent == 31  ? (fraction != 0 ? NAN : INFINITY)
-                  : exponent == 0 ? ldexp(fraction, -24)
-                                  : ldexp(fraction + 1024, exponent - 25);
-
-    return bits >> 15 ? -size : size;
-}
-
+/* From a double at once, as numpy does: going through a float would round twice. */
 static uint16_t to_float16(double value)
 {
     unsigned sign = signbit(value) ? 0x8000 : 0;
@@ -37,13 +29,6 @@ static uint16_t to_float16(double value)
     int exponent = size < 0x1p-14 ? -14 : ilogb(size);
     /* The fraction's leading bit carries into the exponent, as does rounding up. */
     return (uint16_t)(sign | (((exponent + 14) << 10) + lrint(ldexp(size, 10 - exponent))));
-}
-
-static uint16_t to_bfloat16(double value)
-{
-    uint32_t bits = (number_t){.f32 = (float)value}.u32;
-
-    return (uint16_t)((bits + 0x7fff + (bits >> 16 & 1)) >> 16);
 }
 
 static int64_t as_integer(shmds_type_t type, number_t number)
@@ -71,9 +56,9 @@ static double as_real(shmds_type_t type, number_t number)
 {
     switch (type) {
     case SHMDS_FLOAT16:
-        return from_float16(number.u16);
+        return smd_from_float16(number.u16);
     case SHMDS_BFLOAT16:
-        return (number_t){.u32 = (uint32_t)number.u16 << 16}.f32;
+        return smd_from_bfloat16(number.u16);
     case SHMDS_FLOAT32:
         return number.f32;
     case SHMDS_FLOAT64:
@@ -97,7 +82,7 @@ static number_t convert(shmds_type_t from, number_t number, shmds_type_t to, boo
     case SHMDS_FLOAT16:
         return (number_t){.u16 = to_float16(real)};
     case SHMDS_BFLOAT16:
-        return (number_t){.u16 = to_bfloat16(real)};
+        return (number_t){.u16 = smd_to_bfloat16((float)real)};
     case SHMDS_FLOAT32:
         return (number_t){.f32 = (float)real};
     default:

@@ -39,16 +39,16 @@ static bool is_old(lister_t *lister, uint64_t address)
 static shmds_status_t add_page(smd_pages_t *pages, uint64_t address, uint64_t size,
                                const char *where)
 {
-    smd_stretch_t *last = pages->count > 0 ? &pages->stretches[pages->count - 1] : NULL;
+    smd_page_stretch_t *last = pages->count > 0 ? &pages->stretches[pages->count - 1] : NULL;
 
     if (last != NULL && last->end == address && last->where == where) {
         last->end += size;
     } else {
-        smd_stretch_t *grown = smd_list_grow(pages->stretches, pages->count, sizeof *grown);
+        smd_page_stretch_t *grown = smd_list_grow(pages->stretches, pages->count, sizeof *grown);
         if (grown == NULL)
             return smd_fail_memory("a list of pages");
         pages->stretches = grown;
-        grown[pages->count++] = (smd_stretch_t){address, address + size, pages->bytes, where};
+        grown[pages->count++] = (smd_page_stretch_t){address, address + size, pages->bytes, where};
     }
     pages->bytes += size;
     return SHMDS_OK;
@@ -167,7 +167,7 @@ static uint64_t bytes_below(const smd_pages_t *pages, uint64_t address)
     }
     if (low == pages->count)
         return pages->bytes;
-    const smd_stretch_t *stretch = &pages->stretches[low];
+    const smd_page_stretch_t *stretch = &pages->stretches[low];
     return stretch->before + (address > stretch->start ? address - stretch->start : 0);
 }
 

@@ -9,11 +9,11 @@ typedef struct {
     uint64_t start, end;
     uint64_t before;   /* bytes in all earlier stretches */
     const char *where; /* a constant, or NULL in a private view of the segment */
-} smd_stretch_t;
+} smd_page_stretch_t;
 
 typedef struct {
     size_t count;
-    smd_stretch_t *stretches; /* in order of address */
+    smd_page_stretch_t *stretches; /* in order of address */
     uint64_t bytes;
     size_t view_count;
     smd_mapping_t *views; /* the private mappings of the segment, without their names */

@@ -9,7 +9,7 @@
 typedef struct {
     uint64_t address;  /* of the anchor's span */
     uint64_t position; /* of the anchor */
-    const smd_stretch_t *stretch;
+    const smd_page_stretch_t *stretch;
 } smd_hit_t;
 
 typedef struct {

@@ -25,7 +25,7 @@ typedef struct {
      * process_vm_readv is faster, but it pins pages, and pinning a page that a fork still shares
      * makes the kernel copy it. The search would cause the very growth that it looks for. */
     int memory;
-    const smd_stretch_t *stretch;
+    const smd_page_stretch_t *stretch;
     uint64_t address; /* of the block */
     size_t length;    /* of the block */
     uint64_t skip_to; /* the end of the last whole copy */
@@ -164,7 +164,7 @@ static shmds_status_t scan_block(scan_t *scan, uint64_t address)
 
 static shmds_status_t scan_stretch(scan_t *scan, const shmds_progress_t *progress)
 {
-    const smd_stretch_t *stretch = scan->stretch;
+    const smd_page_stretch_t *stretch = scan->stretch;
     uint64_t step = scan->index->stride * SMD_BLOCK;
 
     for (uint64_t address = stretch->start; address < stretch->end; address += step) {

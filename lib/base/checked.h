@@ -17,15 +17,6 @@ static inline bool smd_multiply(uint64_t a, uint64_t b, uint64_t *out)
     return !__builtin_mul_overflow(a, b, out);
 }
 
-/* `alignment` is a power of two. */
-static inline bool smd_align(uint64_t value, uint64_t alignment, uint64_t *out)
-{
-    if (!smd_add(value, alignment - 1, out))
-        return false;
-    *out &= ~(alignment - 1);
-    return true;
-}
-
 /* Whether [first, first + count) lies inside [0, limit). */
 static inline bool smd_within(uint64_t first, uint64_t count, uint64_t limit)
 {

@@ -1,5 +1,7 @@
 #include "base/system.h"
 
+#include "base/checked.h"
+
 #include <errno.h>
 #include <fcntl.h>
 #include <limits.h>
@@ -101,4 +103,21 @@ const char *smd_env(const char *name)
     const char *value = getenv(name);
 
     return value != NULL && *value != '\0' ? value : NULL;
+}
+
+const char *smd_segment_folder(void)
+{
+    const char *given = smd_env("SHMDS_DIR");
+
+    return given != NULL ? given : "/dev/shm";
+}
+
+const char *smd_job_id(void)
+{
+    static const char *const variables[] = {"SLURM_JOB_ID", "PBS_JOBID", "LSB_JOBID"};
+    const char *job = NULL;
+
+    for (size_t i = 0; i < SMD_COUNT(variables) && job == NULL; i++)
+        job = smd_env(variables[i]);
+    return job;
 }

@@ -4,7 +4,17 @@
 
 #include "base/error.h"
 
+#include <sys/mman.h>
 #include <sys/types.h>
+
+#define SMD_HUGE_PAGE ((uint64_t)2 << 20)
+
+#ifndef MADV_POPULATE_READ
+#define MADV_POPULATE_READ 22 /* Linux 5.14 */
+#endif
+#ifndef MADV_COLLAPSE
+#define MADV_COLLAPSE 25 /* Linux 6.1 */
+#endif
 
 /* Reads up to size - 1 bytes of the file at the formatted path, and ends them with a NUL.
  * False, with errno, if it cannot be read. */
@@ -26,5 +36,11 @@ shmds_status_t smd_random(void *out, size_t size);
 
 /* The variable's value; NULL if it is unset or empty. */
 const char *smd_env(const char *name);
+
+/* Where segments live, as the user gave it. */
+const char *smd_segment_folder(void);
+
+/* The id of the scheduler's job; NULL outside one. */
+const char *smd_job_id(void);
 
 #endif

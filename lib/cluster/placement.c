@@ -12,7 +12,7 @@ typedef struct {
     bool is_this_host;
     smd_set_t set;
     smd_gpu_t gpu;
-    smd_network_t network;
+    smd_adapter_t network;
     uint32_t cpus[SMD_SET_SIZE];
 } placement_t;
 
@@ -45,7 +45,7 @@ static void take_seat(placement_t *own, const smd_topology_t *topology, const sm
     out->gpu_uuid = unless_empty(own->gpu.uuid);
 }
 
-static shmds_status_t map_host(const smd_job_t *job, placement_t *own, smd_outcome_t *outcome)
+static shmds_status_t map_host(const smd_job_t *job, placement_t *own, smd_verdict_t *outcome)
 {
     smd_seat_t *seats;
 
@@ -62,7 +62,7 @@ static void log_warning(void *context, const char *message)
     smd_warn("%s", message);
 }
 
-static void take_outcomes(shmds_placement_t *out, const smd_outcome_t *outcomes, uint32_t count)
+static void take_outcomes(shmds_placement_t *out, const smd_verdict_t *outcomes, uint32_t count)
 {
     out->gpu_rank = SMD_NONE;
     for (uint32_t rank = 0; rank < count; rank++) {
@@ -79,7 +79,7 @@ static void take_outcomes(shmds_placement_t *out, const smd_outcome_t *outcomes,
 static shmds_status_t place_alone(smd_job_t job, placement_t *own)
 {
     const smd_rank_t *self = &job.topology->self;
-    smd_outcome_t outcome;
+    smd_verdict_t outcome;
 
     job.ranks = &self;
     job.count = own->public.local_size = 1;
@@ -94,7 +94,7 @@ static size_t record_size(const smd_rank_t *rank)
 }
 
 static shmds_status_t map_records(shmds_group_t *group, const smd_bytes_t *records, smd_job_t job,
-                                  placement_t *own, smd_outcome_t *outcome)
+                                  placement_t *own, smd_verdict_t *outcome)
 {
     const smd_rank_t **ranks = calloc(own->public.local_size, sizeof *ranks);
     shmds_status_t status = ranks != NULL ? SHMDS_OK : smd_fail_memory("the map of ranks");
@@ -122,7 +122,7 @@ static shmds_status_t place_in_group(shmds_group_t *group, smd_job_t job,
                                      const shmds_progress_t *progress, placement_t *own)
 {
     const smd_rank_t *self = &job.topology->self;
-    smd_outcome_t outcome = {0};
+    smd_verdict_t outcome = {0};
     smd_bytes_t *records;
     void *outcomes;
 

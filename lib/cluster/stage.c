@@ -88,7 +88,7 @@ shmds_status_t smd_stage_read(smd_stage_t *stage, size_t from, uint64_t offset, 
 
     if (!smd_within(offset, size, source->window_size - SMD_WINDOW_FILE))
         return smd_fail(SHMDS_E_RANGE, "a read lies outside the buffer on %s", source->host);
-    return smd_transfer_run(stage->network, &leg, 1, progress);
+    return smd_transfer_run(stage->network, &leg, progress);
 }
 
 void smd_stage_close(smd_stage_t *stage)

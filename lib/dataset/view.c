@@ -224,6 +224,11 @@ void *shmds_view_writable(shmds_view_t *view)
     return view != NULL && view->private_mapping != NULL ? (void *)view->parts[SMD_VALUES] : NULL;
 }
 
+uint8_t *shmds_view_writable_mask(shmds_view_t *view)
+{
+    return shmds_view_writable(view) != NULL ? (uint8_t *)shmds_view_mask(view) : NULL;
+}
+
 /* Follows a row down to the view that has the pointers, and gives its entries there. NULL if the
  * row is out of range, or its offsets are damaged. */
 static const shmds_view_t *locate(const shmds_view_t *view, uint64_t row, shmds_range_t *entries)

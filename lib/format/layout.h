@@ -3,8 +3,8 @@
 #define SMD_FORMAT_LAYOUT_H
 
 #include "base/dtype.h"
+#include "base/system.h"
 
-#define SMD_HUGE_PAGE    ((uint64_t)2 << 20)
 #define SMD_PAGE         4096
 #define SMD_PART_ALIGN   64
 #define SMD_MAX_COPIES   64

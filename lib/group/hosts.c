@@ -20,13 +20,6 @@ typedef struct {
     char name[SMD_HOST_NAME_SIZE];
 } finding_t;
 
-static const char *segment_folder(void)
-{
-    const char *given = smd_env("SHMDS_DIR");
-
-    return given != NULL ? given : "/dev/shm";
-}
-
 static shmds_status_t name_probe(shmds_group_t *group, const shmds_progress_t *progress, char *path)
 {
     uint64_t mine = 0;
@@ -34,7 +27,8 @@ static shmds_status_t name_probe(shmds_group_t *group, const shmds_progress_t *p
 
     SMD_TRY(smd_group_allgather(group, smd_random(&mine, sizeof mine), &mine, sizeof mine, &all,
                                 progress));
-    snprintf(path, PATH_MAX, "%s/" PROBE_PREFIX "%016" PRIx64, segment_folder(), *(uint64_t *)all);
+    snprintf(path, PATH_MAX, "%s/" PROBE_PREFIX "%016" PRIx64, smd_segment_folder(),
+             *(uint64_t *)all);
     free(all);
     return SHMDS_OK;
 }
@@ -48,7 +42,7 @@ static shmds_status_t probe(const char *path, uint32_t rank, uint32_t *winner)
     if ((!has_won && errno != EEXIST) || readlink(path, found, sizeof found - 1) < 0)
         return smd_fail_errno("point SHMDS_DIR at a writable tmpfs; cannot make %s", path);
     if (has_won) /* a job that was killed just here has left its probe */
-        smd_folder_sweep(segment_folder(), PROBE_PREFIX, segment_folder());
+        smd_folder_sweep(segment_folder(), PROBE_PREFIX, smd_segment_folder());
     *winner = (uint32_t)strtoul(found, NULL, 10);
     return SHMDS_OK;
 }

@@ -108,13 +108,9 @@ static shmds_status_t ask(const launcher_t *launcher, smd_launch_t *launch)
 /* The best that is left to tell apart jobs that no launcher names. */
 static const char *scope(void)
 {
-    static const char *const variables[] = {"SHMDS_NAMESPACE", "SLURM_JOB_ID", "PBS_JOBID",
-                                            "LSB_JOBID"};
+    const char *given = smd_env("SHMDS_NAMESPACE");
 
-    for (size_t i = 0; i < SMD_COUNT(variables); i++)
-        if (value_of(variables[i]) != NULL)
-            return value_of(variables[i]);
-    return NULL;
+    return given != NULL ? given : smd_job_id();
 }
 
 shmds_status_t smd_launch_find(const shmds_group_options_t *options, smd_launch_t *out)

@@ -43,7 +43,7 @@ extern const smd_kernel_t smd_kernel_portable;
 extern const smd_kernel_t smd_kernel_avx2;   /* only on x86-64 */
 extern const smd_kernel_t smd_kernel_avx512; /* likewise */
 
-/* The kernels that this CPU can run, the best first; NULL past the last. */
+/* The kernels that this CPU can run, the best first; NULL past the last. Tests compare them. */
 const smd_kernel_t *smd_kernel(size_t rank);
 
 /* Copies the runs with the best kernel, converting them unless `conversion` is NULL. */

@@ -2,7 +2,7 @@
 #define TARGET
 
 #include "base/dtype.h"
-#include "kernel/half.h"
+#include "base/half.h"
 #include "kernel/walk.h"
 
 /* Elements may be unaligned in a caller's buffer, so they are read and written as bytes. */

@@ -5,6 +5,7 @@
 
 #include "base/checked.h"
 #include "base/error.h"
+#include "base/system.h"
 
 #include <errno.h>
 #include <stdio.h>
@@ -15,12 +16,7 @@
 #include <sys/sysinfo.h>
 #include <unistd.h>
 
-#ifndef MADV_POPULATE_READ
-#define MADV_POPULATE_READ 22
-#endif
-
-#define HUGE_PAGE ((size_t)2 << 20)
-#define WINDOW    ((size_t)1 << 30) /* bounds our page tables to 2 MiB */
+#define WINDOW ((size_t)1 << 30) /* bounds our page tables to 2 MiB */
 
 static size_t page_size(void)
 {
@@ -110,18 +106,18 @@ static shmds_status_t add_window(int fd, uint64_t offset, size_t size, bool all_
                                  smd_census_t *census)
 {
     shmds_status_t status;
-    char *space = mmap(NULL, size + HUGE_PAGE, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    char *space = mmap(NULL, size + SMD_HUGE_PAGE, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
 
     if (space == MAP_FAILED)
         return smd_fail_errno("cannot map a segment to count its pages");
-    char *start = space + -(uintptr_t)space % HUGE_PAGE;
+    char *start = space + -(uintptr_t)space % SMD_HUGE_PAGE;
     if (mmap(start, size, PROT_READ, MAP_SHARED | MAP_FIXED, fd, (off_t)offset) == MAP_FAILED) {
         status = smd_fail_errno("cannot map a segment to count its pages");
     } else {
         (all_resident ? map_pages : map_resident_pages)(start, size);
         status = add_mapping(start, size, census);
     }
-    munmap(space, size + HUGE_PAGE);
+    munmap(space, size + SMD_HUGE_PAGE);
     return status;
 }
 

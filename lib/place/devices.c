@@ -129,7 +129,7 @@ static bool link_is_down(const char *name)
            strstr(state, "down") != NULL;
 }
 
-static bool describe_network(const smd_topology_t *topology, hwloc_obj_t device, smd_network_t *out)
+static bool describe_network(const smd_topology_t *topology, hwloc_obj_t device, smd_adapter_t *out)
 {
     if (device->name == NULL)
         return false;
@@ -157,8 +157,8 @@ static void add_virtual_rdma(smd_topology_t *topology)
         if (!smd_read_text(state, sizeof state, "%s/ports/1/state", found.gl_pathv[i]) ||
             strstr(state, "ACTIVE") == NULL)
             continue;
-        smd_network_t *network = &topology->networks[topology->network_count++];
-        *network = (smd_network_t){.is_rdma = true, .site = {.node = SMD_NONE, .socket = SMD_NONE}};
+        smd_adapter_t *network = &topology->networks[topology->network_count++];
+        *network = (smd_adapter_t){.is_rdma = true, .site = {.node = SMD_NONE, .socket = SMD_NONE}};
         snprintf(network->name, sizeof network->name, "%.64s:1", basename(found.gl_pathv[i]));
     }
     globfree(&found);
@@ -175,7 +175,7 @@ static bool has_rdma(const smd_topology_t *topology)
 /* A container may have no hardware of its own. */
 static void add_virtual_network(smd_topology_t *topology)
 {
-    smd_network_t *network = &topology->networks[0];
+    smd_adapter_t *network = &topology->networks[0];
     struct ifaddrs *all;
 
     if (getifaddrs(&all) != 0)
@@ -183,7 +183,7 @@ static void add_virtual_network(smd_topology_t *topology)
     for (const struct ifaddrs *one = all; one != NULL; one = one->ifa_next) {
         if ((one->ifa_flags & (IFF_RUNNING | IFF_LOOPBACK)) != IFF_RUNNING)
             continue;
-        *network = (smd_network_t){.site = {.node = SMD_NONE, .socket = SMD_NONE}};
+        *network = (smd_adapter_t){.site = {.node = SMD_NONE, .socket = SMD_NONE}};
         snprintf(network->name, sizeof network->name, "%s", one->ifa_name);
         topology->network_count = 1;
         break;
@@ -196,7 +196,7 @@ void smd_devices_find(hwloc_topology_t tree, smd_topology_t *topology)
     find_gpus(tree, topology);
     for (hwloc_obj_t device = NULL; topology->network_count < SMD_MAX_NETWORK_DEVICES &&
                                     (device = hwloc_get_next_osdev(tree, device)) != NULL;) {
-        smd_network_t *network = &topology->networks[topology->network_count];
+        smd_adapter_t *network = &topology->networks[topology->network_count];
         if (describe_network(topology, device, network)) {
             network->site = site_of(tree, topology, device);
             topology->network_count++;

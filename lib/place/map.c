@@ -51,7 +51,7 @@ static uint32_t common_bridges(const smd_site_t *a, const smd_site_t *b)
 
 /* Higher is better: RDMA, then near the CPUs, then behind the same PCI switch as the GPU. */
 static uint32_t network_merit(const smd_topology_t *topology, const smd_seat_t *seat,
-                              const smd_network_t *network)
+                              const smd_adapter_t *network)
 {
     uint32_t nearness = SMD_FAR - smd_distance(topology, &seat->cpus, &network->site);
     uint32_t bridges = seat->gpu != NULL ? common_bridges(&seat->gpu->site, &network->site) : 0;
@@ -60,7 +60,7 @@ static uint32_t network_merit(const smd_topology_t *topology, const smd_seat_t *
 }
 
 /* Of equally good devices, the one with the fewest ranks so far. */
-static const smd_network_t *choose_network(const smd_topology_t *topology, const smd_seat_t *seat,
+static const smd_adapter_t *choose_network(const smd_topology_t *topology, const smd_seat_t *seat,
                                            uint32_t loads[SMD_MAX_NETWORK_DEVICES])
 {
     uint32_t best = 0, best_merit = 0;

@@ -12,15 +12,15 @@ typedef struct {
     uint32_t idle_gpus; /* of the host; counted by its first rank alone */
     bool is_far;
     bool order_is_unsure;
-} smd_outcome_t;
+} smd_verdict_t;
 
 /* Where one rank goes. It points into the topology and into that rank's record. */
 typedef struct {
     smd_set_t cpus;
     uint32_t numa_node;
     const smd_gpu_t *gpu;         /* or NULL */
-    const smd_network_t *network; /* or NULL */
-    smd_outcome_t outcome;
+    const smd_adapter_t *network; /* or NULL */
+    smd_verdict_t outcome;
 } smd_seat_t;
 
 typedef struct {
@@ -34,7 +34,7 @@ typedef struct {
 shmds_status_t smd_map_ranks(const smd_job_t *job, smd_seat_t **out);
 
 /* Calls `warn` once for each kind of trouble among the outcomes of a whole job, in rank order. */
-void smd_map_warn(const smd_outcome_t *outcomes, uint32_t count, shmds_log_fn warn, void *context);
+void smd_map_warn(const smd_verdict_t *outcomes, uint32_t count, shmds_log_fn warn, void *context);
 
 /* The steps of smd_map_ranks(), in order. */
 shmds_status_t smd_map_gpus(const smd_job_t *job, smd_seat_t *seats);

@@ -25,7 +25,7 @@ typedef struct {
     char name[72];
     bool is_rdma;
     smd_site_t site;
-} smd_network_t;
+} smd_adapter_t;
 
 /* What one process may use. Ranks send it to each other, as far as its last GPU. */
 typedef struct {
@@ -40,7 +40,7 @@ typedef struct {
     uint32_t cpu_count, node_count, network_count;
     smd_cpu_t cpus[SMD_SET_SIZE]; /* neighbours in the machine are neighbours here */
     smd_node_t nodes[SMD_MAX_NUMA_NODES];
-    smd_network_t networks[SMD_MAX_NETWORK_DEVICES]; /* those that are up */
+    smd_adapter_t networks[SMD_MAX_NETWORK_DEVICES]; /* those that are up */
 } smd_topology_t;
 
 /* Discovers this host, or reads HWLOC_XMLFILE or HWLOC_SYNTHETIC. free() the result. */

@@ -16,7 +16,7 @@ static void note(tally_t *tally, uint32_t rank, uint32_t count)
     tally->count += count;
 }
 
-void smd_map_warn(const smd_outcome_t *outcomes, uint32_t count, shmds_log_fn warn, void *context)
+void smd_map_warn(const smd_verdict_t *outcomes, uint32_t count, shmds_log_fn warn, void *context)
 {
     tally_t sharing = {0}, idle = {0}, far = {0}, unsure = {0};
     char text[SMD_MESSAGE_SIZE];

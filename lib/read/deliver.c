@@ -22,7 +22,7 @@ typedef struct {
     uint8_t *out;
 } load_t;
 
-static uint8_t *span_out(const load_t *load, const smd_span_t *span)
+static uint8_t *span_out(const load_t *load, const smd_row_span_t *span)
 {
     size_t unit = load->conversion != NULL ? load->read->extent.element_size : load->unit;
     uint64_t element = span->place * load->read->column->info.row_elements;
@@ -36,7 +36,7 @@ static void copy_spans(const load_t *load, const uint8_t *base)
     size_t entry = load->read->column->info.row_elements * load->unit;
 
     for (size_t i = 0; i < stretch->count; i++) {
-        const smd_span_t *span = &stretch->spans[i];
+        const smd_row_span_t *span = &stretch->spans[i];
         size_t next = i + SPANS_AHEAD;
 
         if (next < stretch->count && smd_read_is_local(load->read, stretch->index[next]))
@@ -84,7 +84,7 @@ static smd_piece_t piece_at(const load_t *load, size_t i)
         return (smd_piece_t){index / row_elements, index % row_elements * load->unit, size,
                              load->out + i * size};
     }
-    const smd_span_t *span = &stretch->spans[i];
+    const smd_row_span_t *span = &stretch->spans[i];
     size_t entry = row_elements * load->unit;
     return (smd_piece_t){index, span->begin * entry, span->length * entry, span_out(load, span)};
 }

@@ -15,7 +15,7 @@ typedef struct {
     struct {
         shmds_range_t range; /* of positions */
         uint64_t *rows;
-        smd_span_t *spans;
+        smd_row_span_t *spans;
     } block;
 } smd_gather_t;
 

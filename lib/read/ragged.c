@@ -69,7 +69,7 @@ static shmds_status_t pairs_to_spans(const smd_gather_t *gather, size_t count)
     const smd_read_t *read = &gather->read;
 
     for (size_t i = 0; i < count; i++) {
-        smd_span_t *span = &gather->block.spans[i];
+        smd_row_span_t *span = &gather->block.spans[i];
         uint64_t row = gather->block.rows[i], end = span->length;
         uint64_t limit = smd_read_is_local(read, row) ? read->column->resident_entries
                                                       : read->column->info.entries;
@@ -152,7 +152,7 @@ static shmds_status_t place_block(const smd_gather_t *gather, uint64_t *place)
     shmds_range_t range = gather->block.range;
 
     for (size_t i = 0; i < range.count; i++) {
-        smd_span_t *span = &gather->block.spans[i];
+        smd_row_span_t *span = &gather->block.spans[i];
         uint64_t taken = read->options.pad != NULL ? read->extent.width : span->length;
 
         /* The offsets were read again, and may have been overwritten since they were measured. */
@@ -169,7 +169,7 @@ static shmds_status_t place_block(const smd_gather_t *gather, uint64_t *place)
     return SHMDS_OK;
 }
 
-static void pad_row(const smd_read_t *read, const smd_span_t *span)
+static void pad_row(const smd_read_t *read, const smd_row_span_t *span)
 {
     size_t size = read->extent.element_size, entry = read->column->info.row_elements;
     size_t first = (span->place + span->length) * entry;
@@ -187,7 +187,7 @@ static shmds_status_t ragged_step(const void *context, uint64_t first, size_t co
 {
     const smd_gather_t *gather = context;
     const smd_read_t *read = &gather->read;
-    const smd_span_t *spans = gather->block.spans + first;
+    const smd_row_span_t *spans = gather->block.spans + first;
     const uint64_t *rows = gather->block.rows + first, entry = read->column->info.row_elements;
     smd_traffic_t traffic = {.rows = count};
 

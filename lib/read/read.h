@@ -49,7 +49,7 @@ typedef struct {
     uint64_t begin; /* on its host */
     uint64_t length;
     uint64_t place; /* in the result */
-} smd_span_t;
+} smd_row_span_t;
 
 /* A stretch of the result, as `count` runs of elements, none of which lies on two hosts. */
 typedef struct {
@@ -61,7 +61,7 @@ typedef struct {
     const uint64_t *index;
     size_t count;
     size_t length;
-    const smd_span_t *spans;
+    const smd_row_span_t *spans;
     bool remote;     /* some run may be on another host */
     size_t first;    /* element of the result */
     size_t elements; /* of the result, padding included */

@@ -1,6 +1,6 @@
 /* What a row's values mean as a flag, a label, a weight or a time. */
 #include "base/error.h"
-#include "kernel/half.h"
+#include "base/half.h"
 #include "read/selections_values.h"
 #include "rows/numbers.h"
 

@@ -11,7 +11,7 @@
 typedef struct {
     smd_engine_t *engine;
     const smd_contact_t *peer;
-    smd_link_t **link; /* shared with other legs to this host; NULL until it is needed */
+    smd_endpoint_t **link; /* shared with other legs to this host; NULL until it is needed */
     bool has_begun, is_connected;
     uint64_t span_done; /* bytes of the leg's first span that have been asked for */
     size_t pending;     /* gets of the oldest chunk, when last seen */

@@ -117,7 +117,7 @@ static size_t server_for(const smd_network_t *network, size_t host)
     return network->is_relayed ? network->contacts.self : host;
 }
 
-shmds_status_t smd_network_start_stream(smd_network_t *network, size_t host, smd_stream_t *out)
+shmds_status_t smd_network_start_stream(smd_network_t *network, size_t host, smd_tcp_stream_t *out)
 {
     size_t server = server_for(network, host);
     smd_connections_t *connections = &network->hosts[server];
@@ -130,10 +130,10 @@ shmds_status_t smd_network_start_stream(smd_network_t *network, size_t host, smd
         fd = smd_connect(contact, network->is_relayed);
     if (fd < 0)
         return smd_fail_connection();
-    *out = (smd_stream_t){.fd = fd,
-                          .request = {.magic = SMD_WIRE_MAGIC,
-                                      .kind = server == host ? SMD_READ : SMD_RELAY,
-                                      .host = (uint32_t)host}};
+    *out = (smd_tcp_stream_t){.fd = fd,
+                              .request = {.magic = SMD_WIRE_MAGIC,
+                                          .kind = server == host ? SMD_READ : SMD_RELAY,
+                                          .host = (uint32_t)host}};
     memcpy(out->request.secret, contact->secret, SMD_SECRET_SIZE);
     return SHMDS_OK;
 }

@@ -19,8 +19,8 @@ typedef struct {
 } smd_contacts_t;
 
 typedef struct {
-    smd_link_t *link; /* under the engine's lock */
-    int idle_count;   /* under the fork lock, with the sockets */
+    smd_endpoint_t *link; /* under the engine's lock */
+    int idle_count;       /* under the fork lock, with the sockets */
     int idle[SMD_IDLE_SOCKETS];
 } smd_connections_t;
 
@@ -50,7 +50,7 @@ const smd_contact_t *smd_network_contact(const smd_network_t *network, size_t ho
 bool smd_network_uses_gets(const smd_network_t *network);
 shmds_status_t smd_network_start_gets(smd_network_t *network, size_t host, smd_gets_t *out);
 /* A stream has its socket to itself. After a whole leg, the socket is kept for the next. */
-shmds_status_t smd_network_start_stream(smd_network_t *network, size_t host, smd_stream_t *out);
+shmds_status_t smd_network_start_stream(smd_network_t *network, size_t host, smd_tcp_stream_t *out);
 void smd_network_end_stream(smd_network_t *network, size_t host, int fd, bool is_whole);
 
 #endif

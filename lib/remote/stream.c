@@ -24,7 +24,7 @@ static shmds_status_t check_stall(ssize_t result)
     return errno == EAGAIN || errno == EINTR ? SHMDS_OK : smd_fail_connection();
 }
 
-static void next_request(smd_stream_t *stream, smd_leg_t *leg)
+static void next_request(smd_tcp_stream_t *stream, smd_leg_t *leg)
 {
     size_t count = smd_min(leg->span_count, SMD_MAX_SPANS);
 
@@ -40,7 +40,7 @@ static void next_request(smd_stream_t *stream, smd_leg_t *leg)
     leg->operations++;
 }
 
-shmds_status_t smd_stream_send(smd_stream_t *stream, smd_leg_t *leg, bool *moved)
+shmds_status_t smd_tcp_stream_send(smd_tcp_stream_t *stream, smd_leg_t *leg, bool *moved)
 {
     if (stream->expected == 0 && leg->span_count > 0)
         next_request(stream, leg);
@@ -56,7 +56,7 @@ shmds_status_t smd_stream_send(smd_stream_t *stream, smd_leg_t *leg, bool *moved
     return SHMDS_OK;
 }
 
-static shmds_status_t check_reply(const smd_stream_t *stream)
+static shmds_status_t check_reply(const smd_tcp_stream_t *stream)
 {
     char text[SMD_MESSAGE_SIZE] = "";
 
@@ -69,7 +69,7 @@ static shmds_status_t check_reply(const smd_stream_t *stream)
     return smd_fail(stream->reply.status, "%s", has_text ? text : "the request was refused");
 }
 
-static shmds_status_t receive_reply(smd_stream_t *stream, bool *moved)
+static shmds_status_t receive_reply(smd_tcp_stream_t *stream, bool *moved)
 {
     ssize_t got = recv(stream->fd, (char *)&stream->reply + stream->reply_size,
                        sizeof stream->reply - stream->reply_size, 0);
@@ -101,7 +101,8 @@ static ssize_t receive_through(int fd, void *bounce, size_t size, smd_pieces_t *
     return got;
 }
 
-shmds_status_t smd_stream_receive(smd_stream_t *stream, smd_leg_t *leg, void *bounce, bool *moved)
+shmds_status_t smd_tcp_stream_receive(smd_tcp_stream_t *stream, smd_leg_t *leg, void *bounce,
+                                      bool *moved)
 {
     if (stream->unsent.count > 0 || stream->expected == 0)
         return SHMDS_OK;

@@ -13,12 +13,13 @@ typedef struct {
     smd_reply_t reply;
     size_t reply_size; /* received so far */
     uint64_t expected; /* bytes that the current request has yet to bring */
-} smd_stream_t;
+} smd_tcp_stream_t;
 
 /* Each does what it can without blocking, and sets `*moved` if that was anything. The message of
  * a failure is only the reason. `bounce` has SMD_BOUNCE_SIZE bytes. */
-shmds_status_t smd_stream_send(smd_stream_t *stream, smd_leg_t *leg, bool *moved);
-shmds_status_t smd_stream_receive(smd_stream_t *stream, smd_leg_t *leg, void *bounce, bool *moved);
+shmds_status_t smd_tcp_stream_send(smd_tcp_stream_t *stream, smd_leg_t *leg, bool *moved);
+shmds_status_t smd_tcp_stream_receive(smd_tcp_stream_t *stream, smd_leg_t *leg, void *bounce,
+                                      bool *moved);
 
 /* PEER, unless errno says that the fault is this process's own. */
 shmds_status_t smd_fail_connection(void);

@@ -23,7 +23,7 @@ typedef struct {
     smd_leg_t *leg; /* NULL if the lane is free */
     double silence;
     union {
-        smd_stream_t stream;
+        smd_tcp_stream_t stream;
         smd_gets_t gets;
     };
 } lane_t;
@@ -89,8 +89,8 @@ static shmds_status_t carry(smd_transfer_t *transfer, lane_t *lane, bool *moved)
 {
     if (transfer->uses_gets)
         return smd_gets_step(&lane->gets, lane->leg, moved);
-    SMD_TRY(smd_stream_send(&lane->stream, lane->leg, moved));
-    return smd_stream_receive(&lane->stream, lane->leg, transfer->bounce, moved);
+    SMD_TRY(smd_tcp_stream_send(&lane->stream, lane->leg, moved));
+    return smd_tcp_stream_receive(&lane->stream, lane->leg, transfer->bounce, moved);
 }
 
 static shmds_status_t check_deadline(const smd_transfer_t *transfer, const lane_t *lane)
@@ -233,12 +233,12 @@ shmds_status_t smd_transfer_finish(smd_transfer_t *transfer, const shmds_progres
     return status;
 }
 
-shmds_status_t smd_transfer_run(smd_network_t *network, smd_leg_t *legs, size_t count,
+shmds_status_t smd_transfer_run(smd_network_t *network, smd_leg_t *leg,
                                 const shmds_progress_t *progress)
 {
     smd_transfer_t *transfer;
 
-    SMD_TRY(create(network, legs, count, &transfer));
+    SMD_TRY(create(network, leg, 1, &transfer));
     return smd_transfer_finish(transfer, progress);
 }
 

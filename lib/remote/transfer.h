@@ -15,10 +15,11 @@ shmds_status_t smd_transfer_start(smd_network_t *network, smd_leg_t *legs, size_
  * host that is dead, or silent for the network's timeout, is SHMDS_E_PEER. */
 shmds_status_t smd_transfer_finish(smd_transfer_t *transfer, const shmds_progress_t *progress);
 
-shmds_status_t smd_transfer_run(smd_network_t *network, smd_leg_t *legs, size_t count,
+/* Both at once, for one leg. */
+shmds_status_t smd_transfer_run(smd_network_t *network, smd_leg_t *leg,
                                 const shmds_progress_t *progress);
 
-/* The same, but a dead host fails only its own leg, whose size then stays above 0. */
+/* Both at once, where a dead host fails only its own leg, whose size then stays above 0. */
 shmds_status_t smd_transfer_try(smd_network_t *network, smd_leg_t *legs, size_t count);
 
 #endif

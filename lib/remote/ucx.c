@@ -13,17 +13,17 @@ struct smd_ucx {
     ucp_context_h context;
     ucp_worker_h worker;
     int events;
-    smd_link_t *connecting; /* a list */
+    smd_endpoint_t *connecting; /* a list */
 };
 
-struct smd_link {
+struct smd_endpoint {
     smd_ucx_t *ucx;
     ucp_ep_h endpoint;
     ucp_rkey_h key;
     uint64_t window;
     void *wire_up; /* a flush, which completes once the connection stands */
     time_t deadline;
-    smd_link_t *next; /* while `wire_up` is set */
+    smd_endpoint_t *next; /* while `wire_up` is set */
     ucs_status_t status;
 };
 
@@ -174,7 +174,7 @@ static int arm(smd_ucx_t *ucx)
 
 static void link_failed(void *argument, ucp_ep_h endpoint, ucs_status_t status)
 {
-    smd_link_t *link = argument;
+    smd_endpoint_t *link = argument;
 
     (void)endpoint;
     link->status = status;
@@ -188,9 +188,9 @@ static time_t seconds_now(void)
     return now.tv_sec;
 }
 
-static void end_wire_up(smd_link_t *link)
+static void end_wire_up(smd_endpoint_t *link)
 {
-    smd_link_t **place = &link->ucx->connecting;
+    smd_endpoint_t **place = &link->ucx->connecting;
 
     if (link->wire_up == NULL)
         return;
@@ -202,7 +202,7 @@ static void end_wire_up(smd_link_t *link)
 }
 
 /* By force, since an orderly close would wait for the peer. */
-static void close_endpoint(smd_link_t *link)
+static void close_endpoint(smd_endpoint_t *link)
 {
     ucp_request_param_t param = {.op_attr_mask = UCP_OP_ATTR_FIELD_FLAGS,
                                  .flags = UCP_EP_CLOSE_FLAG_FORCE};
@@ -217,7 +217,7 @@ static void close_endpoint(smd_link_t *link)
 /* UCX wants a key destroyed before its endpoint, but also after its gets, which only the close can
  * end. The forced close fails the queued gets before it returns, those on the wire no longer refer
  * to the key, and the key's memory is the worker's. */
-static void disconnect(smd_link_t *link)
+static void disconnect(smd_endpoint_t *link)
 {
     close_endpoint(link);
     if (link->key != NULL)
@@ -228,7 +228,7 @@ static void disconnect(smd_link_t *link)
 /* Late links are ended here, and not by whoever waits for them, since there may be nobody. */
 static bool progress(smd_ucx_t *ucx)
 {
-    for (smd_link_t *link = ucx->connecting, *next; link != NULL; link = next) {
+    for (smd_endpoint_t *link = ucx->connecting, *next; link != NULL; link = next) {
         ucs_status_t status = ucp_request_check_status(link->wire_up);
 
         next = link->next;
@@ -243,7 +243,7 @@ static bool progress(smd_ucx_t *ucx)
     return ucp_worker_progress(ucx->worker) != 0;
 }
 
-static ucs_status_t start_link(smd_ucx_t *ucx, const smd_contact_t *peer, smd_link_t *link)
+static ucs_status_t start_link(smd_ucx_t *ucx, const smd_contact_t *peer, smd_endpoint_t *link)
 {
     ucp_ep_params_t params = {.field_mask = UCP_EP_PARAM_FIELD_REMOTE_ADDRESS |
                                             UCP_EP_PARAM_FIELD_ERR_HANDLING_MODE |
@@ -276,9 +276,9 @@ static ucs_status_t start_link(smd_ucx_t *ucx, const smd_contact_t *peer, smd_li
     return UCS_OK;
 }
 
-static const char *connect_link(smd_ucx_t *ucx, const smd_contact_t *peer, smd_link_t **out)
+static const char *connect_link(smd_ucx_t *ucx, const smd_contact_t *peer, smd_endpoint_t **out)
 {
-    smd_link_t *link = calloc(1, sizeof *link);
+    smd_endpoint_t *link = calloc(1, sizeof *link);
 
     if (link == NULL)
         return reason(UCS_ERR_NO_MEMORY);
@@ -291,7 +291,7 @@ static const char *connect_link(smd_ucx_t *ucx, const smd_contact_t *peer, smd_l
     return reason(status);
 }
 
-static const char *link_state(smd_link_t *link, bool *ready)
+static const char *link_state(smd_endpoint_t *link, bool *ready)
 {
     *ready = link->wire_up == NULL;
     return reason(link->status);
@@ -321,7 +321,7 @@ static void get_done(void *request, ucs_status_t status, void *argument)
     ucp_request_free(request);
 }
 
-static const char *get(smd_link_t *link, uint64_t offset, size_t size, smd_landing_t *landing,
+static const char *get(smd_endpoint_t *link, uint64_t offset, size_t size, smd_landing_t *landing,
                        size_t at)
 {
     ucp_request_param_t param = {.op_attr_mask = UCP_OP_ATTR_FIELD_CALLBACK |

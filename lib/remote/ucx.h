@@ -6,8 +6,8 @@
 
 #define SMD_UCX_TABLE "smd_ucx_table_1" /* the number changes with anything in this file */
 
-typedef struct smd_ucx smd_ucx_t;   /* a context and its one worker */
-typedef struct smd_link smd_link_t; /* a connection to a server's window */
+typedef struct smd_ucx smd_ucx_t;           /* a context and its one worker */
+typedef struct smd_endpoint smd_endpoint_t; /* a connection to a server's window */
 
 /* Where gets land. It must stay registered, and in its place, while any are pending. */
 typedef struct {
@@ -30,15 +30,15 @@ typedef struct {
     /* A descriptor that becomes readable when progress is due; -1 if it is due now. */
     int (*arm)(smd_ucx_t *ucx);
 
-    const char *(*connect)(smd_ucx_t *ucx, const smd_contact_t *peer, smd_link_t **out);
-    const char *(*link_state)(smd_link_t *link, bool *ready);
+    const char *(*connect)(smd_ucx_t *ucx, const smd_contact_t *peer, smd_endpoint_t **out);
+    const char *(*link_state)(smd_endpoint_t *link, bool *ready);
     /* Its pending gets then complete with a failure. */
-    void (*disconnect)(smd_link_t *link);
+    void (*disconnect)(smd_endpoint_t *link);
 
     const char *(*pin)(smd_ucx_t *ucx, smd_landing_t *landing);
     void (*unpin)(smd_ucx_t *ucx, smd_landing_t *landing);
     /* Reads from `offset` in the window to `at` in the landing. The link must be ready. */
-    const char *(*get)(smd_link_t *link, uint64_t offset, size_t size, smd_landing_t *landing,
+    const char *(*get)(smd_endpoint_t *link, uint64_t offset, size_t size, smd_landing_t *landing,
                        size_t at);
 } smd_ucx_table_t;
 

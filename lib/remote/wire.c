@@ -18,7 +18,8 @@ static bool is_same_secret(const uint8_t *a, const uint8_t *b)
 shmds_status_t smd_request_check(const smd_request_t *request, const uint8_t *secret, bool is_local)
 {
     if (request->magic != SMD_WIRE_MAGIC || !is_same_secret(request->secret, secret))
-        return smd_fail(SHMDS_E_PEER, "its port now belongs to the server of another dataset");
+        return smd_fail(SHMDS_E_PEER,
+                        "its port now belongs to the server of another dataset or release");
     if (request->kind < SMD_READ || request->kind > (is_local ? SMD_ENROL : SMD_READ))
         return smd_fail(SHMDS_E_FORMAT, "a request of kind %" PRIu32 " is not served here",
                         request->kind);

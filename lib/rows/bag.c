@@ -25,12 +25,12 @@ shmds_status_t smd_step_bag(shmds_rows_t *from, const smd_bag_plan_t *plan, smd_
 
     SMD_TRY(check_plan(from, plan, index != NULL));
     SMD_TRY(smd_step_new(from, SMD_STEP_BAG, plan->size, SMD_MAY_REPEAT, &bag));
-    bag->random.stream = (smd_stream_t){plan->seed, plan->member, SMD_FOR_BOOTSTRAP};
+    bag->random.stream = (smd_random_stream_t){plan->seed, plan->member, SMD_FOR_BOOTSTRAP};
     bag->random.block = smd_max(plan->block, 1);
     bag->random.index = smd_index_retain(index);
     if (index != NULL)
         smd_permutation_init(&bag->random.order, plan->size,
-                             (smd_stream_t){plan->seed, plan->member, SMD_FOR_STRATA});
+                             (smd_random_stream_t){plan->seed, plan->member, SMD_FOR_STRATA});
     *out = bag;
     return SHMDS_OK;
 }
@@ -117,11 +117,11 @@ void smd_bag_map(const shmds_rows_t *bag, uint64_t *positions, size_t count)
         map_plain(bag, positions, count);
 }
 
-__attribute__((flatten)) static void fill_quads(smd_stream_t stream, uint64_t limit, uint64_t first,
-                                                size_t quads, uint64_t *out)
+__attribute__((flatten)) static void fill_quads(smd_random_stream_t stream, uint64_t limit,
+                                                uint64_t first, size_t quads, uint64_t *out)
 {
     for (size_t quad = 0; quad < quads; quad++) {
-        philox4x64_ctr_t words = smd_stream_quad(stream, first + quad);
+        philox4x64_ctr_t words = smd_random_stream_quad(stream, first + quad);
 
 #pragma GCC unroll 4
         for (size_t i = 0; i < 4; i++)

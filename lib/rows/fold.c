@@ -50,8 +50,8 @@ static shmds_status_t make_deck(shmds_rows_t *from, const smd_fold_plan_t *plan,
     SMD_TRY(without_repeats(from, plan->progress, &once));
     shmds_status_t status = smd_fold_check_supply(plan, once->count, "different rows");
     if (status == SHMDS_OK && plan->shuffle)
-        status =
-            smd_step_permuted(once, once->count, (smd_stream_t){plan->seed, 0, SMD_FOR_FOLD}, out);
+        status = smd_step_permuted(once, once->count,
+                                   (smd_random_stream_t){plan->seed, 0, SMD_FOR_FOLD}, out);
     else if (status == SHMDS_OK)
         *out = shmds_rows_retain(once);
     shmds_rows_release(once);

@@ -37,7 +37,7 @@ static void order_turns(const dealer_t *dealer)
     smd_permutation_t order;
 
     smd_permutation_init(&order, groups->count,
-                         (smd_stream_t){dealer->plan->seed, 0, SMD_FOR_FOLD});
+                         (smd_random_stream_t){dealer->plan->seed, 0, SMD_FOR_FOLD});
     for (uint64_t turn = 0; turn < groups->count; turn++) {
         uint64_t group = turn;
 

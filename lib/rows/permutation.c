@@ -14,7 +14,7 @@ static void fill_table(uint8_t *table, uint64_t size, smd_words_t *words)
     }
 }
 
-void smd_permutation_init(smd_permutation_t *permutation, uint64_t size, smd_stream_t stream)
+void smd_permutation_init(smd_permutation_t *permutation, uint64_t size, smd_random_stream_t stream)
 {
     smd_words_t words = smd_words(stream);
 

@@ -23,7 +23,8 @@ typedef struct {
     };
 } smd_permutation_t;
 
-void smd_permutation_init(smd_permutation_t *permutation, uint64_t size, smd_stream_t stream);
+void smd_permutation_init(smd_permutation_t *permutation, uint64_t size,
+                          smd_random_stream_t stream);
 
 /* Replaces each number, which must be less than the size, with its image. */
 void smd_permute(const smd_permutation_t *permutation, uint64_t *numbers, size_t count);

@@ -18,10 +18,10 @@ typedef struct {
     uint64_t seed;
     uint64_t member;
     smd_purpose_t purpose;
-} smd_stream_t;
+} smd_random_stream_t;
 
 /* Words 4 * quad to 4 * quad + 3. */
-static inline philox4x64_ctr_t smd_stream_quad(smd_stream_t stream, uint64_t quad)
+static inline philox4x64_ctr_t smd_random_stream_quad(smd_random_stream_t stream, uint64_t quad)
 {
     philox4x64_ctr_t counter = {{quad + 1, 0, 0, stream.purpose}};
     philox4x64_key_t key = {{stream.seed, stream.member}};
@@ -31,12 +31,12 @@ static inline philox4x64_ctr_t smd_stream_quad(smd_stream_t stream, uint64_t qua
 
 /* A stream that remembers its last four words, for reading neighbours. */
 typedef struct {
-    smd_stream_t stream;
+    smd_random_stream_t stream;
     uint64_t quad;
     philox4x64_ctr_t words;
 } smd_words_t;
 
-static inline smd_words_t smd_words(smd_stream_t stream)
+static inline smd_words_t smd_words(smd_random_stream_t stream)
 {
     return (smd_words_t){.stream = stream, .quad = UINT64_MAX};
 }
@@ -45,7 +45,7 @@ static inline uint64_t smd_word(smd_words_t *words, uint64_t number)
 {
     if (words->quad != number / 4) {
         words->quad = number / 4;
-        words->words = smd_stream_quad(words->stream, words->quad);
+        words->words = smd_random_stream_quad(words->stream, words->quad);
     }
     return words->words.v[number % 4];
 }

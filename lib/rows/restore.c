@@ -187,7 +187,7 @@ static shmds_status_t get_permuted(reader_t *reader, shmds_rows_t *from, uint64_
 
     SMD_TRY(require(purpose == SMD_FOR_SHUFFLE || purpose == SMD_FOR_SUBSAMPLE,
                     "a permutation has an unknown purpose"));
-    return smd_step_permuted(from, count, (smd_stream_t){seed, member, purpose}, out);
+    return smd_step_permuted(from, count, (smd_random_stream_t){seed, member, purpose}, out);
 }
 
 static shmds_status_t get_step(reader_t *reader, shmds_rows_t *from, uint64_t step, uint64_t count,
@@ -243,7 +243,7 @@ static shmds_status_t open_frame(const uint8_t *bytes, size_t size, reader_t *st
     SMD_TRY(require(get_fixed(&tail, SMD_RECIPE_CHECKSUM_SIZE) == smd_recipe_checksum(bytes, end),
                     "its checksum is wrong"));
     if (bytes[head - 1] != SMD_RECIPE_VERSION)
-        return smd_fail(SHMDS_E_UNSUPPORTED,
+        return smd_fail(SHMDS_E_FORMAT,
                         "the recipe has format %d, but shmds %s reads format %d; upgrade shmds",
                         bytes[head - 1], shmds_version(), SMD_RECIPE_VERSION);
     *steps = (reader_t){.bytes = bytes + head, .left = end - head};

@@ -127,7 +127,7 @@ shmds_status_t shmds_rows_split(shmds_rows_t *from, uint64_t rank, uint64_t of,
     return shmds_rows_slice(from, block.first, block.count, 1, out);
 }
 
-shmds_status_t smd_step_permuted(shmds_rows_t *from, uint64_t count, smd_stream_t stream,
+shmds_status_t smd_step_permuted(shmds_rows_t *from, uint64_t count, smd_random_stream_t stream,
                                  shmds_rows_t **out)
 {
     if (count > from->count)
@@ -146,7 +146,8 @@ shmds_status_t shmds_rows_shuffle(shmds_rows_t *from, uint64_t seed, uint64_t ep
 {
     SMD_REQUIRE(from);
     SMD_REQUIRE(out);
-    return smd_step_permuted(from, from->count, (smd_stream_t){seed, epoch, SMD_FOR_SHUFFLE}, out);
+    return smd_step_permuted(from, from->count, (smd_random_stream_t){seed, epoch, SMD_FOR_SHUFFLE},
+                             out);
 }
 
 shmds_status_t shmds_rows_subsample(shmds_rows_t *from, uint64_t size, uint64_t seed,
@@ -154,5 +155,6 @@ shmds_status_t shmds_rows_subsample(shmds_rows_t *from, uint64_t size, uint64_t 
 {
     SMD_REQUIRE(from);
     SMD_REQUIRE(out);
-    return smd_step_permuted(from, size, (smd_stream_t){seed, member, SMD_FOR_SUBSAMPLE}, out);
+    return smd_step_permuted(from, size, (smd_random_stream_t){seed, member, SMD_FOR_SUBSAMPLE},
+                             out);
 }

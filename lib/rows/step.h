@@ -54,7 +54,7 @@ struct shmds_rows {
         smd_numbers_t list;
         smd_bits_t filter;
         struct {
-            smd_stream_t stream;
+            smd_random_stream_t stream;
             smd_permutation_t order; /* of the parent's positions, or of a stratified bag's draws */
             uint64_t block;          /* of a bag; at least 1 */
             smd_index_t *index;      /* of a bag with strata or weights */
@@ -79,7 +79,7 @@ shmds_status_t smd_step_runs(shmds_rows_t *from, smd_two_runs_t runs, uint64_t c
                              shmds_rows_t **out);
 shmds_status_t smd_step_list(shmds_rows_t *from, smd_numbers_t positions, shmds_rows_t **out);
 shmds_status_t smd_step_filter(shmds_rows_t *from, smd_bits_t *keep, shmds_rows_t **out);
-shmds_status_t smd_step_permuted(shmds_rows_t *from, uint64_t count, smd_stream_t stream,
+shmds_status_t smd_step_permuted(shmds_rows_t *from, uint64_t count, smd_random_stream_t stream,
                                  shmds_rows_t **out);
 /* Retains `index`, which may be NULL, and ignores the plan's feeds. */
 shmds_status_t smd_step_bag(shmds_rows_t *from, const smd_bag_plan_t *plan, smd_index_t *index,

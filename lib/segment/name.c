@@ -1,6 +1,5 @@
 #include "segment/name.h"
 
-#include "base/checked.h"
 #include "base/system.h"
 
 #include <dirent.h>
@@ -37,15 +36,11 @@ static shmds_status_t check_name(char *out, size_t longest, const char *text, co
 
 static shmds_status_t resolve_namespace(const char *given, smd_name_t *out)
 {
-    static const char *const jobs[] = {"SLURM_JOB_ID", "PBS_JOBID", "LSB_JOBID"};
-    const char *job = NULL;
-
     if (given != NULL)
         return check_name(out->name_space, SHMDS_MAX_NAMESPACE, given, "namespace");
     if ((given = smd_env("SHMDS_NAMESPACE")) != NULL)
         return check_name(out->name_space, SHMDS_MAX_NAMESPACE, given, "SHMDS_NAMESPACE");
-    for (size_t i = 0; i < SMD_COUNT(jobs) && job == NULL; i++)
-        job = smd_env(jobs[i]);
+    const char *job = smd_job_id();
     out->from_job = job != NULL;
     snprintf(out->name_space, sizeof out->name_space, "%s%s", job ? "job-" : "default",
              job ? job : "");
@@ -57,11 +52,9 @@ static shmds_status_t resolve_namespace(const char *given, smd_name_t *out)
 
 shmds_status_t smd_name_folder(char folder[SMD_FOLDER_SIZE])
 {
-    const char *given = smd_env("SHMDS_DIR");
+    const char *given = smd_segment_folder();
     char here[SMD_FOLDER_SIZE] = "";
 
-    if (given == NULL)
-        given = "/dev/shm";
     if (*given != '/' && getcwd(here, sizeof here) == NULL)
         return smd_fail_errno("make SHMDS_DIR absolute: cannot find the current folder");
     if (snprintf(folder, SMD_FOLDER_SIZE, "%s%s%s", here, *here ? "/" : "", given) >=

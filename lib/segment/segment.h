@@ -9,10 +9,6 @@
 #include <sys/mman.h>
 #include <sys/stat.h>
 
-#ifndef MADV_COLLAPSE
-#define MADV_COLLAPSE 25 /* Linux 6.1 */
-#endif
-
 typedef struct smd_segment smd_segment_t;
 
 /* A process has one of these for each sealed file, however often it opens it, and so one

@@ -35,13 +35,13 @@ shmds_status_t smd_column_name(const char *outer, const char *inner,
     return SHMDS_OK;
 }
 
-static shmds_status_t add_piece(smd_array_t *array, smd_piece_t piece)
+static shmds_status_t add_piece(smd_array_t *array, smd_array_piece_t piece)
 {
     if (array->piece_count == SMD_MAX_PIECES)
         return smd_fail(SHMDS_E_FORMAT,
                         "a record has more than %zu separate parts; save each field by itself",
                         SMD_MAX_PIECES);
-    smd_piece_t *pieces = smd_list_grow(array->pieces, array->piece_count, sizeof *pieces);
+    smd_array_piece_t *pieces = smd_list_grow(array->pieces, array->piece_count, sizeof *pieces);
     if (pieces == NULL)
         return smd_fail_memory("a header");
     array->pieces = pieces;
@@ -64,7 +64,8 @@ shmds_status_t smd_array_add_field(smd_array_t *array, const char *name, const c
                         SHMDS_MAX_COLUMNS);
     SMD_TRY(smd_dtype_parse(dtype, &field.dtype));
     field.size = field.dtype.size;
-    SMD_TRY(add_piece(array, (smd_piece_t){array->field_count, array->item_size, 0, field.size}));
+    SMD_TRY(
+        add_piece(array, (smd_array_piece_t){array->field_count, array->item_size, 0, field.size}));
 
     smd_field_t *fields = smd_list_grow(array->fields, array->field_count, sizeof *fields);
     if (fields == NULL)
@@ -92,7 +93,7 @@ static shmds_status_t repeat_pieces(smd_array_t *array, smd_mark_t mark, uint64_
     }
     for (uint64_t i = 1; i < count; i++) {
         for (size_t j = 0; j < pieces; j++) {
-            smd_piece_t piece = array->pieces[mark.piece + j];
+            smd_array_piece_t piece = array->pieces[mark.piece + j];
 
             piece.from += i * stride;
             piece.to += i * array->fields[piece.field].size;

@@ -30,7 +30,7 @@ typedef struct {
     uint64_t from; /* offset in the item */
     uint64_t to;   /* offset in the field's bytes for that item */
     uint64_t size;
-} smd_piece_t;
+} smd_array_piece_t;
 
 typedef struct {
     size_t ndim; /* at least 1, and shape[0] is the number of rows */
@@ -42,7 +42,7 @@ typedef struct {
     uint64_t start, end; /* of the items, in the stream */
     smd_field_t *fields;
     size_t field_count;
-    smd_piece_t *pieces; /* by rising `from` */
+    smd_array_piece_t *pieces; /* by rising `from` */
     size_t piece_count;
 } smd_array_t;
 

@@ -66,7 +66,7 @@ static uint64_t stream_offset(const copy_t *copy, uint64_t run, uint64_t item)
 }
 
 /* `item` counts from the first wanted one. */
-static uint8_t *target_of(const copy_t *copy, const smd_piece_t *piece, uint64_t place,
+static uint8_t *target_of(const copy_t *copy, const smd_array_piece_t *piece, uint64_t place,
                           uint64_t item)
 {
     uint64_t size = copy->array->fields[piece->field].size;
@@ -105,7 +105,7 @@ static void split_items(const copy_t *copy, const uint8_t *from, uint64_t place,
     const smd_array_t *array = copy->array;
 
     for (size_t i = 0; i < array->piece_count; i++) {
-        const smd_piece_t *piece = &array->pieces[i];
+        const smd_array_piece_t *piece = &array->pieces[i];
 
         spread(target_of(copy, piece, place, items.first),
                copy->runs * array->fields[piece->field].size, from + piece->from, array->item_size,
@@ -196,7 +196,7 @@ static shmds_status_t copy_huge_item(const copy_t *copy, uint64_t run, uint64_t 
     uint64_t padding = copy->array->item_size;
 
     for (size_t i = 0; i < copy->array->piece_count; i++) {
-        const smd_piece_t *piece = &copy->array->pieces[i];
+        const smd_array_piece_t *piece = &copy->array->pieces[i];
         uint8_t *target = target_of(copy, piece, place_of_run(copy, run), item);
 
         SMD_TRY(smd_stream_read_bulk(copy->stream, target, piece->size, offset + piece->from));

@@ -273,7 +273,7 @@ def test_damaged_segments_are_listed_with_the_reason_and_can_be_removed(host):
     datasets = host.json("--copies")["datasets"]
     assert {d["name"] for d in datasets} == {"good", *damaged}
     assert {d["name"] for d in datasets if d.get("problem")} == set(damaged)
-    assert re.search(r"^junk +default +damaged", host.run().stdout, re.M)
+    assert re.search(r"^junk +default +unreadable", host.run().stdout, re.M)
     host.run("--remove", "junk")
     assert not host.path("junk").exists()
 

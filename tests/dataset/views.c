@@ -139,6 +139,37 @@ Test(views, a_private_view_takes_writes_that_nobody_else_sees)
     shmds_release(dataset);
 }
 
+Test(views, the_mask_of_a_private_view_takes_writes_too)
+{
+    shmds_column_spec_t column = {sizeof column, "x", "uint8", .data = "ab",
+                                  .mask = (const uint8_t[]){0, 0}};
+    shmds_dataset_t *dataset;
+    shmds_view_t *shared, *own;
+
+    assert_ok(shmds_create("a", 2, &column, 1, NULL, &dataset));
+    assert_ok(shmds_view(dataset, "x", &shared));
+    assert_ok(shmds_view_private(dataset, "x", &own));
+    shmds_view_writable_mask(own)[1] = 1;
+    cr_assert(*shmds_view_row_mask(own, 1) == 1 && *shmds_view_row_mask(shared, 1) == 0);
+    cr_assert_null(shmds_view_writable_mask(shared));
+    shmds_view_release(own);
+    shmds_view_release(shared);
+    shmds_release(dataset);
+}
+
+Test(views, a_retained_view_keeps_its_column_and_the_dataset_until_its_last_release)
+{
+    shmds_dataset_t *dataset;
+    shmds_view_t *view = shmds_view_retain(view_of_counting(10, &dataset));
+
+    shmds_release(dataset);
+    shmds_view_release(view);
+    cr_assert_eq(segment_file_count(), 1);
+    cr_assert_str_eq(shmds_view_column(view)->dtype, "uint64");
+    shmds_view_release(view);
+    cr_assert_eq(segment_file_count(), 0);
+}
+
 Test(views, only_bytes_inside_a_held_dataset_are_shared)
 {
     shmds_dataset_t *dataset;

@@ -31,3 +31,11 @@ def test_each_outside_library_has_one_user():
 def test_examples_use_the_public_header_alone():
     for header in includes(ROOT / "examples", r'#include "(.*)"'):
         assert (ROOT / "examples" / header).exists()
+
+
+def test_no_two_headers_define_one_type():
+    text = "".join(file.read_text() for file in ROOT.glob("lib/*/*.h"))
+    names = re.findall(r"^(?:}|typedef struct \w+) (smd_\w+_t);", text, re.M)
+    defined = re.findall(r"^} (smd_\w+_t);", text, re.M)
+    assert len(defined) > 50
+    assert [name for name in defined if names.count(name) > 1] == []

@@ -38,7 +38,7 @@ static void check_pieces(const smd_array_t *array)
     uint64_t end = 0, copied = 0, wanted = 0;
 
     for (size_t i = 0; i < array->piece_count; i++) {
-        const smd_piece_t *piece = &array->pieces[i];
+        const smd_array_piece_t *piece = &array->pieces[i];
 
         MUST(piece->field < array->field_count && piece->from >= end);
         MUST(smd_within(piece->from, piece->size, array->item_size));

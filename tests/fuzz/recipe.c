@@ -75,7 +75,7 @@ static bool run(const uint8_t *bytes, size_t size)
     }
     shmds_status_t status = shmds_rows_restore(recipe, size, &rows);
     free(recipe);
-    MUST(status == SHMDS_OK || status == SHMDS_E_FORMAT || status == SHMDS_E_UNSUPPORTED);
+    MUST(status == SHMDS_OK || status == SHMDS_E_FORMAT);
     if (!accepted(status))
         return false;
     recipe = save(rows, &size);

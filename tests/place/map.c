@@ -44,7 +44,7 @@ static void keep_warning(void *unused, const char *message)
 static int map(size_t max_ranks_per_gpu)
 {
     const smd_rank_t *ranks[MOST_RANKS];
-    smd_outcome_t outcomes[MOST_RANKS];
+    smd_verdict_t outcomes[MOST_RANKS];
     int count = 0;
 
     for (uint32_t rank = 0; rank < rank_count; rank++)

@@ -83,7 +83,7 @@ Test(recipes, a_newer_format_asks_for_an_upgrade)
     memcpy(recipe, saved, SIZE);
     recipe[SMD_RECIPE_MAGIC_SIZE]++;
     reseal(recipe, SIZE);
-    assert_fails(shmds_rows_restore(recipe, SIZE, &making), SHMDS_E_UNSUPPORTED, "upgrade");
+    assert_fails(shmds_rows_restore(recipe, SIZE, &making), SHMDS_E_FORMAT, "upgrade");
 }
 
 static bool stays_in_its_bounds(const shmds_rows_t *rows)

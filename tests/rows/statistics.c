@@ -28,7 +28,7 @@ static void shuffle_start(uint64_t size, uint64_t epoch, uint64_t *positions, si
 {
     smd_permutation_t permutation;
 
-    smd_permutation_init(&permutation, size, (smd_stream_t){42, epoch, SMD_FOR_SHUFFLE});
+    smd_permutation_init(&permutation, size, (smd_random_stream_t){42, epoch, SMD_FOR_SHUFFLE});
     smd_permute(&permutation, positions, count);
 }
 

@@ -5,6 +5,7 @@
 #include "support/support.h"
 
 #include <fcntl.h>
+#include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/stat.h>
@@ -149,6 +150,40 @@ Test(reader, a_range_past_the_last_row_is_refused)
 
     write_plain(source.path, NPY_OF_SIX, sizeof NPY_OF_SIX - 1);
     assert_fails(read_rows(&source, (shmds_range_t){2, 2}, values, NULL), SHMDS_E_RANGE, "have 3");
+}
+
+Test(reader, the_key_is_spelled_as_stored_datasets_have_it)
+{
+    shmds_source_t sources[] = {source_at("x.npy"), source_at("x.npy"), source_at("x.npy")};
+    char path[PATH_MAX], *stamp, *expected, *key;
+    struct stat file;
+
+    write_plain(sources[0].path, NPY_OF_SIX, sizeof NPY_OF_SIX - 1);
+    cr_assert(utimensat(AT_FDCWD, sources[0].path, (struct timespec[]){{0}, {7, 8}}, 0) == 0);
+    cr_assert(realpath(sources[0].path, path) != NULL && stat(path, &file) == 0);
+    sources[1] = (shmds_source_t){sizeof *sources,
+                                  path,
+                                  "y",
+                                  .big_endian = true,
+                                  .dtype = "int16",
+                                  .ndim = 2,
+                                  .shape = (uint64_t[]){3, 4},
+                                  .offset = 5};
+    sources[2] = (shmds_source_t){sizeof *sources, path, "y", "m", .is_mask = true};
+    cr_assert(asprintf(&stamp, "stamp=%llu,69,7000000008,%lld%09ld;",
+                       (unsigned long long)file.st_ino, (long long)file.st_ctim.tv_sec,
+                       file.st_ctim.tv_nsec) > 0);
+    cr_assert(
+        asprintf(&expected,
+                 "file=%1$zu:%2$s stem=1:x offset=0 %3$s"
+                 "file=%1$zu:%2$s column=1:y big-endian=5:int16 extent=3 extent=4 offset=5 %3$s"
+                 "mask=%1$zu:%2$s column=1:y member=1:m offset=0 %3$s",
+                 strlen(path), path, stamp) > 0);
+    assert_ok(smd_sources_key(sources, SMD_COUNT(sources), &key));
+    cr_assert_str_eq(key, expected);
+    free(key);
+    free(expected);
+    free(stamp);
 }
 
 Test(reader, a_file_replaced_after_opening_is_a_conflict)
@@ -324,7 +359,7 @@ static void check_pieces(const smd_array_t *array)
     for (size_t i = 0; i < array->field_count; i++)
         unfilled += array->fields[i].size;
     for (size_t i = 0; i < array->piece_count; i++) {
-        const smd_piece_t *piece = &array->pieces[i];
+        const smd_array_piece_t *piece = &array->pieces[i];
 
         cr_assert(piece->from >= end && smd_within(piece->from, piece->size, array->item_size) &&
                   smd_within(piece->to, piece->size, array->fields[piece->field].size));

@@ -10,10 +10,6 @@
 #include <stdlib.h>
 #include <sys/mman.h>
 
-#ifndef MADV_POPULATE_READ
-#define MADV_POPULATE_READ 22 /* Linux 5.14 */
-#endif
-
 #define PEER_PATIENCE 1.0 /* seconds */
 
 uint64_t own_huge_bytes(void)

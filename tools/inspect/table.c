@@ -43,7 +43,8 @@ static void print_datasets(FILE *out, const json_t *listing)
     grid_t *grid = grid_new("DATASET\tNAMESPACE\tSTATE\tLIFETIME\t>ROWS\t>SHARED\t>HUGE\t>HOLDERS");
 
     EACH (dataset, listing, "datasets") {
-        const char *state = *get_text(dataset, "problem") ? "damaged" : get_text(dataset, "state");
+        const char *state =
+            *get_text(dataset, "problem") ? "unreadable" : get_text(dataset, "state");
         uint64_t resident = smd_max(get_number(dataset, "resident_bytes"), 1);
 
         grid_cell(grid, PLAIN, "%s", get_text(dataset, "name"));

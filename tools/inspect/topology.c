@@ -11,11 +11,11 @@ typedef struct {
     const smd_topology_t *host;
     uint32_t ranks;
     smd_seat_t *seats;
-    smd_outcome_t *outcomes;
+    smd_verdict_t *outcomes;
 } report_t;
 
 typedef struct {
-    char text[4 * sizeof(smd_network_t){0}.name];
+    char text[4 * sizeof(smd_adapter_t){0}.name];
 } safe_t;
 
 /* Names come from XML files and variables. */
@@ -159,7 +159,7 @@ static json_t *gpu_json(const smd_gpu_t *gpu)
                      "numa_node", number_or_null(gpu->site.node));
 }
 
-static json_t *network_json(const smd_network_t *network)
+static json_t *network_json(const smd_adapter_t *network)
 {
     return json_pack("{so sb so so}", "name", text_or_null(network->name), "rdma", network->is_rdma,
                      "socket", number_or_null(network->site.socket), "numa_node",

@@ -164,7 +164,7 @@ static shmds_status_t serve_relay(session_t *session)
                      .size = session->size,
                      .sink = pass_on,
                      .context = session};
-    return smd_transfer_run(network, &leg, 1, NULL);
+    return smd_transfer_run(network, &leg, NULL);
 }
 
 /* The other end is in lib/cluster/member.c. */

@@ -1,7 +1,7 @@
 /* The two 16-bit floating-point types, without help from the CPU. Narrowing rounds to nearest,
  * ties to even. A NaN stays one, quiet, with its sign and the top of its payload, as on x86. */
-#ifndef SMD_KERNEL_HALF_H
-#define SMD_KERNEL_HALF_H
+#ifndef SMD_BASE_HALF_H
+#define SMD_BASE_HALF_H
 
 #include <stdint.h>
 #include <string.h>
