@@ -198,8 +198,16 @@ bool smd_archive_find(smd_archive_t *archive, const char *name, uint64_t *index)
 
     if (found < 0 && snprintf(with_ending, PATH_MAX, "%s.npy", name) < PATH_MAX)
         found = zip_name_locate(archive->zip, with_ending, 0);
-    *index = (uint64_t)found;
-    return found >= 0;
+    if (found < 0)
+        return false;
+
+    /* Of members with one name libzip finds the first. numpy takes the last, which is the newest.
+     */
+    const char *exact = smd_archive_name(archive, (uint64_t)found);
+    *index = smd_archive_count(archive) - 1;
+    while (*index > (uint64_t)found && strcmp(smd_archive_name(archive, *index), exact) != 0)
+        --*index;
+    return true;
 }
 
 /* ---- A member as a stream ------------------------------------------------------------------- */

@@ -132,6 +132,15 @@ def test_members_are_chosen_and_renamed(loader):
     assert_same(got, {"B": np.ones(3), "x": np.arange(3), "C": np.zeros(3)})
 
 
+@pytest.mark.filterwarnings("ignore:Duplicate name")
+def test_of_two_members_with_one_name_the_last_is_read_as_in_numpy(loader):
+    np.savez("a.npz", x=np.zeros(3), y=np.zeros(3))
+    with zipfile.ZipFile("a.npz", "a") as archive:
+        archive.writestr("x.npy", npy_bytes(np.ones(3)))
+    assert np.load("a.npz")["x"].all()
+    assert_same(loader.load("a.npz:x", "a.npz:y"), {"x": np.ones(3), "y": np.zeros(3)})
+
+
 def test_a_zipped_folder_loads_without_its_housekeeping(loader):
     members = {"d/": b"", "d/x.npy": npy_bytes(np.ones(2)), "__MACOSX/d/._x.npy": b"\0\5"}
     assert_same(loader.load(write("d.zip", zip_bytes(members))), {"d/x": np.ones(2)})
