@@ -16,10 +16,11 @@ enum {
     TIMER_MS = 100
 };
 
-/* A privileged process may pass the limit. The kernel knows, and locking on fault costs nothing. */
+/* A privileged process may pass the limit. The kernel knows, and locking on fault costs nothing.
+ * Before Linux 5.18 it fails on memory that cannot be read. */
 static bool may_lock(size_t size)
 {
-    void *probe = mmap(NULL, size, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+    void *probe = mmap(NULL, size, PROT_READ, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
 
     if (probe == MAP_FAILED)
         return true;
@@ -35,7 +36,7 @@ static shmds_status_t check_locked_memory(const smd_contact_t *self, uint64_t wi
     struct rlimit limit;
 
     if (self->transport != SMD_RDMA || getrlimit(RLIMIT_MEMLOCK, &limit) != 0 ||
-        limit.rlim_cur >= needed || may_lock(needed))
+        limit.rlim_cur >= needed || may_lock(limit.rlim_cur + 1))
         return SHMDS_OK;
     return smd_fail(SHMDS_E_NO_MEMORY,
                     "RDMA needs %s of locked memory on %s, but ulimit -l is %s; raise it to "
@@ -46,8 +47,8 @@ static shmds_status_t check_locked_memory(const smd_contact_t *self, uint64_t wi
 static shmds_status_t fail_ucx(const char *action, const char *reason)
 {
     return smd_fail(SHMDS_E_SYSTEM,
-                    "UCX cannot %s: %s; check ulimit -l and that SHMDS_DEVICE is active "
-                    "(ibv_devinfo), or set SHMDS_TRANSPORT=tcp",
+                    "UCX cannot %s: %s; check that SHMDS_DEVICE is active (ibv_devinfo) and that "
+                    "ulimit -l covers the rows once for each device, or set SHMDS_TRANSPORT=tcp",
                     action, reason);
 }
 
@@ -68,6 +69,15 @@ shmds_status_t smd_engine_open(const smd_contact_t *self, smd_engine_t **out)
     }
     *out = engine;
     return SHMDS_OK;
+}
+
+void smd_engine_disconnect(smd_engine_t *engine, smd_endpoint_t *link)
+{
+    const smd_chunk_t *chunk = engine->chunks;
+
+    while (chunk != NULL && chunk->landing.pending == 0)
+        chunk = chunk->next;
+    engine->call->disconnect(link, chunk == NULL);
 }
 
 /* Cancelled gets and closing links complete through the device, without the peer. */

@@ -30,6 +30,9 @@ void smd_engine_close(smd_engine_t *engine);
  * connection requests until the process ends. */
 shmds_status_t smd_engine_serve(smd_contact_t *self, void *window, smd_engine_t **out);
 
+/* With the lock held, or by its only user. */
+void smd_engine_disconnect(smd_engine_t *engine, smd_endpoint_t *link);
+
 /* With the lock held. Clear `is_taken` to give a chunk back, even with gets pending. */
 shmds_status_t smd_engine_take_chunk(smd_engine_t *engine, smd_chunk_t **out);
 

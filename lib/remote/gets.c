@@ -17,7 +17,7 @@ static shmds_status_t check(const char *reason)
 static void drop_link(smd_gets_t *gets)
 {
     if (*gets->link != NULL)
-        gets->engine->call->disconnect(*gets->link);
+        smd_engine_disconnect(gets->engine, *gets->link);
     *gets->link = NULL;
 }
 

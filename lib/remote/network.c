@@ -91,7 +91,7 @@ void smd_network_close(smd_network_t *network)
         while (connections->idle_count > 0)
             smd_hang_up(connections->idle[--connections->idle_count]);
         if (engine != NULL && connections->link != NULL)
-            engine->call->disconnect(connections->link);
+            smd_engine_disconnect(engine, connections->link);
     }
     smd_engine_close(engine);
     free(network);

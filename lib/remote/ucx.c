@@ -61,8 +61,11 @@ static ucs_status_t open_context(const smd_contact_t *self, ucp_context_h *out)
 
     if (status != UCS_OK)
         return status;
-    if (self->transport == SMD_RDMA)
+    if (self->transport == SMD_RDMA) {
         shrink_queues(config);
+        /* Without its cache, UCX before 1.15 may make one key for the whole address space. */
+        ucp_config_modify(config, "REG_METHODS", "direct");
+    }
     /* Unrestricted, a worker listens on every interface and quietly falls back to TCP. */
     status = ucp_config_modify(config, "TLS", self->transport == SMD_RDMA ? "rc" : "tcp");
     if (status == UCS_OK && self->device[0] != '\0')
@@ -214,14 +217,23 @@ static void close_endpoint(smd_endpoint_t *link)
     end_wire_up(link);
 }
 
-/* UCX wants a key destroyed before its endpoint, but also after its gets, which only the close can
- * end. The forced close fails the queued gets before it returns, those on the wire no longer refer
- * to the key, and the key's memory is the worker's. */
-static void disconnect(smd_endpoint_t *link)
+static void destroy_key(smd_endpoint_t *link)
 {
-    close_endpoint(link);
     if (link->key != NULL)
         ucp_rkey_destroy(link->key);
+    link->key = NULL;
+}
+
+/* UCX wants a key destroyed before its endpoint, but also after its gets. With gets stuck on a
+ * silent peer only the close can end them, so the key goes second. That is safe: the forced close
+ * fails the queued gets before it returns, those on the wire no longer refer to the key, and the
+ * key's memory is the worker's. */
+static void disconnect(smd_endpoint_t *link, bool is_idle)
+{
+    if (is_idle)
+        destroy_key(link);
+    close_endpoint(link);
+    destroy_key(link);
     free(link);
 }
 
@@ -237,6 +249,7 @@ static bool progress(smd_ucx_t *ucx)
             end_wire_up(link);
         } else if (seconds_now() > link->deadline) {
             link->status = UCS_ERR_TIMED_OUT;
+            destroy_key(link);
             close_endpoint(link);
         }
     }
@@ -287,7 +300,7 @@ static const char *connect_link(smd_ucx_t *ucx, const smd_contact_t *peer, smd_e
     if (status == UCS_OK)
         *out = link;
     else
-        disconnect(link);
+        disconnect(link, true);
     return reason(status);
 }
 

@@ -32,8 +32,8 @@ typedef struct {
 
     const char *(*connect)(smd_ucx_t *ucx, const smd_contact_t *peer, smd_endpoint_t **out);
     const char *(*link_state)(smd_endpoint_t *link, bool *ready);
-    /* Its pending gets then complete with a failure. */
-    void (*disconnect)(smd_endpoint_t *link);
+    /* Its pending gets then complete with a failure. `is_idle` promises that it has none. */
+    void (*disconnect)(smd_endpoint_t *link, bool is_idle);
 
     const char *(*pin)(smd_ucx_t *ucx, smd_landing_t *landing);
     void (*unpin)(smd_ucx_t *ucx, smd_landing_t *landing);
