@@ -131,7 +131,9 @@ static bool link_is_down(const char *name)
 
 static bool describe_network(const smd_topology_t *topology, hwloc_obj_t device, smd_adapter_t *out)
 {
-    if (device->name == NULL)
+    /* Recent releases of hwloc also list BXI and Slingshot adapters, which have no verbs. */
+    if (device->name == NULL || strncmp(device->name, "bxi", 3) == 0 ||
+        strncmp(device->name, "cxi", 3) == 0)
         return false;
     out->is_rdma = device->attr->osdev.type == HWLOC_OBJ_OSDEV_OPENFABRICS;
     if (out->is_rdma) {

@@ -7,6 +7,7 @@
 #include <numaif.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 /* The kernel reads one bit fewer than it is told. */
 #define MASK_BITS (SMD_MAX_NUMA_NODES + 1)
@@ -118,7 +119,10 @@ shmds_status_t smd_policy_apply(smd_policy_t *policy, uint32_t copy, void *addre
     for (uint32_t i = 0; i < policy->node_count; i++)
         if (spread || i == copy)
             smd_set_add(&nodes, policy->nodes[i]);
-    if (mbind(address, size, spread ? MPOL_INTERLEAVE : MPOL_BIND, nodes.words, MASK_BITS, 0) == 0)
+    /* Where pages are larger than 4 KiB, a small dataset starts inside one. */
+    size_t lead = (uintptr_t)address % (uintptr_t)sysconf(_SC_PAGESIZE);
+    if (mbind((char *)address - lead, lead + size, spread ? MPOL_INTERLEAVE : MPOL_BIND,
+              nodes.words, MASK_BITS, 0) == 0)
         return SHMDS_OK;
     if (spread) {
         policy->refused = true;
