@@ -163,3 +163,16 @@ def test_plain_pickle_takes_a_dataset_as_a_reference_that_holds_nothing(ds, segm
     assert not list(segments.iterdir())
     with pytest.raises(shmds.ClosedError):
         len(pickle.loads(send(ds)))
+
+
+def test_a_pickle_saved_by_the_first_release_still_loads():
+    sample = pickle.loads(
+        b"\x80\x04\x95\xa6\x00\x00\x00\x00\x00\x00\x00\x8c\x05shmds\x94\x8c\x06Sample\x94\x93\x94)"
+        b"\x81\x94}\x94(\x8c\x08_dataset\x94h\x00\x8c\x10_restore_dataset\x94\x93\x94\x8c\x04kept"
+        b"\x94\x8c\x07default\x94C\x10\x91>m\xf0\xf6&\x9f\x93aC\xae\x1e\xfc\x96\xcag\x94\x87\x94R"
+        b"\x94\x8c\x04rows\x94h\x00\x8c\r_restore_rows\x94\x93\x94C\x16shmdsrow\x01\x00\xe8\x07\x06"
+        b"\x04\x07\x03\x01\x00\xe9\x0337\x94h\x08h\th\n\x87\x94\x86\x94R\x94ub."
+    )
+    assert list(sample.rows) == [482, 724, 50, 316]
+    with pytest.raises(shmds.NotFoundError, match="kept"):
+        sample["X"]
