@@ -19,7 +19,7 @@ static path_t path_of(pid_t pid, const char *file)
     path_t path;
 
     if (pid == 0)
-        snprintf(path.text, sizeof path.text, "/proc/self/%s", file);
+        snprintf(path.text, sizeof path.text, SMD_OWN_PROC "%s", file);
     else
         snprintf(path.text, sizeof path.text, "/proc/%d/%s", pid, file);
     return path;

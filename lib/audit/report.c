@@ -2,6 +2,7 @@
 #include "audit/holders.h"
 #include "base/error.h"
 #include "base/options.h"
+#include "base/system.h"
 #include "group/group.h"
 
 #include <errno.h>
@@ -27,9 +28,9 @@ static shmds_status_t survey(shmds_scope_t scope, smd_holders_t *out)
         out->unheld_count = out->unheld_bytes = 0;
     if (out->count > 0)
         return SHMDS_OK;
-    if (access("/proc/self/smaps_rollup", F_OK) != 0 && errno == ENOENT)
+    if (access(SMD_OWN_PROC "smaps_rollup", F_OK) != 0 && errno == ENOENT)
         return smd_fail(SHMDS_E_UNSUPPORTED, "memory reports need /proc and Linux 4.14 or later");
-    return smd_fail_errno("cannot read /proc/self/smaps_rollup");
+    return smd_fail_errno("cannot read " SMD_OWN_PROC "smaps_rollup");
 }
 
 /* What a rank tells the others. */

@@ -11,6 +11,7 @@
 #include "base/wait.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <time.h>
@@ -67,6 +68,9 @@ static shmds_status_t read_private_bytes(int statm, uint64_t *out)
     text[length] = '\0';
     for (size_t i = 0; i < SMD_COUNT(pages); i++)
         pages[i] = strtoull(at, &at, 10);
+    if (pages[0] == 0)
+        return smd_fail(SHMDS_E_UNSUPPORTED, "a watch needs the main thread, which has ended; have "
+                                             "it join the others instead of calling pthread_exit");
     *out = (pages[1] - smd_min(pages[1], pages[2])) * (uint64_t)sysconf(_SC_PAGESIZE);
     return SHMDS_OK;
 }
@@ -230,7 +234,9 @@ static shmds_status_t begin(shmds_watch_t *watch, const shmds_watch_options_t *o
 {
     SMD_TRY(read_options(options, &watch->options));
     SMD_TRY(smd_copies_new(&watch->copies));
-    SMD_TRY(smd_process_open(0, "statm", &watch->statm));
+    /* The process's, since the calling thread may end before the watch does. */
+    if ((watch->statm = open("/proc/self/statm", O_RDONLY | O_CLOEXEC)) < 0)
+        return smd_fail_errno("cannot open /proc/self/statm");
     smd_pages_trim();
     if (watch->dataset != NULL)
         SMD_TRY(smd_pages_list(0, smd_target_of(watch->dataset).file, NULL, &watch->start_pages));

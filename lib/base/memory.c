@@ -11,13 +11,23 @@
 typedef struct {
     const char *filesystem;
     const char *controller; /* as /proc/self/cgroup lists it */
-    const char *limit, *usage, *active_cache, *inactive_cache;
+    const char *usage;
+    const char *limits[2];
+    const char *reclaimable[3]; /* in memory.stat; shared memory is not among them */
 } hierarchy_t;
 
+/* Past memory.high nothing is killed, but a process whose pages cannot be reclaimed crawls. */
 static const hierarchy_t hierarchies[] = {
-    {"cgroup", "memory", "memory.limit_in_bytes", "memory.usage_in_bytes", "total_active_file",
-     "total_inactive_file"},
-    {"cgroup2", "", "memory.max", "memory.current", "active_file", "inactive_file"},
+    {"cgroup",
+     "memory",
+     "memory.usage_in_bytes",
+     {"memory.limit_in_bytes"},
+     {"total_active_file", "total_inactive_file"}},
+    {"cgroup2",
+     "",
+     "memory.current",
+     {"memory.max", "memory.high"},
+     {"active_file", "inactive_file", "slab_reclaimable"}},
 };
 
 static bool lists(const char *list, const char *word)
@@ -37,7 +47,7 @@ static bool find_cgroup(const hierarchy_t *hierarchy, char *path, size_t size)
 {
     char text[8192], *rest = text;
 
-    if (!smd_read_text(text, sizeof text, "/proc/self/cgroup"))
+    if (!smd_read_text(text, sizeof text, SMD_OWN_PROC "cgroup"))
         return false;
     for (char *line; (line = strsep(&rest, "\n")) != NULL;) {
         strsep(&line, ":");
@@ -101,7 +111,7 @@ static size_t find_folder(const hierarchy_t *hierarchy, char *folder)
 
     if (!find_cgroup(hierarchy, cgroup, sizeof cgroup))
         return 0;
-    FILE *mounts = fopen("/proc/self/mountinfo", "re");
+    FILE *mounts = fopen(SMD_OWN_PROC "mountinfo", "re");
     if (mounts == NULL)
         return 0;
     while (top == 0 && getline(&line, &capacity, mounts) > 0)
@@ -124,18 +134,19 @@ static bool read_number(const char *folder, const char *file, uint64_t *out)
 static void tighten(smd_room_t *room, const hierarchy_t *hierarchy, const char *folder)
 {
     const uint64_t no_limit = (uint64_t)1 << 62; /* version 1 has a huge number for "max" */
-    uint64_t limit, used, active = 0, inactive = 0;
+    uint64_t limit = no_limit, used, number;
     char text[8192];
 
-    if (!read_number(folder, hierarchy->limit, &limit) || limit >= no_limit ||
-        !read_number(folder, hierarchy->usage, &used))
+    for (size_t i = 0; i < SMD_COUNT(hierarchy->limits) && hierarchy->limits[i] != NULL; i++)
+        if (read_number(folder, hierarchy->limits[i], &number))
+            limit = smd_min(limit, number);
+    if (limit == no_limit || !read_number(folder, hierarchy->usage, &used))
         return;
-    /* Cached files give way; shared memory is on the anonymous lists, and does not. */
-    if (smd_read_text(text, sizeof text, "%s/memory.stat", folder)) {
-        smd_text_field(text, hierarchy->active_cache, &active);
-        smd_text_field(text, hierarchy->inactive_cache, &inactive);
-    }
-    used -= smd_min(used, active + inactive);
+    bool has_stat = smd_read_text(text, sizeof text, "%s/memory.stat", folder);
+    for (size_t i = 0; has_stat && i < SMD_COUNT(hierarchy->reclaimable); i++)
+        if (hierarchy->reclaimable[i] != NULL &&
+            smd_text_field(text, hierarchy->reclaimable[i], &number))
+            used -= smd_min(used, number);
     uint64_t left = limit - smd_min(limit, used);
     if (left < room->room)
         *room = (smd_room_t){.limit = limit, .room = left};

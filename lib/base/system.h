@@ -7,6 +7,9 @@
 #include <sys/mman.h>
 #include <sys/types.h>
 
+/* Not /proc/self, which is empty once the main thread has ended. */
+#define SMD_OWN_PROC "/proc/thread-self/"
+
 #define SMD_HUGE_PAGE ((uint64_t)2 << 20)
 
 #ifndef MADV_POPULATE_READ

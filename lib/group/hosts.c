@@ -42,7 +42,7 @@ static shmds_status_t probe(const char *path, uint32_t rank, uint32_t *winner)
     if ((!has_won && errno != EEXIST) || readlink(path, found, sizeof found - 1) < 0)
         return smd_fail_errno("point SHMDS_DIR at a writable tmpfs; cannot make %s", path);
     if (has_won) /* a job that was killed just here has left its probe */
-        smd_folder_sweep(segment_folder(), PROBE_PREFIX, smd_segment_folder());
+        smd_folder_sweep(smd_segment_folder(), PROBE_PREFIX, smd_segment_folder());
     *winner = (uint32_t)strtoul(found, NULL, 10);
     return SHMDS_OK;
 }

@@ -2,6 +2,7 @@
 
 #include "base/checked.h"
 #include "base/error.h"
+#include "base/system.h"
 #include "remote-folders.h"
 
 #include <inttypes.h>
@@ -16,7 +17,7 @@
 static void find_own_folder(char folder[PATH_MAX])
 {
     uintptr_t here = (uintptr_t)find_own_folder;
-    FILE *maps = fopen("/proc/self/maps", "re");
+    FILE *maps = fopen(SMD_OWN_PROC "maps", "re");
     char *line = NULL, *rest;
     size_t capacity = 0;
 

@@ -1,5 +1,7 @@
 #include "segment/lock.h"
 
+#include "base/system.h"
+
 #include <errno.h>
 #include <stdio.h>
 #include <sys/mman.h>
@@ -41,8 +43,7 @@ smd_fd_path_t smd_fd_path(int fd)
 {
     smd_fd_path_t path;
 
-    /* Not /proc/self, whose descriptors vanish if the main thread has ended. */
-    snprintf(path.text, sizeof path.text, "/proc/thread-self/fd/%d", fd);
+    snprintf(path.text, sizeof path.text, SMD_OWN_PROC "fd/%d", fd);
     return path;
 }
 

@@ -2,8 +2,12 @@
 #include "audit/samples.h"
 
 #include "audit/number.h"
+#include "base/system.h"
 
 #include <math.h>
+#include <pthread.h>
+#include <sys/syscall.h>
+#include <unistd.h>
 
 SHMDS_SUITE(found);
 
@@ -38,6 +42,39 @@ static void check_memcpy(const sample_t *sample)
 Test(found, a_memcpy_of_a_column_has_its_exact_address_and_size)
 {
     on_every_sample(check_memcpy);
+}
+
+static void *search_as_the_last_thread(void *dataset)
+{
+    shmds_copies_t *copies;
+    shmds_watch_t *watch;
+    char statm[64] = "";
+
+    while (smd_read_text(statm, sizeof statm, "/proc/self/statm") && statm[0] != '0')
+        usleep(1000);
+    CHILD_CHECK(shmds_find_copies(dataset, NULL, &copies) == SHMDS_OK);
+    CHILD_CHECK(shmds_copies_count(copies) == 1);
+    CHILD_CHECK(shmds_watch_start(dataset, NULL, &watch) == SHMDS_E_UNSUPPORTED);
+    _exit(0);
+}
+
+static int end_the_main_thread(void *dataset)
+{
+    pthread_t thread;
+
+    CHILD_CHECK(pthread_create(&thread, NULL, search_as_the_last_thread, dataset) == 0);
+    syscall(SYS_exit, 0); /* pthread_exit() would unwind into the test runner */
+    return 1;
+}
+
+Test(found, a_copy_is_found_after_the_main_thread_has_ended)
+{
+    sample_t sample = sample_make(NOISE, 1);
+    uint8_t *block = copy_whole(&sample);
+
+    cr_assert_eq(child_wait(child_start(end_the_main_thread, sample.dataset)), 0);
+    block_free(block, sample.size);
+    shmds_release(sample.dataset);
 }
 
 static void check_bootstrap(const sample_t *sample)

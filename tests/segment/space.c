@@ -1,3 +1,4 @@
+#include "base/memory.h"
 #include "base/system.h"
 #include "support/datasets.h"
 #include "support/support.h"
@@ -208,6 +209,34 @@ static int exceed_the_cgroup(void *folder)
     CHILD_CHECK(counting_create("a", 32 * MIB_ROWS, 1, NULL, &first) == SHMDS_OK);
     CHILD_CHECK(counting_create("b", 230 * MIB_ROWS, 1, NULL, &second) == SHMDS_E_NO_MEMORY);
     return 0;
+}
+
+/* Version 2's files, in a /proc of our own making. */
+static int read_a_throttled_cgroup(void *unused)
+{
+    (void)unused;
+    if (!mount_folder(""))
+        return SKIPPED;
+    CHILD_CHECK(mount("tmpfs", "/proc", "tmpfs", 0, "") == 0);
+    CHILD_CHECK(mkdir(SMD_OWN_PROC, 0700) == 0 && mkdir("/proc/job", 0700) == 0);
+    write_setting(SMD_OWN_PROC, "cgroup", "0::/job\n");
+    write_setting(SMD_OWN_PROC, "mountinfo", "1 1 0:1 / /proc rw - cgroup2 cgroup2 rw\n");
+    write_setting("/proc/job", "memory.max", "max\n");
+    write_setting("/proc/job", "memory.high", "1000\n");
+    write_setting("/proc/job", "memory.current", "900\n");
+    write_setting("/proc/job", "memory.stat",
+                  "shmem 300\ninactive_file 1\nactive_file 20\nslab_reclaimable 400\n");
+    smd_room_t room = smd_cgroup_room();
+    CHILD_CHECK(room.limit == 1000 && room.room == 521);
+    write_setting("/proc/job", "memory.max", "800\n");
+    CHILD_CHECK(smd_cgroup_room().room == 321);
+    CHILD_CHECK(umount("/proc") == 0);
+    return 0;
+}
+
+Test(space, the_lower_of_a_cgroups_two_limits_counts_and_its_caches_are_free)
+{
+    run_mounted(read_a_throttled_cgroup);
 }
 
 Test(space, more_than_the_cgroup_allows_is_refused_before_the_oom_killer_acts)
