@@ -14,6 +14,9 @@
 /* A piece's key is its host above these bits of its offset. Further bits would only cost merges. */
 #define OFFSET_BITS 44
 
+/* Over TCP, shorter rows cost less to send twice than to sort. */
+#define SHORTEST_SORTED_ROW 1024
+
 typedef struct {
     void *to;
     const void *from;
@@ -108,7 +111,7 @@ static inline void extend_leg(smd_fetch_t *fetch, smd_leg_t *leg, smd_span_t spa
     leg->size += span.size;
 }
 
-/* The state of adding pieces, which come sorted. */
+/* The state of adding pieces, which come grouped by owner. */
 typedef struct {
     const smd_card_t *owner; /* of the last leg */
     smd_span_t span;         /* the last that was added to it */
@@ -137,9 +140,25 @@ static inline shmds_status_t add(smd_fetch_t *fetch, cursor_t *last, const smd_p
     return SHMDS_OK;
 }
 
+/* Rows that keep their order within a leg also tend to land side by side, and so need no copy. */
+static void key_by_owner(const smd_peers_t *peers, smd_item_t *items, size_t count)
+{
+    shmds_range_t owned = {0};
+    size_t host = 0;
+
+    for (smd_item_t *item = items; item < items + count; item++) {
+        if (item->key - owned.first >= owned.count) {
+            host = smd_peers_owner(peers, item->key);
+            owned = smd_peers_card(peers, host)->rows;
+        }
+        item->key = host;
+    }
+}
+
 static shmds_status_t plan_rows(smd_fetch_t *fetch, shmds_range_t resident, const uint64_t *rows,
                                 size_t count, uint8_t *out)
 {
+    const smd_peers_t *peers = fetch->route->peers;
     cursor_t last = {0};
     size_t remote = 0;
 
@@ -147,9 +166,12 @@ static shmds_status_t plan_rows(smd_fetch_t *fetch, shmds_range_t resident, cons
         fetch->items[remote] = (smd_item_t){rows[i], i};
         remote += rows[i] - resident.first >= resident.count;
     }
+    if (smd_peers_card(peers, 0)->contact.transport == SMD_TCP &&
+        fetch->stride < SHORTEST_SORTED_ROW)
+        key_by_owner(peers, fetch->items, remote);
     const smd_item_t *sorted = smd_items_sort(fetch->items, fetch->spare, remote);
     for (size_t i = 0; i < remote; i++) {
-        smd_piece_t piece = {sorted[i].key, 0, fetch->stride,
+        smd_piece_t piece = {rows[sorted[i].index], 0, fetch->stride,
                              out + sorted[i].index * fetch->stride};
 
         SMD_TRY(add(fetch, &last, &piece));
