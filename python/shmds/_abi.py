@@ -20,6 +20,7 @@ TYPES = (
     *("complex64", "complex128", "datetime64", "timedelta64", "bytes", "unicode"),
 )
 ID_SIZE = 16
+MAX_DIMS = 32
 
 CTYPES: dict[str, Any] = {
     "void": None,

@@ -10,7 +10,7 @@ from . import _abi, _native
 from ._columns import BOOL, INDEX, Column
 from ._errors import InvalidError
 from ._held import Held
-from ._library import INTERRUPTIBLE, lib, releaser, unsigned
+from ._library import INTERRUPTIBLE, RELEASE, lib, unsigned
 from ._reading import Plan, ReadOptions
 from ._rows import Rows
 
@@ -54,11 +54,13 @@ class Batches:
             progress=INTERRUPTIBLE,
         )
         columns = (_abi.BatchColumn * len(plans))(*map(_batch_column, plans))
-        handle = _native.Handle(releaser("batches_release"))
+        handle = _native.Handle(RELEASE["batches_release"])
         what = rows._handle, unsigned(size, "batch_size"), columns, len(columns)
         lib.batches(held, *what, ctypes.byref(options), handle.out)
         self._handle: _native.Handle | None = handle
-        self._columns = tuple((it.column.name, it.column.shape, it.dtype, it.result) for it in plans)
+        self._columns = tuple(
+            (it.column.name, it.column.shape, it.dtype, it.result) for it in plans
+        )
         self._count = (len(rows) - start + (0 if drop_last else size - 1)) // size
         self.position = start
 

@@ -20,6 +20,7 @@ if TYPE_CHECKING:
 BOOL = np.dtype(np.bool_)
 # Row numbers and offsets never reach 2**63, and numpy 1 makes floats of uint64 plus an integer.
 INDEX = np.dtype(np.int64)
+_EXTENTS = ctypes.c_uint64 * _abi.MAX_DIMS  # made once, since a new type costs as much as an open
 
 
 @dataclass(frozen=True)
@@ -53,7 +54,7 @@ class Ragged(NamedTuple):
 
 def column_at(address: int) -> Column:
     info = _abi.Column.from_address(address)
-    shape = tuple((ctypes.c_uint64 * info.ndim).from_address(info.shape)) if info.ndim else ()
+    shape = tuple(_EXTENTS.from_address(info.shape)[: info.ndim]) if info.ndim else ()
     name, kind = decode(info.name), decode(info.dtype)
     return Column(name, kind, numpy_type(kind), shape, info.masked, info.ragged, info.bytes)
 

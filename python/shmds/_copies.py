@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from . import _abi, _native, _origins
 from ._dataset import Dataset, hold_of
 from ._errors import GrowthError, InvalidError
-from ._library import INTERRUPTIBLE, decode, fields, lib, releaser, unsigned
+from ._library import INTERRUPTIBLE, RELEASE, decode, fields, lib, unsigned
 from ._progress import size_text
 
 _MOST_COPIES_NAMED = 5
@@ -67,7 +67,7 @@ def _threshold(min_bytes: int | None) -> int:
 def find_copies(dataset: Dataset, min_bytes: int | None = None) -> list[Copy]:
     """Searches this process for copies of at least `min_bytes`, 1 MiB by default; largest first."""
     options = _abi.SearchOptions(min_bytes=_threshold(min_bytes), progress=INTERRUPTIBLE)
-    held, copies = hold_of(dataset), _native.Handle(releaser("copies_release"))
+    held, copies = hold_of(dataset), _native.Handle(RELEASE["copies_release"])
     lib.find_copies(held, ctypes.byref(options), copies.out)
     return _unpack(copies, {}, held.pickles)
 
@@ -111,7 +111,7 @@ class Watch:
 
     def _update(self) -> Watch:
         if (running := self._running) in _native.watches and running is not None:
-            report, copies = _abi.WatchReport(), _native.Handle(releaser("copies_release"))
+            report, copies = _abi.WatchReport(), _native.Handle(RELEASE["copies_release"])
             lib.watch_report(running[0], ctypes.byref(report), copies.out)
             self._figures, self._copies = fields(report), _unpack(copies, running[1], self._pickles)
         return self
@@ -120,7 +120,7 @@ class Watch:
         if self._dataset is None:
             raise InvalidError("a watch serves one block; call watch() again")
         _native.hook_allocator()
-        handle = _native.Handle(releaser("watch_release"))
+        handle = _native.Handle(RELEASE["watch_release"])
         lib.watch_start(self._dataset._hold(), ctypes.byref(self._options), handle.out)
         self._dataset, self._running = None, (handle, {})
         _native.watches.append(self._running)

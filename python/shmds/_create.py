@@ -18,7 +18,7 @@ from ._draft import Draft, buffers, spec_array
 from ._group import Group
 from ._held import Held
 from ._inputs import describe_table
-from ._library import lib, releaser, text
+from ._library import RELEASE, lib, text
 from ._options import CreateOptions, Making
 from ._source import Source
 
@@ -59,7 +59,7 @@ def open_or_create(
 
     def define_and_fill(address: int) -> None:
         # A traceback may keep arrays over the draft's buffers, which must then stay mapped.
-        draft = _native.Handle(releaser("draft_release"))
+        draft = _native.Handle(RELEASE["draft_release"])
         ctypes.c_void_p.from_address(draft.out).value = lib.draft_retain(address)
         sources: dict[str, Source] = {}
         if making.group is not None:

@@ -13,7 +13,7 @@ from ._columns import BOOL, INDEX, Ragged, numpy_type, type_name, with_mask
 from ._dataset import Dataset
 from ._errors import ClosedError, ColumnError, InvalidError
 from ._held import Held
-from ._library import as_range, lib, releaser, text, unsigned
+from ._library import RELEASE, as_range, lib, text, unsigned
 from ._options import CreateOptions, Making
 from ._source import Spec
 
@@ -54,7 +54,7 @@ class Draft:
     """
 
     def __init__(self, making: Making, rows: int, specs: dict[str, Spec]) -> None:
-        handle = _native.Handle(releaser("draft_release"))
+        handle = _native.Handle(RELEASE["draft_release"])
         columns = spec_array([spec._struct(name) for name, spec in specs.items()])
         with making:
             lib.build(making.name, rows, columns, len(columns), making.pointer, handle.out)

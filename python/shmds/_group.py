@@ -11,7 +11,7 @@ import numpy as np
 
 from . import _abi, _native
 from ._errors import ClosedError, InvalidError
-from ._library import INTERRUPTIBLE, lib, releaser, text, unsigned
+from ._library import INTERRUPTIBLE, RELEASE, lib, text, unsigned
 
 _BYTE = np.dtype(np.uint8)
 
@@ -41,7 +41,7 @@ class Group:
     ) -> None:
         if (rank is None) != (size is None) or (comm is not None and size is not None):
             raise InvalidError("give a communicator, or both rank and size, or none of them")
-        joined = _Joined(releaser("group_release"))
+        joined = _Joined(RELEASE["group_release"])
         options = _abi.GroupOptions(
             rendezvous=text(rendezvous), tag=text(tag), progress=INTERRUPTIBLE
         )

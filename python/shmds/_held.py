@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 from . import _abi, _native, _origins
 from ._columns import Column, column_at
 from ._errors import ColumnError, NotFoundError
-from ._library import INTERRUPTIBLE, decode, lib, releaser, text
+from ._library import INTERRUPTIBLE, RELEASE, decode, lib, text
 
 _open: weakref.WeakValueDictionary[int, Held] = weakref.WeakValueDictionary()
 
@@ -41,7 +41,7 @@ class Held(_native.Handle):
     """A shmds_dataset_t. A call that has one in a variable is safe from any thread's close()."""
 
     def __init__(self) -> None:
-        super().__init__(releaser("release"))
+        super().__init__(RELEASE["release"])
         self._identity: Identity | None = None
         self._names: tuple[str, ...] = ()
         self._columns: dict[str, Column] = {}

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import ctypes
-import functools
 import importlib
 import operator
 import os
@@ -38,11 +37,12 @@ lib = _bind()
 # Lets Ctrl-C end a call, and shows nothing.
 INTERRUPTIBLE = _abi.Progress(_native.REPORT)
 
-
-@functools.cache
-def releaser(name: str) -> int:
-    """The address of a release function, to make a Handle with."""
-    return ctypes.c_void_p.from_buffer(getattr(lib, name)).value or 0
+# The addresses of the release functions, to make a Handle with.
+RELEASE = {
+    name: ctypes.c_void_p.from_buffer(function).value or 0
+    for name, function in vars(lib).items()
+    if name.endswith("release")
+}
 
 
 def text(value: str | os.PathLike[str] | None) -> bytes | None:

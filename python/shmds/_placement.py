@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 
 from . import _abi, _native
 from ._group import Group
-from ._library import INTERRUPTIBLE, fields, lib, releaser, unsigned
+from ._library import INTERRUPTIBLE, RELEASE, fields, lib, unsigned
 
 
 @dataclass(frozen=True)
@@ -46,7 +46,7 @@ def placement(group: Group | None = None, max_ranks_per_gpu: int | None = None) 
         max_ranks_per_gpu=unsigned(max_ranks_per_gpu or 0, "max_ranks_per_gpu"),
         progress=INTERRUPTIBLE,
     )
-    handle = _native.Handle(releaser("placement_release"))
+    handle = _native.Handle(RELEASE["placement_release"])
     lib.placement(None if group is None else group._hold(), ctypes.byref(options), handle.out)
     found = fields(_abi.Placement.from_address(handle.pointer))
     found["cpus"] = tuple((ctypes.c_uint32 * found.pop("cpu_count")).from_address(found["cpus"]))

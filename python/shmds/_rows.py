@@ -15,7 +15,7 @@ from ._columns import INDEX, checked_out, numpy_type, position, row_numbers, typ
 from ._errors import InvalidError, NotFoundError
 from ._held import Held, Identity
 from ._inputs import describe
-from ._library import INTERRUPTIBLE, choice, lib, releaser, text, texts, unsigned
+from ._library import INTERRUPTIBLE, RELEASE, choice, lib, text, texts, unsigned
 
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike, DTypeLike, NDArray
@@ -29,7 +29,7 @@ _OPTIONS = ctypes.byref(_abi.RowsOptions(progress=INTERRUPTIBLE))
 
 
 def _new_handle() -> _native.Handle:
-    return _native.Handle(releaser("rows_release"))
+    return _native.Handle(RELEASE["rows_release"])
 
 
 class Rows:

@@ -12,7 +12,7 @@ from . import _native
 from ._columns import BOOL, position
 from ._errors import Error, InvalidError
 from ._held import Held
-from ._library import lib, releaser, text
+from ._library import RELEASE, lib, text
 from ._reading import gather
 from ._rows import Rows
 from ._transit import Reference, is_sending
@@ -54,7 +54,7 @@ class SampleColumn:
 
     def __init__(self, held: Held, name: str, rows: Rows) -> None:
         self._whole, self._rows = View(held, name, lib.view_local), rows
-        self._selected = _native.Handle(releaser("view_release"))
+        self._selected = _native.Handle(RELEASE["view_release"])
         lib.view_rows(held, text(name), rows._handle, self._selected.out)
         self.dtype = self._whole.column.dtype
 

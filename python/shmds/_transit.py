@@ -115,7 +115,8 @@ os.register_at_fork(after_in_child=_forget_parents_messages)
 
 def settle() -> None:
     """Drops the holds of messages that have arrived, now rather than in a moment."""
-    _outbox.collect()
+    if _outbox.holds:
+        _outbox.collect()
 
 
 class Reference(NamedTuple):

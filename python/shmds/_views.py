@@ -12,7 +12,7 @@ from . import _native, _origins
 from ._columns import BOOL, INDEX, position, with_mask
 from ._errors import Error, FormatError
 from ._held import Held
-from ._library import lib, releaser, text
+from ._library import RELEASE, lib, text
 from ._transit import Reference, is_sending
 
 if TYPE_CHECKING:
@@ -28,7 +28,7 @@ class View(_native.Handle):
     """A shmds_view_t of this host's rows of a column: the `base` that keeps arrays valid."""
 
     def __init__(self, held: Held, name: str, function: Any) -> None:
-        super().__init__(releaser("view_release"))
+        super().__init__(RELEASE["view_release"])
         self.held, self.column = held, held.column(name)
         function(held, text(name), self.out)
         _origins.trace()  # this may be another thread than the one that opened it

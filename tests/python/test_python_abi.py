@@ -66,7 +66,7 @@ def test_every_struct_and_scalar_has_the_headers_layout():
 def test_every_constant_has_the_headers_value():
     enums = [("", _abi.LIFETIMES), ("", _abi.LAYOUTS), ("", _abi.TYPES)]
     enums += [("SPLIT_", _abi.UNEVEN), ("SCOPE_", _abi.SCOPES)]
-    claims = [f"SHMDS_ID_SIZE == {_abi.ID_SIZE}"]
+    claims = [f"SHMDS_ID_SIZE == {_abi.ID_SIZE}", f"SHMDS_MAX_DIMS == {_abi.MAX_DIMS}"]
     for prefix, names in enums:
         claims += [f"SHMDS_{prefix}{name.upper()} == {i}" for i, name in enumerate(names)]
     assert complaints(HEADER + asserting(claims)) == ""
