@@ -237,7 +237,7 @@ def test_stats_count_what_was_read(ds):
 
 def test_repr_shows_rows_size_and_columns_as_plain_text(ds):
     assert repr(ds).splitlines()[:4] == [
-        "<shmds.Dataset 'd' in 'default': 100 rows, 7.0 KiB, held",
+        "<shmds.Dataset 'd' in 'default': 100 rows, 7 KiB, held",
         "  'X': uint8 (6, 5)",
         "  'm': float32 (3,), masked",
         "  'r': int16, ragged",
