@@ -6,9 +6,6 @@
 #include <immintrin.h>
 #include <stdint.h>
 
-/* Vectors wider than the CPU has are passed only between inlined functions. */
-#pragma GCC diagnostic ignored "-Wpsabi"
-
 #define TARGET __attribute__((target("avx2,f16c")))
 
 #undef _mm512_inserti64x4
