@@ -20,6 +20,13 @@ def small_file(loader):
     np.save("x.npy", np.arange(3))
 
 
+def test_a_forgotten_name_does_not_swallow_the_first_file(loader):
+    np.save("y.npy", np.arange(3))
+    done = loader.run("x.npy", "y.npy", "--", "true")
+    assert done.returncode == 2 and b"x.npy is a file; give a NAME" in done.stderr
+    assert loader.run("x.npy", "x.npy", "y.npy", "--", "true").returncode == 0
+
+
 def default_signals():
     """Whatever started the tests may have ignored some."""
     for number in (signal.SIGINT, signal.SIGHUP, signal.SIGQUIT):

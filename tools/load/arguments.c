@@ -9,6 +9,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 static const char help[] =
     "Usage: shmds-load NAME SOURCE... [OPTION...] [-- COMMAND...]\n"
@@ -176,10 +177,25 @@ static void take_option(int option, const char *word, arguments_t *out)
     }
 }
 
+/* A forgotten NAME would otherwise take the first file's place, and that file would be left out. */
+static bool is_forgotten_name(const arguments_t *arguments)
+{
+    const char *ending = strrchr(arguments->name, '.');
+
+    if (ending == NULL || (strcmp(ending, ".npy") != 0 && strcmp(ending, ".npz") != 0))
+        return false;
+    for (size_t i = 0; i < arguments->source_count; i++)
+        if (strstr(arguments->texts[i], arguments->name) != NULL)
+            return false;
+    return access(arguments->name, F_OK) == 0;
+}
+
 static void check(const arguments_t *arguments)
 {
     if (arguments->source_count == 0)
         MISUSE("give a NAME for the dataset, then at least one SOURCE");
+    if (is_forgotten_name(arguments))
+        MISUSE("%s is a file; give a NAME for the dataset before it", arguments->name);
     if (arguments->described[arguments->source_count].source.struct_size != 0)
         MISUSE("--mask, --dtype, --shape, --offset and --big-endian go before their SOURCE");
     if (arguments->command != NULL && *arguments->command == NULL)
