@@ -39,11 +39,17 @@ bool smd_header_peek(int fd, smd_header_t *out)
     return read_header(fd, out) && smd_header_is_ours(out);
 }
 
+bool smd_header_is_newer(const smd_header_t *header)
+{
+    return smd_header_is_ours(header) &&
+           (header->version > SMD_FORMAT_VERSION || header->features != 0);
+}
+
 shmds_status_t smd_header_check(const smd_header_t *header)
 {
     if (!smd_header_is_ours(header))
         return smd_fail(SHMDS_E_FORMAT, "it is damaged: the magic number is missing");
-    if (header->version > SMD_FORMAT_VERSION || header->features != 0)
+    if (smd_header_is_newer(header))
         return smd_fail(SHMDS_E_FORMAT,
                         "it has format %u with features 0x%x, but shmds %s reads only format %d; "
                         "upgrade shmds",

@@ -29,6 +29,7 @@ shmds_status_t smd_header_read(int fd, smd_header_t *out);
 
 /* Whether it has the magic number, and so `sealed` and `lifetime`, whatever its version. */
 bool smd_header_is_ours(const smd_header_t *header);
+bool smd_header_is_newer(const smd_header_t *header);
 
 /* Both of the above, without touching the thread's error message. */
 bool smd_header_peek(int fd, smd_header_t *out);

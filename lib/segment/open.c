@@ -90,10 +90,14 @@ static shmds_status_t attach(smd_segment_t *segment, const shmds_progress_t *pro
     if (smd_header_is_ours(&segment->header) && segment->header.sealed == 0)
         return SHMDS_OK;
     shmds_status_t status = smd_directory_read(segment->fd, &segment->header, &segment->layout);
+    if (status == SHMDS_E_FORMAT && smd_header_is_newer(&segment->header))
+        return smd_fail(status, "cannot open \"%s\" (%s): %s", name->name, name->path,
+                        shmds_last_error());
     if (status == SHMDS_E_FORMAT)
         return smd_fail(status,
-                        "cannot open \"%s\" (%s): %s; `shmds-inspect --remove %s` frees the name",
-                        name->name, name->path, shmds_last_error(), name->name);
+                        "cannot open \"%s\" (%s): %s; `shmds-inspect --remove %s --namespace %s` "
+                        "frees the name",
+                        name->name, name->path, shmds_last_error(), name->name, name->name_space);
     SMD_TRY(status);
     return smd_registry_map(segment);
 }

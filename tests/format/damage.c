@@ -28,6 +28,9 @@ static void assert_refused_and_kept(int fd, const char *cause)
     assert_fails(shmds_open("other", NULL, &dataset), SHMDS_E_NOT_FOUND, "other");
     assert_fails(shmds_open("train", NULL, &dataset), SHMDS_E_FORMAT, cause);
     cr_assert_not_null(strstr(shmds_last_error(), "\"train\""));
+    bool is_sound = strstr(shmds_last_error(), "upgrade shmds") != NULL;
+    cr_assert_eq(strstr(shmds_last_error(), "--remove train --namespace default") == NULL,
+                 is_sound);
     assert_fails(counting_create("train", 1, 0, NULL, &dataset), SHMDS_E_EXISTS, "train");
     assert_ok(shmds_remove("train", NULL));
     cr_assert_eq(segment_file_count(), 0);
