@@ -108,6 +108,13 @@ def row_numbers(rows: ArrayLike, ndim: int = 1) -> Array:
     return np.require(numbers, INDEX, ["C", "A"])
 
 
+def explain_negative(numbers: Array) -> None:
+    """After a RangeError, in which the library would show a negative number as a huge one."""
+    if numbers.size and numbers.min() < 0:
+        message = f"{numbers.min()} is out of range: rows, positions and window starts count from 0"
+        raise RangeError(message) from None
+
+
 def checked_out(out: Any, shape: tuple[int, ...], dtype: np.dtype[Any]) -> Array:
     if not isinstance(out, np.ndarray):
         raise InvalidError(f"out must be a numpy array, not {type(out).__name__}")

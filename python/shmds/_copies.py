@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import ctypes
-import math
 from dataclasses import dataclass
 
 from . import _abi, _native, _origins
@@ -13,6 +12,7 @@ from ._library import INTERRUPTIBLE, RELEASE, decode, fields, lib, unsigned
 from ._progress import size_text
 
 _MOST_COPIES_NAMED = 5
+_LARGEST_SHARE = 1000  # a larger limit was meant as bytes, and would guard nothing
 
 
 @dataclass(frozen=True)
@@ -79,8 +79,11 @@ class Watch:
     """
 
     def __init__(self, dataset: Dataset, limit: float | None, min_bytes: int | None) -> None:
-        if limit is not None and not 0 <= limit < math.inf:
-            raise InvalidError(f"limit is {limit}; give a share of the dataset's size, or None")
+        if limit is not None and not 0 <= limit <= _LARGEST_SHARE:
+            raise InvalidError(
+                f"limit is {limit}; give a share of the dataset's size from 0 to {_LARGEST_SHARE}, "
+                "such as bytes / ds.nbytes, or None"
+            )
         self._dataset: Dataset | None = dataset
         self._pickles = hold_of(dataset).pickles
         self._options = _abi.WatchOptions(

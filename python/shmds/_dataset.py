@@ -123,7 +123,10 @@ class Dataset:
         return View(self._hold(), column, lib.view_private).array(writable=True)
 
     def _selection(self, rows: Rows | ArrayLike) -> Rows:
-        return rows if isinstance(rows, Rows) else self.rows.take(rows)
+        if not isinstance(rows, Rows):
+            return self.rows.take(rows)
+        rows._check_for(self._hold())
+        return rows
 
     def select(self, rows: Rows | ArrayLike) -> Sample:
         """The selected rows in place: `ds.select(bag)["X"][i]` is a view of one row."""

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import ctypes
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Union
 
@@ -36,7 +36,7 @@ class File:
     path: Path
     member: str | None = None
     dtype: DTypeLike | None = None
-    shape: tuple[int, ...] = ()
+    shape: int | tuple[int, ...] = ()
     offset: int = 0
     mask: Path | File | None = None
 
@@ -53,6 +53,10 @@ def load(
     or the files have changed, it raises ConflictError. `CreateOptions` has the keywords.
     """
     function, array = lib.load, None
+    if any(
+        isinstance(it, File) for it in (sources if isinstance(sources, Sequence) else [sources])
+    ):
+        raise InvalidError('a File needs the name of its column; give {"X": File(...)}')
     if isinstance(sources, Mapping):
         structs = [each for column, file in sources.items() for each in _structs(column, file)]
         function, array = lib.load_sources, (_abi.Source * len(structs))(*structs)
@@ -77,7 +81,7 @@ def _as_file(given: Path | File) -> File:
 
 def _structs(column: str, given: Path | File, is_mask: bool = False) -> list[Any]:
     file = _as_file(given)
-    shape = extents(file.shape)
+    shape = extents(file.shape if isinstance(file.shape, Iterable) else [file.shape])
     struct = _abi.Source(
         path=text(file.path),
         column=text(column),

@@ -45,7 +45,11 @@ class Making(Meter):
         layout: str | None = None,
         balance: bool = False,
         progress: Progress = True,
+        **unknown: object,
     ) -> None:
+        if unknown:
+            known = ", ".join(CreateOptions.__annotations__)
+            raise TypeError(f"{next(iter(unknown))}= is unknown; there are {known}")
         if progress is True and group is not None:
             progress = group.rank == 0  # the ranks may share one terminal
         super().__init__(name, progress)

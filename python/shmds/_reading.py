@@ -14,6 +14,7 @@ from ._columns import (
     INDEX,
     Ragged,
     checked_out,
+    explain_negative,
     numpy_type,
     row_numbers,
     type_name,
@@ -166,12 +167,6 @@ def _mask_of(out: Any) -> Array:
     return checked_out(out.mask, out.shape, BOOL)
 
 
-def _explain_negative(numbers: Array) -> None:
-    if numbers.size and numbers.min() < 0:
-        message = f"{numbers.min()} is out of range: row numbers and window starts count from 0"
-        raise RangeError(message) from None
-
-
 def gather(
     held: Held,
     name: str,
@@ -182,6 +177,7 @@ def gather(
     plan = _plan(held, name, options or {})
     which: tuple[Any, ...]
     if isinstance(rows, Rows):
+        rows._check_for(held)
         count, function, numbers = len(rows), lib.gather_rows, None
         which = held.pointer, plan.name, rows._handle
     else:
@@ -199,7 +195,7 @@ def gather(
         return plan.read(function, which, plan.shape(count, extent), count, out)
     except RangeError:
         if numbers is not None:
-            _explain_negative(numbers)
+            explain_negative(numbers)
         raise
 
 
@@ -229,5 +225,5 @@ def windows(
         whole = (count, *box, *plan.column.shape[len(box) - 1 :])
         return plan.read(lib.windows, which, whole, count, out)
     except RangeError:
-        _explain_negative(corners)
+        explain_negative(corners)
         raise

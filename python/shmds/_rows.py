@@ -11,8 +11,17 @@ from typing import TYPE_CHECKING, Any, Literal, SupportsIndex, Union, overload
 import numpy as np
 
 from . import _abi, _native
-from ._columns import INDEX, checked_out, numpy_type, position, row_numbers, type_name, type_number
-from ._errors import InvalidError, NotFoundError
+from ._columns import (
+    INDEX,
+    checked_out,
+    explain_negative,
+    numpy_type,
+    position,
+    row_numbers,
+    type_name,
+    type_number,
+)
+from ._errors import InvalidError, NotFoundError, RangeError, warn
 from ._held import Held, Identity
 from ._inputs import describe
 from ._library import INTERRUPTIBLE, RELEASE, choice, lib, text, texts, unsigned
@@ -61,6 +70,25 @@ class Rows:
         handle = _new_handle()
         step(self._handle, *arguments, handle.out)
         return Rows(handle, self._dataset)
+
+    def _by_list(self, step: Any, listed: ArrayLike, *options: object) -> Rows:
+        numbers = row_numbers(listed)
+        try:
+            return self._then(step, _native.address(numbers), len(numbers), *options)
+        except RangeError:
+            explain_negative(numbers)
+            raise
+
+    def _check_for(self, held: Held) -> None:
+        """The library checks each row, which a selection of a smaller dataset would pass."""
+        if self._dataset is None or self._dataset.id == held.id:
+            return
+        if self.dataset_rows < (count := lib.row_count(held)):
+            warn(
+                f"this selection was made from {self.dataset_rows:,} rows, so it never reaches the "
+                f'rest of the {count:,} in "{held.identity.name}"; select from ds.rows again, or '
+                "if that is meant, pass its indices()"
+            )
 
     def _hold(self) -> Held:
         if self._dataset is None:
@@ -157,8 +185,7 @@ class Rows:
 
     def take(self, positions: ArrayLike) -> Rows:
         """The listed positions, in that order."""
-        numbers = row_numbers(positions)
-        return self._then(lib.rows_take, _native.address(numbers), len(numbers))
+        return self._by_list(lib.rows_take, positions)
 
     def split(self, rank: int, of: int, uneven: Literal["exact", "pad", "drop"] = "exact") -> Rows:
         """The contiguous block of one rank among `of`. "pad" and "drop" make the blocks equal."""
@@ -181,8 +208,7 @@ class Rows:
 
     def among(self, rows: ArrayLike) -> Rows:
         """The rows that are in a list."""
-        numbers = row_numbers(rows)
-        return self._then(lib.rows_among, _native.address(numbers), len(numbers), _OPTIONS)
+        return self._by_list(lib.rows_among, rows, _OPTIONS)
 
     def local(self) -> Rows:
         """The rows on this host."""

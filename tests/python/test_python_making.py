@@ -155,6 +155,12 @@ def test_load_takes_paths_lists_and_mappings(tmp_path):
     assert shmds.load("files", sources).id == ds.id
     with pytest.raises(shmds.ConflictError):
         shmds.load("files", npy)
+    assert shmds.load(None, {"c": shmds.File(raw, None, ">f4", 4, 4)})["c"].shape == X.shape
+    for unnamed in sources["c"], [npy, sources["c"]]:
+        with pytest.raises(shmds.InvalidError, match="name of its column"):
+            shmds.load(None, unnamed)
+    with pytest.raises(TypeError, match="lifetme= is unknown; there are lifetime"):
+        shmds.load(None, npy, lifetme="held")
     with pytest.raises(FileNotFoundError, match="absent"):
         shmds.load(None, tmp_path / "absent.npy")
     with pytest.raises(shmds.InvalidError, match="use create"):

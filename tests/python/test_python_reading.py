@@ -53,6 +53,26 @@ def test_a_private_view_takes_writes_that_nobody_else_sees(ds):
     assert np.array_equal(ds["X"], X) and ds["m"].tolist() == M.tolist()
 
 
+@pytest.mark.parametrize("call", ["gather", "select", "batches"])
+def test_a_list_names_its_negative_row_and_a_smaller_datasets_selection_warns(ds, call, recwarn):
+    use = {
+        "gather": lambda rows: ds.gather("y", rows),
+        "select": ds.select,
+        "batches": lambda rows: ds.batches(rows, 4),
+    }[call]
+    with pytest.raises(shmds.RangeError, match=r"^-1 is out of range"):
+        use([0, -1])
+    use(shmds.create(None, {"y": Y}).rows), use(shmds.Rows.sequence(5))
+    assert not recwarn
+    with pytest.warns(shmds.Warning, match="made from 5 rows"):
+        use(shmds.create(None, {"y": Y[:5]}).rows)
+
+
+def test_a_watchs_limit_in_bytes_is_refused(ds):
+    with pytest.raises(shmds.InvalidError, match="share"):
+        shmds.watch(ds, limit=8 << 20)
+
+
 def test_the_documented_bootstrap_comes_out():
     bag = shmds.Rows.sequence(1000).bootstrap(7, 3)
     assert list(bag[:8]) == [482, 724, 50, 316, 680, 195, 512, 313]
