@@ -7,6 +7,12 @@
 #include <stdlib.h>
 #include <string.h>
 
+/* Callers rely on their own message coming back: on its size, and on a failure staying one. */
+static bool has_own_message(const smd_bundle_t *all, uint32_t rank, smd_head_t sent)
+{
+    return smd_bundle_status(all, rank) == sent.status && all->index[rank].size == sent.size;
+}
+
 static shmds_status_t use_link(shmds_group_t *group, const smd_message_t *mine, smd_bundle_t *all,
                                const shmds_progress_t *progress)
 {
@@ -16,7 +22,8 @@ static shmds_status_t use_link(shmds_group_t *group, const smd_message_t *mine, 
         return smd_fail(SHMDS_E_PEER, "the group ended earlier, so join a new one: %s",
                         group->ending);
     shmds_status_t status = group->link->exchange(group->link, mine, all, progress);
-    if (status == SHMDS_OK && !smd_bundle_index(all))
+    if (status == SHMDS_OK &&
+        !(smd_bundle_index(all) && has_own_message(all, group->rank, mine->head)))
         status = smd_fail(SHMDS_E_FORMAT, "the group's messages arrived damaged");
     if (status != SHMDS_OK)
         snprintf(group->ending, sizeof group->ending, "%s", shmds_last_error());

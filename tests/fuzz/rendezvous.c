@@ -48,6 +48,7 @@ static void seed(keep_fn keep)
     uint8_t *greeted = put_round(put_file(input, session, strlen(session)), SHMDS_OK, NULL, 0);
     uint8_t *at = put_round(greeted, SHMDS_OK, "a random", 8);
     keep(input, (size_t)(put_round(at, SHMDS_OK, &finding, sizeof finding) - input));
+    keep(input, (size_t)(put_round(at, SHMDS_OK, "too short", 8) - input));
     at = put_file(put_round(greeted, SHMDS_E_NO_SPACE, "no space", 8), "", 0);
     keep(input, (size_t)(put_file(put_file(at, "12", 2), "a reason", 8) - input));
 }

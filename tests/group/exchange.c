@@ -167,3 +167,30 @@ Test(exchange, a_bundle_is_accepted_only_if_it_is_one_whole_message_for_each_ran
         free(bundle.index);
     }
 }
+
+/* Stands for a twin of this rank, until it starts to deliver nothing but zeros. */
+static int echo_or_lose(void *loses, const void *mine, void *all, size_t size)
+{
+    memcpy(mempcpy(all, mine, size), mine, size);
+    if (*(bool *)loses)
+        memset(all, 0, 2 * size);
+    return 0;
+}
+
+Test(exchange, a_reply_that_lacks_the_ranks_own_message_or_failure_is_refused)
+{
+    for (int fails = 0; fails <= 1; fails++) {
+        bool loses = false;
+        shmds_group_options_t options = {sizeof options, .rank = 1, .size = 2,
+                                         .allgather = echo_or_lose, .context = &loses};
+        shmds_group_t *group;
+        uint64_t mine[16] = {0}, all[32];
+
+        assert_ok(shmds_group_join(&options, &group));
+        loses = true;
+        assert_fails(
+            shmds_group_allgather(group, fails ? NULL : mine, sizeof mine, all, sizeof all, NULL),
+            SHMDS_E_FORMAT, "damaged");
+        shmds_group_release(group);
+    }
+}
