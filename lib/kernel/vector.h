@@ -14,6 +14,8 @@
 #include "base/dtype.h"
 #include "kernel/walk.h"
 
+#include <float.h>
+
 enum {
     VECTOR = sizeof(words_t),
     STREAM_ALIGNMENT = 16, /* all that malloc and numpy promise */
@@ -96,15 +98,17 @@ typedef struct {
     shmds_type_t from, to;
     size_t from_size, to_size;
     bool stream;
+    bool skips_offset;
     float scale, offset;
 } job_t;
 
 /* Elements `at` to `at + LANES - 1`. */
 INLINE void convert_vector(uint8_t *out, const uint8_t *from, size_t at, const job_t *job)
 {
-    floats_t products = load_floats(job->from, from + at * job->from_size) * job->scale;
-    floats_t values = products + job->offset;
+    floats_t values = load_floats(job->from, from + at * job->from_size) * job->scale;
 
+    if (!job->skips_offset)
+        values += job->offset;
     out += at * job->to_size;
     if (job->to != SHMDS_FLOAT32) {
         halves_t halves = job->to == SHMDS_FLOAT16 ? to_float16(values) : to_bfloat16(values);
@@ -140,6 +144,12 @@ INLINE void convert_vectors(run_t run, const void *context)
     convert_vector(run.out, run.from, last, job);
 }
 
+/* Adding 0 changes only -0, which an integer times a positive scale never is. */
+INLINE bool is_offset_idle(const job_t *job)
+{
+    return !smd_type_is_float(job->from) && job->offset == 0 && job->scale >= FLT_MIN;
+}
+
 INLINE void convert_to(const smd_runs_t *runs, job_t job, shmds_type_t to, size_t to_size)
 {
     size_t slot = runs->size / job.from_size * to_size;
@@ -150,6 +160,9 @@ INLINE void convert_to(const smd_runs_t *runs, job_t job, shmds_type_t to, size_
         job.stream = true;
         walk(runs, runs->size, slot, convert_vectors, &job);
         _mm_sfence();
+    } else if (to == SHMDS_FLOAT32 && is_offset_idle(&job)) {
+        job.skips_offset = true;
+        walk(runs, runs->size, slot, convert_vectors, &job);
     } else {
         walk(runs, runs->size, slot, convert_vectors, &job);
     }

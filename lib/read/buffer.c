@@ -2,6 +2,7 @@
 
 #include "base/checked.h"
 #include "base/error.h"
+#include "base/system.h"
 
 #include <stdlib.h>
 #include <sys/mman.h>
@@ -29,8 +30,8 @@ static void *allocate(size_t size)
         mmap(NULL, mapping_size(size), PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     if (bytes == MAP_FAILED)
         return NULL;
-    if (size >= HUGE_SIZE)
-        madvise(bytes, size, MADV_HUGEPAGE);
+    /* Either spares most of the page faults of the first batch. */
+    madvise(bytes, size, size >= HUGE_SIZE ? MADV_HUGEPAGE : MADV_POPULATE_WRITE);
     return bytes;
 }
 
