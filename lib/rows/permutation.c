@@ -3,6 +3,14 @@
  * the high half have any limit, so that few numbers fall outside the size and go round again. */
 #include "rows/permutation.h"
 
+#include "base/checked.h"
+
+#include <stdlib.h>
+
+enum {
+    MOST_TABULATED_BITS = 10
+};
+
 static void fill_table(uint8_t *table, uint64_t size, smd_words_t *words)
 {
     for (uint64_t i = 0; i < size; i++) {
@@ -19,6 +27,7 @@ void smd_permutation_init(smd_permutation_t *permutation, uint64_t size, smd_ran
     smd_words_t words = smd_words(stream);
 
     permutation->size = size;
+    permutation->steps = NULL;
     if (size <= SMD_PERMUTATION_TABLE) {
         fill_table(permutation->table, size, &words);
         return;
@@ -37,8 +46,58 @@ static inline uint64_t mix(uint64_t half, uint64_t key)
     return (mixed ^ (mixed >> 32)) * UINT64_C(0x94d049bb133111eb);
 }
 
+/* What an even round adds to the high half, or an odd one to the low half. */
+static inline uint64_t step(const smd_permutation_t *permutation, unsigned round, uint64_t other)
+{
+    uint64_t mixed = mix(other, permutation->keys[round]);
+
+    return round % 2 == 0 ? smd_below(mixed, permutation->high_limit)
+                          : mixed >> (64 - permutation->low_bits);
+}
+
+/* Of each round's table: the larger of the two halves' limits. */
+static size_t table_size(const smd_permutation_t *permutation)
+{
+    return smd_max(permutation->high_limit, UINT64_C(1) << permutation->low_bits);
+}
+
+void smd_permutation_tabulate(smd_permutation_t *permutation)
+{
+    if (permutation->size <= SMD_PERMUTATION_TABLE ||
+        permutation->size > UINT64_C(1) << 2 * MOST_TABULATED_BITS)
+        return;
+    size_t size = table_size(permutation);
+    uint16_t *steps = malloc(SMD_PERMUTATION_ROUNDS * size * sizeof *steps);
+
+    for (unsigned round = 0; steps != NULL && round < SMD_PERMUTATION_ROUNDS; round++)
+        for (size_t other = 0; other < size; other++)
+            steps[round * size + other] = (uint16_t)step(permutation, round, other);
+    permutation->steps = steps;
+}
+
+static void look_up(const smd_permutation_t *permutation, uint64_t *restrict numbers, size_t count)
+{
+    const unsigned bits = permutation->low_bits;
+    const uint64_t low_mask = (UINT64_C(1) << bits) - 1, limit = permutation->high_limit;
+    const size_t size = table_size(permutation);
+
+    for (size_t i = 0; i < count; i++) {
+        uint64_t high = numbers[i] >> bits, low = numbers[i] & low_mask;
+
+#pragma GCC unroll 5
+        for (unsigned round = 0; round < SMD_PERMUTATION_ROUNDS; round += 2) {
+            const uint16_t *steps = &permutation->steps[round * size];
+
+            high += steps[low];
+            high = high >= limit ? high - limit : high;
+            low = (low + steps[size + high]) & low_mask;
+        }
+        numbers[i] = high << bits | low;
+    }
+}
+
 /* Round by round over all numbers, since the steps of one number wait for each other. */
-static void encipher(const smd_permutation_t *permutation, uint64_t *restrict numbers, size_t count)
+static void compute(const smd_permutation_t *permutation, uint64_t *restrict numbers, size_t count)
 {
     const unsigned bits = permutation->low_bits;
     const uint64_t low_mask = (UINT64_C(1) << bits) - 1, limit = permutation->high_limit;
@@ -47,12 +106,17 @@ static void encipher(const smd_permutation_t *permutation, uint64_t *restrict nu
         for (size_t i = 0; i < count; i++) {
             uint64_t high = numbers[i] >> bits, low = numbers[i] & low_mask;
 
-            high += smd_below(mix(low, permutation->keys[round]), limit);
+            high += step(permutation, round, low);
             high = high >= limit ? high - limit : high;
-            low += mix(high, permutation->keys[round + 1]) >> (64 - bits);
+            low += step(permutation, round + 1, high);
             numbers[i] = high << bits | (low & low_mask);
         }
     }
+}
+
+static void encipher(const smd_permutation_t *permutation, uint64_t *numbers, size_t count)
+{
+    (permutation->steps != NULL ? look_up : compute)(permutation, numbers, count);
 }
 
 void smd_permute(const smd_permutation_t *permutation, uint64_t *numbers, size_t count)

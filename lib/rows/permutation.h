@@ -13,6 +13,7 @@ enum {
 
 typedef struct {
     uint64_t size;
+    uint16_t *steps; /* NULL, or what each round adds for each value of the other half */
     union {
         uint8_t table[SMD_PERMUTATION_TABLE]; /* if the size fits */
         struct {
@@ -25,6 +26,10 @@ typedef struct {
 
 void smd_permutation_init(smd_permutation_t *permutation, uint64_t size,
                           smd_random_stream_t stream);
+
+/* Makes a permutation of up to a million numbers over twice as fast, for at most 20 KiB, which
+ * the caller frees as `steps`. Does nothing if it is larger, or there is no memory. */
+void smd_permutation_tabulate(smd_permutation_t *permutation);
 
 /* Replaces each number, which must be less than the size, with its image. */
 void smd_permute(const smd_permutation_t *permutation, uint64_t *numbers, size_t count);

@@ -68,6 +68,8 @@ void shmds_rows_release(shmds_rows_t *rows)
             smd_bits_free(&rows->filter);
         else if (rows->step == SMD_STEP_BAG)
             smd_index_release(rows->random.index);
+        else if (rows->step == SMD_STEP_PERMUTED)
+            free(rows->random.order.steps);
         free(rows);
         rows = parent;
     }

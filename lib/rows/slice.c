@@ -146,8 +146,10 @@ shmds_status_t shmds_rows_shuffle(shmds_rows_t *from, uint64_t seed, uint64_t ep
 {
     SMD_REQUIRE(from);
     SMD_REQUIRE(out);
-    return smd_step_permuted(from, from->count, (smd_random_stream_t){seed, epoch, SMD_FOR_SHUFFLE},
-                             out);
+    SMD_TRY(smd_step_permuted(from, from->count,
+                              (smd_random_stream_t){seed, epoch, SMD_FOR_SHUFFLE}, out));
+    smd_permutation_tabulate(&(*out)->random.order);
+    return SHMDS_OK;
 }
 
 shmds_status_t shmds_rows_subsample(shmds_rows_t *from, uint64_t size, uint64_t seed,

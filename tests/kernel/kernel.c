@@ -20,8 +20,9 @@ static const smd_kernel_t *kernel_at(size_t rank)
     return smd_kernel(rank);
 }
 
-static const double operands[][2] = {{1, -0.0},    {1.0 / 255, -0.5}, {-3.3, 0}, {0, 7},
-                                     {1e-7, 1e-9}, {1e30, -1e38},     {1e-40, 0}};
+static const double operands[][2] = {{1, -0.0},  {1.0 / 255, -0.5}, {-3.3, 0},
+                                     {0, 7},     {1e-7, 1e-9},      {1e30, -1e38},
+                                     {1e-40, 0}, {1.0 / 255, 0},    {1e-60, 0}};
 
 static void randomize(uint8_t *bytes, size_t size, uint64_t *seed)
 {
