@@ -16,6 +16,7 @@ enum {
     LINE = 64,
     MOST_AHEAD = 24, /* runs: about as many misses as a core keeps in flight */
     LEAST_AHEAD = 4,
+    WIDENED_AHEAD = 2,  /* a long run that is widened takes longer than a miss */
     BYTES_AHEAD = 2048, /* of the result, since stores compete for the same buffers */
     LONGEST_HINT = 256  /* of one run at once; a longer burst stalls the loop */
 };
@@ -48,7 +49,9 @@ INLINE void walk(const smd_runs_t *given, size_t size, size_t slot, move_fn move
                  const void *context)
 {
     const smd_runs_t runs = *given; /* a copy, which the stores below cannot alias */
-    size_t ahead = smd_min(LEAST_AHEAD + BYTES_AHEAD / slot, MOST_AHEAD);
+    size_t ahead = slot > BYTES_AHEAD && slot > size
+                       ? WIDENED_AHEAD
+                       : smd_min(LEAST_AHEAD + BYTES_AHEAD / slot, MOST_AHEAD);
     /* Whether a run may end on one line more than its size suggests. */
     bool straddles = runs.stride != size || (size & (size - 1)) != 0;
     uintptr_t later = (uintptr_t)runs.base;
