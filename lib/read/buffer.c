@@ -4,6 +4,7 @@
 #include "base/error.h"
 #include "base/system.h"
 
+#include <stdatomic.h>
 #include <stdlib.h>
 #include <sys/mman.h>
 #include <unistd.h>
@@ -11,8 +12,13 @@
 enum {
     ALIGNMENT = 64,
     MAPPED_SIZE = 128 << 10,
-    HUGE_SIZE = 4 << 20
+    HUGE_SIZE = 4 << 20,
+    KEPT_SIZE = 1 << 20, /* a larger one that lay about would count as a copy */
+    KEPT_COUNT = 2       /* a loop holds one batch while the next is filled */
 };
+
+/* Mapped buffers that the last epoch has left for the next. Each starts with its size. */
+static _Atomic(size_t *) kept[KEPT_COUNT];
 
 /* A large buffer ends in a page that is never touched. Without that gap, the buffers of several
  * batches would look like one copy of the dataset to whoever searches for those. */
@@ -21,12 +27,38 @@ static size_t mapping_size(size_t size)
     return size + (size_t)getpagesize();
 }
 
+static void *take_kept(size_t size)
+{
+    for (size_t i = 0; i < KEPT_COUNT; i++) {
+        size_t *bytes = atomic_exchange(&kept[i], NULL);
+
+        if (bytes != NULL && *bytes == size)
+            return bytes;
+        if (bytes != NULL)
+            munmap(bytes, mapping_size(*bytes));
+    }
+    return NULL;
+}
+
+static void keep_or_unmap(size_t *bytes, size_t size)
+{
+    for (size_t i = 0; i < KEPT_COUNT && size < KEPT_SIZE; i++) {
+        *bytes = size;
+        if (atomic_compare_exchange_strong(&kept[i], &(size_t *){NULL}, bytes))
+            return;
+    }
+    munmap(bytes, mapping_size(size));
+}
+
 static void *allocate(size_t size)
 {
     if (size < MAPPED_SIZE)
         return aligned_alloc(ALIGNMENT, size);
 
-    void *bytes =
+    void *bytes = take_kept(size);
+    if (bytes != NULL)
+        return bytes;
+    bytes =
         mmap(NULL, mapping_size(size), PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     if (bytes == MAP_FAILED)
         return NULL;
@@ -57,6 +89,6 @@ void smd_buffer_free(smd_buffer_t *buffer)
     if (buffer->size < MAPPED_SIZE)
         free(buffer->bytes);
     else if (buffer->bytes != NULL)
-        munmap(buffer->bytes, mapping_size(buffer->size));
+        keep_or_unmap(buffer->bytes, buffer->size);
     *buffer = (smd_buffer_t){0};
 }

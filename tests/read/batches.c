@@ -6,6 +6,8 @@
 #include <sched.h>
 #include <stdatomic.h>
 #include <stdlib.h>
+#include <sys/prctl.h>
+#include <sys/resource.h>
 #include <unistd.h>
 
 #define BATCHES(...) (&(shmds_batches_options_t){sizeof(shmds_batches_options_t), __VA_ARGS__})
@@ -96,6 +98,36 @@ Test(batches, an_epoch_goes_round_one_buffer_more_than_it_reads_ahead)
         cr_assert_eq(count, prefetch + 1);
         shmds_batches_release(batches);
     }
+}
+
+/* The page faults of an epoch of one batch. */
+static long faults_of(shmds_dataset_t *dataset, size_t size)
+{
+    shmds_batches_t *batches = iterate(shmds_retain(dataset), size, NULL);
+    const shmds_batch_t *batch;
+    struct rusage before, after;
+
+    getrusage(RUSAGE_THREAD, &before);
+    assert_ok(shmds_batches_next(batches, &batch));
+    getrusage(RUSAGE_THREAD, &after);
+    cr_assert_eq(((uint32_t *)batch->columns[0]->data)[0], 0);
+    cr_assert_eq(((uint32_t *)batch->columns[0]->data)[size * 1024 - 1], size * 1024 - 1);
+    shmds_batches_release(batches);
+    return after.ru_minflt - before.ru_minflt;
+}
+
+Test(batches, the_next_epoch_reuses_a_small_buffer_of_its_size_but_no_large_one)
+{
+    shmds_dataset_t *dataset = counting(400, 1024);
+    long pages = 200 * 4096 / getpagesize();
+
+    cr_assert_eq(prctl(PR_SET_THP_DISABLE, 1, 0, 0, 0), 0);
+    faults_of(dataset, 100);
+    cr_assert_geq(faults_of(dataset, 200), pages);
+    cr_assert_lt(faults_of(dataset, 200), pages / 2);
+    faults_of(dataset, 400);
+    cr_assert_geq(faults_of(dataset, 400), pages);
+    shmds_release(dataset);
 }
 
 Test(batches, a_taken_batch_stays_until_it_is_released_and_only_then_is_reused)
