@@ -122,6 +122,21 @@ static shmds_status_t join_marks(const smd_bytes_t *all, uint32_t ranks, uint8_t
                                                     "calls; all must make the same");
 }
 
+/* Other ranks found most of the marks, and rows are copied by them. */
+static shmds_status_t check_marks(const smd_shares_t *shares, const uint64_t *marks, size_t hosts)
+{
+    size_t rows = shares->column_count, width = rows + 1;
+    const uint64_t *totals = smd_share_of_host(shares, 0).end;
+    bool sound = memcmp(marks, shares->rank_marks, width * sizeof *marks) == 0 &&
+                 memcmp(marks + hosts * width, totals, width * sizeof *marks) == 0;
+
+    for (const uint64_t *mark = marks; mark < marks + hosts * width; mark += width)
+        for (size_t i = 0; i < width; i++)
+            sound &= mark[i] <= mark[width + i] &&
+                     (i == rows || shares->columns[i].ragged || mark[i] == mark[rows]);
+    return sound ? SHMDS_OK : smd_fail(SHMDS_E_FORMAT, "the hosts' ranges arrived damaged");
+}
+
 shmds_status_t smd_shares_divide(smd_shares_t *shares, shmds_status_t status, bool by_room,
                                  const smd_offer_t *offer, const shmds_progress_t *progress)
 {
@@ -138,6 +153,8 @@ shmds_status_t smd_shares_divide(smd_shares_t *shares, shmds_status_t status, bo
     if (status == SHMDS_OK && marks != NULL)
         status = join_marks(all, shmds_group_size(shares->group), (uint8_t *)marks,
                             (hosts + 1) * mark_size);
+    if (status == SHMDS_OK && marks != NULL)
+        status = check_marks(shares, marks, hosts);
     shares->host_marks = marks;
     free(claims);
     free(all);

@@ -35,15 +35,16 @@ static shmds_status_t check_part(const smd_offer_t *offer)
     return smd_columns_require_data(offer->columns, offer->count, offer->rows);
 }
 
-static shmds_status_t check_whole(const smd_offer_t *offer)
+static shmds_status_t check_whole(const smd_shares_t *shares, const smd_offer_t *offer)
 {
-    for (size_t i = 0; i < offer->count; i++) {
-        const shmds_column_spec_t *spec = &offer->columns[i];
-        if (spec->ragged)
+    for (size_t i = 0; i < shares->column_count; i++)
+        if (shares->columns[i].ragged)
             return smd_fail(SHMDS_E_UNSUPPORTED,
                             "a group cannot build ragged column \"%s\" in place, since a rank's "
                             "space depends on its rows' lengths; create it from parts",
-                            spec->name);
+                            shares->columns[i].name);
+    for (size_t i = 0; i < offer->count; i++) {
+        const shmds_column_spec_t *spec = &offer->columns[i];
         if (spec->data != NULL || spec->mask != NULL)
             return smd_fail(SHMDS_E_INVALID,
                             "column \"%s\" brings data, but in a group's build each rank fills its "
@@ -65,7 +66,7 @@ static shmds_status_t share_out(shmds_draft_t *draft, shmds_status_t status,
 
     status = smd_shares_survey(shares, status, scopes[joint->call], offer, &draft->progress);
     if (status == SHMDS_OK)
-        status = shares->from_parts ? check_part(offer) : check_whole(offer);
+        status = shares->from_parts ? check_part(offer) : check_whole(shares, offer);
     if (joint->kind != SHMDS_SHARD)
         return status;
     return smd_shares_divide(shares, status, joint->balance || !shares->from_parts, offer,

@@ -156,12 +156,26 @@ static shmds_status_t plan(move_t *move)
     return SHMDS_OK;
 }
 
+/* Only senders and leaders have a stage. */
+static size_t card_size_of(const move_t *move, uint32_t rank)
+{
+    const shmds_group_t *group = move->shares->group;
+    bool leads = smd_group_host_at(group, smd_group_host_of(group, rank))->leader == rank;
+
+    return leads || move->senders[rank].length > 0 ? smd_card_size(0) : 0;
+}
+
 static shmds_status_t connect_stages(move_t *move, const smd_bytes_t *all)
 {
     shmds_group_t *group = move->shares->group;
     size_t card_size = smd_card_size(0), count = 0;
-    uint8_t *cards = malloc(shmds_group_size(group) * card_size);
 
+    for (uint32_t rank = 0; rank < shmds_group_size(group); rank++)
+        if (all[rank].size != card_size_of(move, rank))
+            return smd_fail(SHMDS_E_INVALID,
+                            "rank %u is making another collective call, or runs another release",
+                            rank);
+    uint8_t *cards = malloc(shmds_group_size(group) * card_size);
     if (cards == NULL)
         return smd_fail_memory("a list of ranks");
     for (uint32_t rank = 0; rank < shmds_group_size(group); rank++) {
@@ -180,7 +194,7 @@ static shmds_status_t open_stages(move_t *move)
     shmds_group_t *group = move->shares->group;
     const shmds_progress_t *progress = &move->draft->progress;
     const sender_t *self = &move->senders[shmds_group_rank(group)];
-    size_t size = self->length > 0 || shmds_group_local_rank(group) == 0 ? smd_card_size(0) : 0;
+    size_t size = card_size_of(move, shmds_group_rank(group));
     void *card = calloc(1, smd_card_size(0));
     shmds_status_t status = card != NULL ? SHMDS_OK : smd_fail_memory("a stage");
     smd_bytes_t *all = NULL;

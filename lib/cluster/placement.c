@@ -93,6 +93,22 @@ static size_t record_size(const smd_rank_t *rank)
     return offsetof(smd_rank_t, gpus.at) + rank->gpus.count * sizeof *rank->gpus.at;
 }
 
+static bool is_sound(const smd_bytes_t *record)
+{
+    const smd_rank_t *rank = record->bytes;
+
+    if (record->size < offsetof(smd_rank_t, gpus.at) || record->size > sizeof *rank ||
+        record->size != record_size(rank))
+        return false;
+    for (const smd_gpu_t *gpu = rank->gpus.at; gpu < rank->gpus.at + rank->gpus.count; gpu++)
+        if (strnlen(gpu->id, sizeof gpu->id) == sizeof gpu->id ||
+            strnlen(gpu->uuid, sizeof gpu->uuid) == sizeof gpu->uuid ||
+            strnlen(gpu->pci, sizeof gpu->pci) == sizeof gpu->pci ||
+            gpu->site.bridge_count > SMD_MAX_BRIDGES)
+            return false;
+    return true;
+}
+
 static shmds_status_t map_records(shmds_group_t *group, const smd_bytes_t *records, smd_job_t job,
                                   placement_t *own, smd_verdict_t *outcome)
 {
@@ -103,8 +119,7 @@ static shmds_status_t map_records(shmds_group_t *group, const smd_bytes_t *recor
         const smd_bytes_t *record = &records[rank];
         if (smd_group_host_of(group, rank) != shmds_group_host(group))
             continue;
-        if (record->size < offsetof(smd_rank_t, gpus.at) || record->size > sizeof(smd_rank_t) ||
-            record->size != record_size(record->bytes))
+        if (!is_sound(record))
             status = smd_fail(SHMDS_E_INVALID,
                               "rank %u is not in shmds_placement(); all ranks must make the same "
                               "collective calls, with the same release of shmds",

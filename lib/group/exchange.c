@@ -7,10 +7,15 @@
 #include <stdlib.h>
 #include <string.h>
 
-/* Callers rely on their own message coming back: on its size, and on a failure staying one. */
-static bool has_own_message(const smd_bundle_t *all, uint32_t rank, smd_head_t sent)
+/* Callers rely on their own message coming back as it was, and on a failure staying one. */
+static bool restore_own_message(smd_bundle_t *all, uint32_t rank, const smd_message_t *sent)
 {
-    return smd_bundle_status(all, rank) == sent.status && all->index[rank].size == sent.size;
+    if (smd_bundle_status(all, rank) != sent->head.status ||
+        all->index[rank].size != sent->head.size)
+        return false;
+    if (sent->head.size > 0)
+        memcpy((void *)all->index[rank].bytes, sent->bytes, sent->head.size);
+    return true;
 }
 
 static shmds_status_t use_link(shmds_group_t *group, const smd_message_t *mine, smd_bundle_t *all,
@@ -23,7 +28,7 @@ static shmds_status_t use_link(shmds_group_t *group, const smd_message_t *mine, 
                         group->ending);
     shmds_status_t status = group->link->exchange(group->link, mine, all, progress);
     if (status == SHMDS_OK &&
-        !(smd_bundle_index(all) && has_own_message(all, group->rank, mine->head)))
+        !(smd_bundle_index(all) && restore_own_message(all, group->rank, mine)))
         status = smd_fail(SHMDS_E_FORMAT, "the group's messages arrived damaged");
     if (status != SHMDS_OK)
         snprintf(group->ending, sizeof group->ending, "%s", shmds_last_error());

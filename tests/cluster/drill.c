@@ -68,7 +68,7 @@ static const struct {
 } steps[] = {
     {"rows", reads_mixed_rows, "gathers mix local and remote rows, in order, and count them"},
     {"process", leaves_the_process_alone, "signal handlers and the allocator are left alone"},
-    {"merging", merges_reads, "neighbours and repeats are read once"},
+    {"merging", merges_reads, "neighbours and repeats take one operation"},
     {"threads", reads_on_threads, "threads read at once, and gathers can be waited for later"},
     {"opening", opens_by_name, "a process outside the group opens by name"},
     {"forks", reads_in_forked_children, "300 forked children read, and so does their parent"},

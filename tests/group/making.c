@@ -257,6 +257,9 @@ static void misdescribe_a_build(uint32_t rank, uint32_t size)
                 SHMDS_E_INVALID, "rank 0 has 9 rows but rank 2 has 10");
     CHECK_FAILS(shmds_build("train", 9, sample.columns, SAMPLE_COLUMNS, &options, &draft),
                 SHMDS_E_UNSUPPORTED, "create it from parts");
+    CHECK_FAILS(shmds_build("train", 9, rank == 0 ? sample.columns : NULL,
+                            rank == 0 ? SAMPLE_COLUMNS : 0, &options, &draft),
+                SHMDS_E_UNSUPPORTED, "create it from parts");
     sample_make_part(&sample, (shmds_range_t){0, 9});
     CHECK_FAILS(shmds_build("train", 9, sample.columns, SAMPLE_PLAIN, &options, &draft),
                 SHMDS_E_INVALID, "brings data");
