@@ -225,7 +225,9 @@ def test_random_compositions_select_what_the_manual_says(library, seed):
         composer.check_chain()
 
 
-@pytest.mark.parametrize("n", [257, 60000, 2**19, 2**20, 2**20 + 1, 2**32, 2**32 + 1, 10**10, 2**63 - 1])
+@pytest.mark.parametrize(
+    "n", [257, 60000, 2**19, 2**20, 2**20 + 1, 2**32, 2**32 + 1, 10**10, 2**63 - 1]
+)
 def test_the_ends_of_large_shuffles_and_bags_follow_the_manual(library, n):
     everything = library.make("sequence", n)
     image = reference.permutation(n, 7, 3, reference.SHUFFLE)
