@@ -90,7 +90,7 @@ def user(request, build_dir):
         user.options = request.param(user, build_dir)
         user.run(f"""
             mkdir segments; cd source
-            ./configure --prefix={user.prefix} --disable-dependency-tracking CFLAGS=-O0 {user.options}
+            ./configure --prefix={user.prefix} CFLAGS=-O0 {user.options}
             make -j2; make install; cd ..
             cp source/examples/bagging.c source/examples/softmax.h .; rm -rf source
         """)
