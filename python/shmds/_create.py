@@ -94,7 +94,8 @@ def _part(group: Group, part: Any) -> tuple[int, Any]:
     mine: dict[str, Any] = {}
     with _together(group, mine) as everyone:
         rows, sources = (0, {}) if part is None else describe_table(part)
-        mine.update({name: source.spec[:3] for name, source in sources.items()})
+        for name, source in sources.items():
+            mine[name] = source.spec.dtype, source.spec.shape, source.spec.masked
     with _together(group, {}):
         specs = spec_array(
             [_with_data(name, _widened(name, source, everyone)) for name, source in sources.items()]
