@@ -127,6 +127,7 @@ shmds_status_t smd_ragged_measure(smd_gather_t *gather)
     size_t room = smd_min(gather->count, BLOCK_ROWS) + 1;
     uint64_t entries = 0, longest = read->options.width;
 
+    gather->block.range = (shmds_range_t){0};
     gather->block.rows = malloc(room * sizeof *gather->block.rows);
     gather->block.spans = malloc(room * sizeof *gather->block.spans);
     if (gather->block.rows == NULL || gather->block.spans == NULL)
