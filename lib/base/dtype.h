@@ -25,4 +25,9 @@ static inline bool smd_type_is_number(shmds_type_t type)
     return type >= SHMDS_BOOL && type <= SHMDS_FLOAT64;
 }
 
+static inline bool smd_type_is_float(shmds_type_t type)
+{
+    return type >= SHMDS_FLOAT16 && type <= SHMDS_FLOAT64;
+}
+
 #endif

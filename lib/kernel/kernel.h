@@ -18,11 +18,6 @@ typedef struct {
     bool stream; /* the result is too large for the caches, so try to write past them */
 } smd_runs_t;
 
-static inline bool smd_type_is_float(shmds_type_t type)
-{
-    return type >= SHMDS_FLOAT16 && type <= SHMDS_FLOAT64;
-}
-
 /* x * scale + offset, in float32, or in float64 if that is `to`. An offset of -0.0 changes no
  * value, whereas 0.0 would drop the sign of a zero. */
 typedef struct {

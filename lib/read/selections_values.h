@@ -3,7 +3,6 @@
 #define SMD_READ_SELECTIONS_VALUES_H
 
 #include "base/dtype.h"
-#include "kernel/kernel.h"
 #include "read/selections_keys.h"
 #include "rows/feed.h"
 
