@@ -77,6 +77,11 @@ def type_number(dtype: DTypeLike) -> int:
     return 1 + choice(type_name(dtype), numbers, "dtype")
 
 
+def as_shape(given: Any) -> tuple[int, ...]:
+    """As in numpy, one number is a shape too."""
+    return tuple(given) if hasattr(given, "__iter__") else (given,)
+
+
 def with_mask(values: Array, mask: Array | None) -> Array:
     """Joins values and their mask without copying either."""
     return values if mask is None else np.ma.MaskedArray(values, mask, copy=False, shrink=False)

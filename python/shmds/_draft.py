@@ -9,7 +9,7 @@ from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
 from . import _abi, _native
-from ._columns import BOOL, INDEX, Ragged, numpy_type, type_name, with_mask
+from ._columns import BOOL, INDEX, Ragged, as_shape, numpy_type, type_name, with_mask
 from ._dataset import Dataset
 from ._errors import ClosedError, ColumnError, InvalidError
 from ._held import Held
@@ -120,8 +120,7 @@ def _as_spec(given: Any) -> Spec:
     spec: Spec = given
     if not isinstance(given, Spec):
         spec = Spec(*given) if isinstance(given, tuple) else Spec(given)
-    shape: Any = spec.shape
-    return dataclasses.replace(spec, shape=tuple(shape) if hasattr(shape, "__iter__") else (shape,))
+    return dataclasses.replace(spec, shape=as_shape(spec.shape))
 
 
 def build(

@@ -4,14 +4,14 @@ from __future__ import annotations
 
 import ctypes
 import os
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Union
 
 import numpy as np
 
 from . import _abi
-from ._columns import type_name
+from ._columns import as_shape, type_name
 from ._dataset import Dataset
 from ._errors import InvalidError
 from ._held import Held
@@ -53,17 +53,14 @@ def load(
     or the files have changed, it raises ConflictError. `CreateOptions` has the keywords.
     """
     function, array = lib.load, None
-    if any(
-        isinstance(it, File) for it in (sources if isinstance(sources, Sequence) else [sources])
-    ):
-        raise InvalidError('a File needs the name of its column; give {"X": File(...)}')
     if isinstance(sources, Mapping):
         structs = [each for column, file in sources.items() for each in _structs(column, file)]
         function, array = lib.load_sources, (_abi.Source * len(structs))(*structs)
     else:
-        array = texts(
-            [sources] if isinstance(sources, (str, bytes, os.PathLike)) else list(sources)
-        )
+        paths = [sources] if isinstance(sources, (str, bytes, os.PathLike, File)) else list(sources)
+        if any(isinstance(path, File) for path in paths):
+            raise InvalidError('a File needs the name of its column; give {"X": File(...)}')
+        array = texts(paths)
     held = Held()
     with Making(name, **options) as making:
         function(making.name, array, len(array), making.pointer, held.out)
@@ -81,7 +78,7 @@ def _as_file(given: Path | File) -> File:
 
 def _structs(column: str, given: Path | File, is_mask: bool = False) -> list[Any]:
     file = _as_file(given)
-    shape = extents(file.shape if isinstance(file.shape, Iterable) else [file.shape])
+    shape = extents(as_shape(file.shape))
     struct = _abi.Source(
         path=text(file.path),
         column=text(column),
