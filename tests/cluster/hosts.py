@@ -8,6 +8,7 @@ clusters never collide and even SIGKILL leaves nothing running.
 import contextlib
 import functools
 import os
+import re
 import shutil
 import signal
 import subprocess
@@ -43,6 +44,9 @@ mount -t tmpfs -o "size=$3" tmpfs "$1/segments"
 """
 # While it reads, bash also reaps the orphans that it inherits as process 1.
 HOLD = "echo ready; read -r _"
+# mpirun and its child both move the child to a new process group. If the child is quicker, mpirun
+# prints this and carries on.
+LOST_RACE = re.compile(r"^\[head:\d+\] plm:\w+: Warning: setpgid.* failed in parent .*\n", re.M)
 
 
 @functools.cache
@@ -274,14 +278,13 @@ class Cluster:
         as_root = {"OMPI_ALLOW_RUN_AS_ROOT": 1, "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM": 1}
         return {**as_root, **{f"OMPI_MCA_{name}": value for name, value in settings.items()}}
 
-    def start_mpirun(self, slots, command, env=None, options=()):
-        """Starts Open MPI's mpirun on the head node, with `slots[i]` ranks on host i."""
-        places = ",".join(f"host{index}:{count}" for index, count in enumerate(slots) if count)
-        words = ["mpirun", "--bind-to", "none", "--host", places]
-        return self.head.start([*words, *options, *command], {**self.mpirun_env(), **(env or {})})
-
     def mpirun(self, slots, command, env=None, options=(), timeout=TIMEOUT):
-        return self.start_mpirun(slots, command, env, options).finish(timeout)
+        """Runs Open MPI's mpirun on the head node, with `slots[i]` ranks on host i."""
+        places = ",".join(f"host{index}:{count}" for index, count in enumerate(slots) if count)
+        words = ["mpirun", "--bind-to", "none", "--host", places, *options, *command]
+        done = self.head.run(words, {**self.mpirun_env(), **(env or {})}, timeout)
+        done.stderr = LOST_RACE.sub("", done.stderr)
+        return done
 
     def leftovers(self):
         """The files and processes that a finished job should not have left."""
