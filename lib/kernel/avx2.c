@@ -1,10 +1,11 @@
-/* The kernel for AVX2 with F16C: eight elements at a time. */
+/* The kernel for AVX2 with F16C and FMA: eight elements at a time. */
 #include "kernel/kernel.h"
 
 #ifdef __x86_64__
 #include <immintrin.h>
+#include <math.h>
 
-#define TARGET __attribute__((target("avx2,f16c")))
+#define TARGET __attribute__((target("avx2,f16c,fma")))
 #include "kernel/walk.h"
 
 #define LANES 8
@@ -15,8 +16,6 @@ typedef __m128i halves_t;
 INLINE floats_t load_floats(shmds_type_t type, const void *from)
 {
     switch (type) {
-    case SHMDS_UINT8:
-        return _mm256_cvtepi32_ps(_mm256_cvtepu8_epi32(_mm_loadl_epi64(from)));
     case SHMDS_INT8:
         return _mm256_cvtepi32_ps(_mm256_cvtepi8_epi32(_mm_loadl_epi64(from)));
     case SHMDS_UINT16:
@@ -35,6 +34,32 @@ INLINE floats_t load_floats(shmds_type_t type, const void *from)
         return _mm256_set_m128(_mm256_cvtpd_ps(_mm256_loadu_pd((const double *)from + 4)),
                                _mm256_cvtpd_ps(_mm256_loadu_pd(from)));
     }
+}
+
+/* Under the upper bytes of 2^23, a byte x is the float 2^23 + x, with no instruction to convert it.
+ * One fused step then gives x * scale, rounded once like a plain product. */
+INLINE floats_t scale_bytes(const void *from, float scale)
+{
+    __m256 bytes = (__m256)_mm256_broadcastq_epi64(_mm_loadl_epi64(from));
+    __m256 beside = _mm256_blend_ps(bytes, _mm256_set1_ps(0x1p23F), 0x88);
+    words_t picks = (words_t){0, 1, 2, 3, 4, 5, 6, 7} | 0x0f0e0d00;
+    __m256 biased = (__m256)_mm256_shuffle_epi8((__m256i)beside, (__m256i)picks);
+
+    return _mm256_fmadd_ps(biased, _mm256_set1_ps(scale), _mm256_set1_ps(scale * -0x1p23F));
+}
+
+/* Whether scale_bytes() would overflow, or lose the sign of a zero that nothing is added to. */
+static bool defeats_scale_bytes(const smd_conversion_t *how)
+{
+    return how->from == SHMDS_UINT8 &&
+           (fabs(how->scale) > 0x1p100 || (signbit(how->scale) && (float)how->offset == 0));
+}
+
+INLINE floats_t load_scaled(shmds_type_t type, const void *from, float scale)
+{
+    if (type == SHMDS_UINT8)
+        return scale_bytes(from, scale);
+    return load_floats(type, from) * scale;
 }
 
 INLINE halves_t to_float16(floats_t values)
@@ -68,7 +93,10 @@ INLINE void stream_aligned(void *out, words_t words)
 
 static TARGET void convert_or_pass(const smd_runs_t *runs, const smd_conversion_t *conversion)
 {
-    convert(runs, conversion, &smd_kernel_portable);
+    if (defeats_scale_bytes(conversion))
+        smd_kernel_portable.convert(runs, conversion);
+    else
+        convert(runs, conversion, &smd_kernel_portable);
 }
 
 const smd_kernel_t smd_kernel_avx2 = {"avx2", copy, convert_or_pass};

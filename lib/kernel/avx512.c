@@ -47,6 +47,11 @@ INLINE floats_t load_floats(shmds_type_t type, const void *from)
     }
 }
 
+INLINE floats_t load_scaled(shmds_type_t type, const void *from, float scale)
+{
+    return load_floats(type, from) * scale;
+}
+
 INLINE halves_t to_float16(floats_t values)
 {
     return _mm512_cvtps_ph(values, _MM_FROUND_TO_NEAREST_INT);

@@ -25,7 +25,7 @@ __attribute__((constructor(101))) static void choose_kernels(void)
     size_t count = 0;
 
     __builtin_cpu_init();
-    if (__builtin_cpu_supports("avx2") && has_f16c()) {
+    if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma") && has_f16c()) {
         if (__builtin_cpu_supports("avx512f"))
             usable[count++] = &smd_kernel_avx512;
         usable[count++] = &smd_kernel_avx2;

@@ -3,7 +3,7 @@
  * The includer defines LANES, the types floats_t, words_t and halves_t with that many lanes of
  * float, uint32_t and uint16_t, and these functions of them:
  *
- *   load_floats     from any type that convert() below lists
+ *   load_scaled     any type that convert() below lists, times a float
  *   to_float16      floats_t to halves_t
  *   narrow          words_t below 65,536 to halves_t
  *   stream_words, stream_halves    non-temporal stores to a multiple of STREAM_ALIGNMENT
@@ -18,24 +18,27 @@
 
 enum {
     VECTOR = sizeof(words_t),
+    PAGE = 4096,
+    ALIASING_REACH = 2 * LINE,
     STREAM_ALIGNMENT = 16, /* all that malloc and numpy promise */
-    LONGEST_LATER = 4096,
-    SHORTEST_STREAM = 512 /* shorter rows measured slower streamed than stored */
+    SHORTEST_STREAM = 512  /* shorter rows measured slower streamed than stored */
 };
 
 typedef int32_t flags_t __attribute__((vector_size(VECTOR)));
 
 INLINE void copy_line(uint8_t *out, const uint8_t *from, bool stream)
 {
-#pragma GCC unroll 2
-    for (size_t at = 0; at < LINE; at += VECTOR) {
-        words_t words;
+    words_t words[LINE / VECTOR];
 
-        memcpy(&words, from + at, VECTOR);
+#pragma GCC unroll 2
+    for (size_t i = 0; i < LINE / VECTOR; i++)
+        memcpy(&words[i], from + i * VECTOR, VECTOR);
+#pragma GCC unroll 2
+    for (size_t i = 0; i < LINE / VECTOR; i++) {
         if (stream)
-            stream_aligned(out + at, words);
+            stream_aligned(out + i * VECTOR, words[i]);
         else
-            memcpy(out + at, &words, VECTOR);
+            memcpy(out + i * VECTOR, &words[i], VECTOR);
     }
 }
 
@@ -48,21 +51,41 @@ INLINE void copy_lines(run_t run, const void *context)
     copy_line(run.out + run.size - LINE, run.from + run.size - LINE, false);
 }
 
+INLINE void copy_rolling(run_t run, const void *context)
+{
+    (void)context;
+#pragma GCC unroll 4
+    for (size_t at = 0; at + LINE < run.size; at += LINE) {
+        roll(run, at);
+        copy_line(run.out + at, run.from + at, false);
+    }
+    roll(run, run.size - LINE - 1);
+    copy_line(run.out + run.size - LINE, run.from + run.size - LINE, false);
+}
+
 INLINE void stream_piece(uint8_t *out, const uint8_t *from)
 {
     _mm_stream_si128((void *)out, _mm_loadu_si128((const void *)from));
 }
 
+/* A load waits for any unfinished store to the same place in another page. So if the slot starts
+ * just past its source in the page, as one from malloc does, the lines go last to first. */
 INLINE void stream_lines(run_t run, const void *context)
 {
-    size_t at = 0;
+    size_t first = -(uintptr_t)run.out % LINE, length = (run.size - first) / LINE * LINE;
+    bool backwards = ((uintptr_t)run.out - (uintptr_t)run.from) % PAGE < ALIASING_REACH;
 
     (void)context;
-    for (; (uintptr_t)(run.out + at) % LINE != 0; at += STREAM_ALIGNMENT)
+    for (size_t at = 0; at < first; at += STREAM_ALIGNMENT)
         stream_piece(run.out + at, run.from + at);
-    for (; at + LINE <= run.size; at += LINE)
+    for (size_t done = 0; done < length; done += LINE) {
+        size_t at = first + (backwards ? length - LINE - done : done);
+
+        roll(run, done);
         copy_line(run.out + at, run.from + at, true);
-    for (; at < run.size; at += STREAM_ALIGNMENT)
+    }
+    roll(run, run.size - LINE - 1);
+    for (size_t at = first + length; at < run.size; at += STREAM_ALIGNMENT)
         stream_piece(run.out + at, run.from + at);
 }
 
@@ -77,8 +100,10 @@ static TARGET void copy(const smd_runs_t *runs)
     if (runs->size < LINE) {
         copy_short(runs);
     } else if (runs->size >= SHORTEST_STREAM && can_stream(runs, STREAM_ALIGNMENT)) {
-        walk(runs, runs->size, runs->size, stream_lines, NULL);
+        walk_rolling(runs, runs->size, stream_lines, NULL);
         _mm_sfence();
+    } else if (runs->size > LONGEST_HINT) {
+        walk_rolling(runs, runs->size, copy_rolling, NULL);
     } else if (!copy_exactly(runs, LINE, copy_lines) && !copy_exactly(runs, 2 * LINE, copy_lines) &&
                !copy_exactly(runs, 4 * LINE, copy_lines)) {
         walk(runs, runs->size, runs->size, copy_lines, NULL);
@@ -105,7 +130,7 @@ typedef struct {
 /* Elements `at` to `at + LANES - 1`. */
 INLINE void convert_vector(uint8_t *out, const uint8_t *from, size_t at, const job_t *job)
 {
-    floats_t values = load_floats(job->from, from + at * job->from_size) * job->scale;
+    floats_t values = load_scaled(job->from, from + at * job->from_size, job->scale);
 
     if (!job->skips_offset)
         values += job->offset;
@@ -124,24 +149,42 @@ INLINE void convert_vector(uint8_t *out, const uint8_t *from, size_t at, const j
     }
 }
 
-/* Converting is too slow for the hardware to see a stream in a row of some lines, so each line
- * prefetches its like in a later run. A very long run would evict that before its turn. */
-INLINE void convert_vectors(run_t run, const void *context)
+INLINE void convert_short(run_t run, const void *context)
+{
+    const job_t *job = context;
+    size_t last = run.size / job->from_size - LANES;
+
+    for (size_t at = 0; at < last; at += LANES)
+        convert_vector(run.out, run.from, at, job);
+    convert_vector(run.out, run.from, last, job);
+}
+
+INLINE void convert_rolling(run_t run, const void *context)
 {
     const job_t *job = context;
     size_t last = run.size / job->from_size - LANES, at = 0;
     size_t per_line = smd_max(LINE / job->from_size, LANES);
-    uintptr_t later = run.size <= LONGEST_LATER ? run.later : (uintptr_t)run.from + BYTES_AHEAD;
 
     for (; at + per_line <= last; at += per_line) {
-        __builtin_prefetch((const void *)(later + at * job->from_size + LINE));
+        roll(run, at * job->from_size);
 #pragma GCC unroll 8
         for (size_t lane = 0; lane < per_line; lane += LANES)
             convert_vector(run.out, run.from, at + lane, job);
     }
+    roll(run, run.size - LINE - 1);
     for (; at < last; at += LANES)
         convert_vector(run.out, run.from, at, job);
     convert_vector(run.out, run.from, last, job);
+}
+
+INLINE void convert_runs(const smd_runs_t *runs, const job_t *job)
+{
+    size_t slot = runs->size / job->from_size * job->to_size;
+
+    if (runs->size > LONGEST_HINT)
+        walk_rolling(runs, slot, convert_rolling, job);
+    else
+        walk(runs, runs->size, slot, convert_short, job);
 }
 
 /* Adding 0 changes only -0, which an integer times a positive scale never is. */
@@ -152,19 +195,17 @@ INLINE bool is_offset_idle(const job_t *job)
 
 INLINE void convert_to(const smd_runs_t *runs, job_t job, shmds_type_t to, size_t to_size)
 {
-    size_t slot = runs->size / job.from_size * to_size;
-
     job.to = to;
     job.to_size = to_size;
     if (can_stream(runs, LANES * job.from_size)) {
         job.stream = true;
-        walk(runs, runs->size, slot, convert_vectors, &job);
+        convert_runs(runs, &job);
         _mm_sfence();
     } else if (to == SHMDS_FLOAT32 && is_offset_idle(&job)) {
         job.skips_offset = true;
-        walk(runs, runs->size, slot, convert_vectors, &job);
+        convert_runs(runs, &job);
     } else {
-        walk(runs, runs->size, slot, convert_vectors, &job);
+        convert_runs(runs, &job);
     }
 }
 

@@ -16,25 +16,42 @@ enum {
     LINE = 64,
     MOST_AHEAD = 24, /* runs: about as many misses as a core keeps in flight */
     LEAST_AHEAD = 4,
-    WIDENED_AHEAD = 2,  /* a long run that is widened takes longer than a miss */
-    BYTES_AHEAD = 2048, /* of the result, since stores compete for the same buffers */
-    LONGEST_HINT = 256  /* of one run at once; a longer burst stalls the loop */
+    BYTES_AHEAD = 2048,   /* of the result, since stores compete for the same buffers */
+    LONGEST_HINT = 256,   /* of one run at once; a longer burst stalls the loop */
+    ROLLING_AHEAD = 1024, /* bytes of the source, at least */
+    LONGEST_LATER = 4096, /* a longer run would evict the next before its turn */
+    HEADS_AT_ONCE = 4
 };
 
 typedef struct {
     uint8_t *out;
     const uint8_t *from;
     size_t size;     /* in the source */
-    uintptr_t later; /* a run that is soon to be moved, whose start has been prefetched */
+    uintptr_t later; /* for roll() */
 } run_t;
 
 typedef void (*move_fn)(run_t run, const void *context);
 
-/* An index out of range makes a wild address, which is no pointer but does a prefetch no harm.
- * Every instruction saved here lets the core see further ahead. */
-INLINE uintptr_t prefetch_run(const smd_runs_t *runs, size_t i, size_t size, bool straddles)
+/* An index out of range makes a wild address, which is no pointer but does a prefetch no harm. */
+INLINE uintptr_t address_of(const smd_runs_t *runs, size_t i)
 {
-    uintptr_t from = (uintptr_t)runs->base + (runs->index[i] - runs->range.first) * runs->stride;
+    return (uintptr_t)runs->base + (runs->index[i] - runs->range.first) * runs->stride;
+}
+
+INLINE void move_run(const smd_runs_t *runs, size_t i, size_t size, size_t slot, uintptr_t later,
+                     move_fn move, const void *context)
+{
+    uint64_t place = runs->index[i] - runs->range.first;
+
+    if (place < runs->range.count)
+        move((run_t){runs->out + i * slot, runs->base + place * runs->stride, size, later},
+             context);
+}
+
+/* Every instruction saved here lets the core see further ahead. */
+INLINE void prefetch_run(const smd_runs_t *runs, size_t i, size_t size, bool straddles)
+{
+    uintptr_t from = address_of(runs, i);
 
 #pragma GCC unroll 4
     for (size_t at = 0; at < LONGEST_HINT; at += LINE)
@@ -42,31 +59,49 @@ INLINE uintptr_t prefetch_run(const smd_runs_t *runs, size_t i, size_t size, boo
             __builtin_prefetch((const void *)(from + at));
     if (straddles)
         __builtin_prefetch((const void *)(from + size - 1));
-    return from;
 }
 
 INLINE void walk(const smd_runs_t *given, size_t size, size_t slot, move_fn move,
                  const void *context)
 {
     const smd_runs_t runs = *given; /* a copy, which the stores below cannot alias */
-    size_t ahead = slot > BYTES_AHEAD && slot > size
-                       ? WIDENED_AHEAD
-                       : smd_min(LEAST_AHEAD + BYTES_AHEAD / slot, MOST_AHEAD);
+    size_t ahead = smd_min(LEAST_AHEAD + BYTES_AHEAD / slot, MOST_AHEAD);
     /* Whether a run may end on one line more than its size suggests. */
     bool straddles = runs.stride != size || (size & (size - 1)) != 0;
-    uintptr_t later = (uintptr_t)runs.base;
 
     for (size_t i = 1; i < ahead && i < runs.count; i++)
         prefetch_run(&runs, i, size, straddles);
     for (size_t i = 0; i < runs.count; i++) {
-        uint64_t place = runs.index[i] - runs.range.first;
-
         if (i + ahead < runs.count)
-            later = prefetch_run(&runs, i + ahead, size, straddles);
-        if (place < runs.range.count)
-            move((run_t){runs.out + i * slot, runs.base + place * runs.stride, size, later},
-                 context);
+            prefetch_run(&runs, i + ahead, size, straddles);
+        move_run(&runs, i, size, slot, 0, move, context);
     }
+}
+
+/* For runs of more than LONGEST_HINT, which end before the hardware has seen a stream in them.
+ * `move` calls roll() for each line. Only first lines are prefetched here, several at a time: each
+ * costs a walk through the page tables, and a core overlaps those only if they come together. */
+INLINE void walk_rolling(const smd_runs_t *given, size_t slot, move_fn move, const void *context)
+{
+    const smd_runs_t runs = *given;
+    size_t ahead = 1 + ROLLING_AHEAD / runs.size, heads = 1;
+
+    for (size_t i = 0; i < runs.count; i++) {
+        bool has_later = runs.size <= LONGEST_LATER && i + ahead < runs.count;
+
+        if (heads <= i + ahead)
+            for (size_t end = smd_min(heads + HEADS_AT_ONCE, runs.count); heads < end; heads++)
+                __builtin_prefetch((const void *)address_of(&runs, heads));
+        move_run(&runs, i, runs.size, slot,
+                 has_later ? address_of(&runs, i + ahead) : address_of(&runs, i) + ROLLING_AHEAD,
+                 move, context);
+    }
+}
+
+/* While the line at `at` is moved, asks for one that is due soon. */
+INLINE void roll(run_t run, size_t at)
+{
+    __builtin_prefetch((const void *)(run.later + at + LINE));
 }
 
 INLINE void copy_whole(run_t run, const void *context)

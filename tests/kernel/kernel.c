@@ -20,9 +20,10 @@ static const smd_kernel_t *kernel_at(size_t rank)
     return smd_kernel(rank);
 }
 
-static const double operands[][2] = {{1, -0.0},  {1.0 / 255, -0.5}, {-3.3, 0},
-                                     {0, 7},     {1e-7, 1e-9},      {1e30, -1e38},
-                                     {1e-40, 0}, {1.0 / 255, 0},    {1e-60, 0}};
+static const double operands[][2] = {{1, -0.0},    {1.0 / 255, -0.5}, {-3.3, 0},    {0, 7},
+                                     {1e-7, 1e-9}, {1e30, -1e38},     {1e-40, 0},   {1.0 / 255, 0},
+                                     {1e-60, 0},   {-3.3, -0.0},      {-0.0, -0.0}, {-1.0 / 255, 1},
+                                     {-2, -1e-60}, {0x1p100, 0},      {1e35, 0}};
 
 static void randomize(uint8_t *bytes, size_t size, uint64_t *seed)
 {
@@ -118,6 +119,22 @@ Test(kernel, runs_of_any_size_are_copied_and_those_out_of_range_left_alone)
     }
 }
 
+/* Streamed lines go in either order, by where in the page a slot starts beside its source. */
+Test(kernel, pages_are_copied_to_any_place_in_a_page)
+{
+    static const uint64_t index[] = {3, 0, 2};
+    uint64_t seed = 4;
+    smd_runs_t runs = {.stride = 4096, .range.count = 4, .index = index, .count = 3, .size = 4096};
+    const uint8_t *source = guarded_source(&seed) - 6 * runs.size;
+
+    for (runs.base = source; runs.base < source + runs.size; runs.base += 8) {
+        memset(wanted, 0xee, runs.count * runs.size + 32);
+        for (size_t i = 0; i < runs.count; i++)
+            memcpy(wanted + i * runs.size, runs.base + index[i] * runs.stride, runs.size);
+        check_kernels(runs, NULL, runs.count * runs.size);
+    }
+}
+
 static void check_against_portable(smd_runs_t runs, const smd_conversion_t *conversion)
 {
     size_t size =
@@ -130,7 +147,7 @@ static void check_against_portable(smd_runs_t runs, const smd_conversion_t *conv
 
 Test(kernel, every_kernel_converts_to_the_same_bits)
 {
-    static const size_t lengths[] = {1, 7, 8, 9, 15, 16, 17, 32, 64, 75, 128, 144};
+    static const size_t lengths[] = {1, 7, 8, 9, 15, 16, 17, 32, 64, 75, 128, 144, 257, 784, 1024};
     uint64_t seed = 2, index[RUNS];
     const uint8_t *end = guarded_source(&seed);
 
@@ -244,6 +261,18 @@ Test(kernel, every_step_of_every_conversion_is_rounded_to_nearest_even)
                 check_against_reference(
                     source, 512, (smd_conversion_t){from, to, operands[i][0], operands[i][1]});
             }
+}
+
+Test(kernel, every_byte_is_scaled_exactly)
+{
+    uint8_t all[256];
+
+    for (size_t i = 0; i < sizeof all; i++)
+        all[i] = (uint8_t)i;
+    for (size_t i = 0; i < SMD_COUNT(operands); i++)
+        check_against_reference(
+            all, sizeof all,
+            (smd_conversion_t){SHMDS_UINT8, SHMDS_FLOAT32, operands[i][0], operands[i][1]});
 }
 
 Test(kernel, every_16_bit_value_widens_exactly)
