@@ -8,7 +8,8 @@
 #include <stdlib.h>
 
 enum {
-    MOST_TABULATED_BITS = 10
+    MOST_TABULATED_BITS = 10,
+    SIDE_BY_SIDE = 4
 };
 
 static void fill_table(uint8_t *table, uint64_t size, smd_words_t *words)
@@ -75,28 +76,49 @@ void smd_permutation_tabulate(smd_permutation_t *permutation)
     permutation->steps = steps;
 }
 
-static void look_up(const smd_permutation_t *permutation, uint64_t *restrict numbers, size_t count)
+/* `width` numbers side by side, since the steps of one number wait for each other. */
+static inline __attribute__((always_inline)) void
+look_up_some(const smd_permutation_t *permutation, uint64_t *restrict numbers, size_t width)
 {
     const unsigned bits = permutation->low_bits;
-    const uint64_t low_mask = (UINT64_C(1) << bits) - 1, limit = permutation->high_limit;
+    const uint32_t low_mask = (1U << bits) - 1, limit = (uint32_t)permutation->high_limit;
     const size_t size = table_size(permutation);
+    const uint16_t *steps = permutation->steps;
+    uint32_t high[SIDE_BY_SIDE], low[SIDE_BY_SIDE];
 
-    for (size_t i = 0; i < count; i++) {
-        uint64_t high = numbers[i] >> bits, low = numbers[i] & low_mask;
-
-#pragma GCC unroll 5
-        for (unsigned round = 0; round < SMD_PERMUTATION_ROUNDS; round += 2) {
-            const uint16_t *steps = &permutation->steps[round * size];
-
-            high += steps[low];
-            high = high >= limit ? high - limit : high;
-            low = (low + steps[size + high]) & low_mask;
-        }
-        numbers[i] = high << bits | low;
+#pragma GCC unroll 4
+    for (size_t i = 0; i < width; i++) {
+        high[i] = (uint32_t)numbers[i] >> bits;
+        low[i] = (uint32_t)numbers[i] & low_mask;
     }
+    for (unsigned round = 0; round < SMD_PERMUTATION_ROUNDS; round += 2) {
+#pragma GCC unroll 4
+        for (size_t i = 0; i < width; i++) {
+            high[i] += steps[low[i]];
+            high[i] = high[i] >= limit ? high[i] - limit : high[i];
+        }
+        steps += size;
+#pragma GCC unroll 4
+        for (size_t i = 0; i < width; i++)
+            low[i] = (low[i] + steps[high[i]]) & low_mask;
+        steps += size;
+    }
+#pragma GCC unroll 4
+    for (size_t i = 0; i < width; i++)
+        numbers[i] = high[i] << bits | low[i];
 }
 
-/* Round by round over all numbers, since the steps of one number wait for each other. */
+static void look_up(const smd_permutation_t *permutation, uint64_t *restrict numbers, size_t count)
+{
+    size_t done = 0;
+
+    for (; done + SIDE_BY_SIDE <= count; done += SIDE_BY_SIDE)
+        look_up_some(permutation, numbers + done, SIDE_BY_SIDE);
+    for (; done < count; done++)
+        look_up_some(permutation, numbers + done, 1);
+}
+
+/* Round by round over all numbers, for the same reason. */
 static void compute(const smd_permutation_t *permutation, uint64_t *restrict numbers, size_t count)
 {
     const unsigned bits = permutation->low_bits;
