@@ -1,6 +1,26 @@
-/* Takes an iterator's next batch and makes its arrays. Filling a batch empties the caches, so the
- * same steps in Python would add a third to its time. */
+/* Cursor, the base of Batches: takes the next batch and makes its arrays. Filling a batch empties
+ * the caches, so the same steps in Python would add a third to its time. */
 #include "native.h"
+
+#include <structmember.h>
+
+typedef struct {
+    PyObject *name, *dtype;
+    PyObject
+        *join; /* makes one result of (values, mask, bounds), where there are more than values */
+    smd_shape_t row_shape;
+} column_t;
+
+typedef struct {
+    PyObject head;
+    PyObject *iterator;  /* a Handle, or NULL once closed */
+    PyObject *arguments; /* of __init__, from which all below are borrowed */
+    PyObject *batch_type, *mask_dtype, *index_dtype;
+    column_t *columns;
+    unsigned long long position;
+} cursor_t;
+
+static PyObject *rows_name, *position_name;
 
 static void release_batch(void *batch)
 {
@@ -8,9 +28,9 @@ static void release_batch(void *batch)
 }
 
 typedef struct {
+    const cursor_t *cursor;
     PyObject *owner; /* a Handle of the batch */
     size_t count;
-    PyObject *mask_dtype, *index_dtype;
 } parts_t;
 
 static PyObject *index_array(const parts_t *parts, const uint64_t *data, size_t count,
@@ -18,7 +38,7 @@ static PyObject *index_array(const parts_t *parts, const uint64_t *data, size_t 
 {
     smd_shape_t shape = {1, {(Py_ssize_t)count}};
 
-    return smd_array_new(parts->owner, (void *)data, &shape, parts->index_dtype, writable);
+    return smd_array_new(parts->owner, (void *)data, &shape, parts->cursor->index_dtype, writable);
 }
 
 static PyObject *bounds_array(const parts_t *parts, const shmds_batch_data_t *data)
@@ -30,9 +50,8 @@ static PyObject *bounds_array(const parts_t *parts, const shmds_batch_data_t *da
     return Py_BuildValue("");
 }
 
-/* `join` makes one result of (values, mask, bounds), where there are more than values. */
 static PyObject *column_result(const parts_t *parts, const shmds_batch_data_t *data,
-                               PyObject *row_shape, PyObject *dtype, PyObject *join)
+                               const column_t *column)
 {
     smd_shape_t shape = {1, {(Py_ssize_t)parts->count}};
 
@@ -40,73 +59,165 @@ static PyObject *column_result(const parts_t *parts, const shmds_batch_data_t *d
         shape.extents[0] = (Py_ssize_t)data->extent.entries;
     if (data->lengths != NULL)
         shape.extents[shape.ndim++] = (Py_ssize_t)data->extent.width;
-    if (smd_shape_extend(&shape, row_shape) < 0)
-        return NULL;
-    PyObject *values = smd_array_new(parts->owner, data->data, &shape, dtype, true);
+    for (int axis = 0; axis < column->row_shape.ndim; axis++)
+        shape.extents[shape.ndim++] = column->row_shape.extents[axis];
+    PyObject *values = smd_array_new(parts->owner, data->data, &shape, column->dtype, true);
     if (values == NULL || (data->mask == NULL && data->offsets == NULL && data->lengths == NULL))
         return values;
 
-    PyObject *mask = data->mask != NULL
-                         ? smd_array_new(parts->owner, data->mask, &shape, parts->mask_dtype, true)
-                         : Py_BuildValue("");
-    return PyObject_CallFunction(join, "NNN", values, mask,
+    PyObject *mask = data->mask != NULL ? smd_array_new(parts->owner, data->mask, &shape,
+                                                        parts->cursor->mask_dtype, true)
+                                        : Py_BuildValue("");
+    return PyObject_CallFunction(column->join, "NNN", values, mask,
                                  mask != NULL ? bounds_array(parts, data) : NULL);
 }
 
-static int add_columns(PyObject *into, const parts_t *parts, const shmds_batch_t *batch,
-                       PyObject *columns)
+/* Takes over `value`, which may be NULL from a call that failed. */
+static bool put(int (*set)(PyObject *, PyObject *, PyObject *), PyObject *into, PyObject *name,
+                PyObject *value)
 {
-    for (size_t i = 0; i < batch->column_count; i++) {
-        PyObject *column = PyTuple_GetItem(columns, (Py_ssize_t)i), *name, *shape, *dtype, *join;
+    bool done = value != NULL && set(into, name, value) == 0;
 
-        if (column == NULL || !PyArg_UnpackTuple(column, NULL, 4, 4, &name, &shape, &dtype, &join))
-            return -1;
-        PyObject *result = column_result(parts, batch->columns[i], shape, dtype, join);
-        int status = result != NULL ? PyDict_SetItem(into, name, result) : -1;
-        Py_XDECREF(result);
-        if (status < 0)
-            return -1;
-    }
-    return 0;
+    Py_XDECREF(value);
+    return done;
 }
 
-static PyObject *fill(PyObject *into, parts_t *parts, PyObject *iterator, PyObject *columns)
+static PyObject *make_batch(const parts_t *parts, const shmds_batch_t *batch)
 {
-    shmds_batches_t *batches = smd_handle_pointer(iterator);
+    const cursor_t *cursor = parts->cursor;
+    PyObject *result = PyObject_CallObject(cursor->batch_type, NULL);
+    bool whole =
+        result != NULL &&
+        put(PyObject_SetAttr, result, rows_name,
+            index_array(parts, batch->rows, batch->count, false)) &&
+        put(PyObject_SetAttr, result, position_name, PyLong_FromUnsignedLongLong(batch->position));
+
+    for (size_t i = 0; whole && i < batch->column_count; i++)
+        whole = put(PyDict_SetItem, result, cursor->columns[i].name,
+                    column_result(parts, batch->columns[i], &cursor->columns[i]));
+    if (!whole)
+        Py_CLEAR(result);
+    return result;
+}
+
+/* NULL without an exception after the last batch. */
+static PyObject *take(cursor_t *cursor, shmds_batches_t *batches, PyObject *owner)
+{
     const shmds_batch_t *batch = NULL;
 
     PyThreadState *thread = PyEval_SaveThread();
     shmds_status_t status = shmds_batches_take(batches, &batch);
     PyEval_RestoreThread(thread);
-    smd_handle_set(parts->owner, (void *)batch);
+    smd_handle_set(owner, (void *)batch);
     if (smd_check(status) < 0)
         return NULL;
-    if (batch == NULL)
-        Py_RETURN_NONE;
-    parts->count = batch->count;
-    if (add_columns(into, parts, batch, columns) < 0)
+    if (batch == NULL) {
+        Py_CLEAR(cursor->iterator);
         return NULL;
-    return Py_BuildValue("NK", index_array(parts, batch->rows, batch->count, false),
-                         (unsigned long long)batch->position);
+    }
+    PyObject *result = make_batch(&(parts_t){cursor, owner, batch->count}, batch);
+    if (result != NULL)
+        cursor->position = batch->position + batch->count;
+    return result;
 }
 
-static PyObject *take_batch(PyObject *Py_UNUSED(module), PyObject *arguments)
+static PyObject *next(PyObject *self)
 {
-    PyObject *iterator, *into, *columns;
-    parts_t parts;
+    cursor_t *cursor = (cursor_t *)self;
+    PyObject *iterator = cursor->iterator, *result = NULL;
 
-    if (!PyArg_UnpackTuple(arguments, "take_batch", 5, 5, &iterator, &into, &columns,
-                           &parts.mask_dtype, &parts.index_dtype) ||
-        (parts.owner = smd_handle_new(release_batch)) == NULL)
+    if (iterator == NULL)
         return NULL;
-    PyObject *result = fill(into, &parts, iterator, columns);
-    Py_DECREF(parts.owner);
+    Py_INCREF(iterator); /* another thread may close the cursor meanwhile */
+    /* A caller such as list() runs no bytecode, and so would not see Ctrl-C. */
+    PyObject *owner = PyErr_CheckSignals() == 0 ? smd_handle_new(release_batch) : NULL;
+    if (owner != NULL)
+        result = take(cursor, smd_handle_pointer(iterator), owner);
+    Py_XDECREF(owner);
+    Py_DECREF(iterator);
     return result;
+}
+
+static PyObject *close_cursor(PyObject *self, PyObject *Py_UNUSED(nothing))
+{
+    Py_CLEAR(((cursor_t *)self)->iterator);
+    Py_RETURN_NONE;
+}
+
+static int read_columns(cursor_t *cursor, PyObject *tuple)
+{
+    Py_ssize_t count = PyTuple_Size(tuple);
+
+    if ((cursor->columns = calloc((size_t)count, sizeof *cursor->columns)) == NULL) {
+        PyErr_NoMemory();
+        return -1;
+    }
+    for (Py_ssize_t i = 0; i < count; i++) {
+        column_t *column = &cursor->columns[i];
+        PyObject *shape;
+
+        if (!PyArg_UnpackTuple(PyTuple_GetItem(tuple, i), NULL, 4, 4, &column->name, &shape,
+                               &column->dtype, &column->join) ||
+            smd_shape_extend(&column->row_shape, shape) < 0)
+            return -1;
+    }
+    return 0;
+}
+
+static int initialize(PyObject *self, PyObject *arguments, PyObject *Py_UNUSED(keywords))
+{
+    cursor_t *cursor = (cursor_t *)self;
+    PyObject *iterator, *columns;
+
+    if (cursor->arguments != NULL) {
+        PyErr_SetString(PyExc_TypeError, "batches cannot start again; ask the dataset for others");
+        return -1;
+    }
+    if (!PyArg_ParseTuple(arguments, "OKO!OOO", &iterator, &cursor->position, &PyTuple_Type,
+                          &columns, &cursor->batch_type, &cursor->mask_dtype, &cursor->index_dtype))
+        return -1;
+    /* Without the iterator, which has to end at close(). */
+    cursor->arguments = PyTuple_GetSlice(arguments, 1, PyTuple_Size(arguments));
+    if (cursor->arguments == NULL || read_columns(cursor, columns) < 0)
+        return -1;
+    Py_INCREF(iterator);
+    cursor->iterator = iterator;
+    return 0;
+}
+
+static void destroy(PyObject *self)
+{
+    cursor_t *cursor = (cursor_t *)self;
+    PyTypeObject *type = Py_TYPE(self);
+
+    Py_XDECREF(cursor->iterator);
+    Py_XDECREF(cursor->arguments);
+    free(cursor->columns);
+    ((freefunc)PyType_GetSlot(type, Py_tp_free))(self);
+    Py_DECREF(type);
 }
 
 int smd_add_batches(PyObject *module)
 {
-    static PyMethodDef functions[] = {{"take_batch", take_batch, METH_VARARGS, NULL}, {0}};
+    static PyMethodDef methods[] = {{"close", close_cursor, METH_NOARGS,
+                                     "Ends the iteration early. Batches already given stay valid."},
+                                    {0}};
+    static PyMemberDef members[] = {
+        {"position", T_ULONGLONG, offsetof(cursor_t, position), READONLY, NULL}, {0}};
+    static PyType_Slot slots[] = {{Py_tp_init, initialize},
+                                  {Py_tp_dealloc, destroy},
+                                  {Py_tp_iter, PyObject_SelfIter},
+                                  {Py_tp_iternext, next},
+                                  {Py_tp_methods, methods},
+                                  {Py_tp_members, members},
+                                  {0}};
+    static PyType_Spec spec = {.name = "shmds._native.Cursor",
+                               .basicsize = sizeof(cursor_t),
+                               .flags = Py_TPFLAGS_DEFAULT | Py_TPFLAGS_BASETYPE,
+                               .slots = slots};
 
-    return PyModule_AddFunctions(module, functions);
+    if ((rows_name = PyUnicode_InternFromString("rows")) == NULL ||
+        (position_name = PyUnicode_InternFromString("position")) == NULL)
+        return -1;
+    return smd_add_value(module, "Cursor", PyType_FromSpec(&spec));
 }

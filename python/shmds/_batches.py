@@ -24,11 +24,12 @@ class Batch(dict[str, Any]):
     `rows` holds the row numbers, and `position` is where in the selection the batch starts.
     """
 
+    __slots__ = ("position", "rows")
     rows: Array
     position: int
 
 
-class Batches:
+class Batches(_native.Cursor):
     """What `Dataset.batches` gives: an iterator, which holds the dataset until it ends.
 
     `position` is the `start` from which another would resume. `len()` is the number of batches
@@ -57,32 +58,12 @@ class Batches:
         handle = _native.Handle(RELEASE["batches_release"])
         what = rows._handle, unsigned(size, "batch_size"), columns, len(columns)
         lib.batches(held, *what, ctypes.byref(options), handle.out)
-        self._handle: _native.Handle | None = handle
-        self._columns = tuple(
-            (it.column.name, it.column.shape, it.dtype, it.result) for it in plans
-        )
+        results = tuple((it.column.name, it.column.shape, it.dtype, it.result) for it in plans)
+        super().__init__(handle, options.start, results, Batch, BOOL, INDEX)
         self._count = (len(rows) - start + (0 if drop_last else size - 1)) // size
-        self.position = start
 
     def __len__(self) -> int:
         return self._count
-
-    def __iter__(self) -> Batches:
-        return self
-
-    def __next__(self) -> Batch:
-        handle, batch = self._handle, Batch()
-        taken = handle and _native.take_batch(handle, batch, self._columns, BOOL, INDEX)
-        if not taken:
-            self.close()
-            raise StopIteration
-        batch.rows, batch.position = taken
-        self.position = batch.position + len(batch.rows)
-        return batch
-
-    def close(self) -> None:
-        """Ends the iteration early. Batches already given stay valid."""
-        self._handle = None
 
 
 def _batch_column(plan: Plan) -> Any:

@@ -189,7 +189,7 @@ class Dataset:
         reads = options_by_column(
             held, columns, dtype=dtype, scale=scale, offset=offset, fill=fill, pad=pad, width=width
         )
-        plans = [_reading.Plan(held, name, **options) for name, options in reads.items()]
+        plans = [_reading.plan_for(held, name, options) for name, options in reads.items()]
         selection = self._selection(rows)
         return Batches(held, selection, batch_size, plans, start, drop_last, prefetch, threads)
 

@@ -5,6 +5,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from ._batches import Batch
+
 # Addresses of C callbacks. Their context is the id() of a Python function, which may raise.
 REPORT: int
 MAKE: int
@@ -25,6 +27,28 @@ class Handle:
     def out(self) -> int:
         """Where a call writes the object."""
 
+class Cursor:
+    """Iterates over a handle of `shmds_batches_t`.
+
+    A column is its name, its row's shape, its dtype, and a function of (values, mask, bounds).
+    """
+
+    def __init__(
+        self,
+        iterator: Handle,
+        position: int,
+        columns: tuple[tuple[str, tuple[int, ...], np.dtype[Any], Callable[..., Any]], ...],
+        batch_type: type[Batch],
+        mask_dtype: np.dtype[Any],
+        index_dtype: np.dtype[Any],
+        /,
+    ) -> None: ...
+    @property
+    def position(self) -> int: ...
+    def __iter__(self) -> Cursor: ...
+    def __next__(self) -> Batch: ...
+    def close(self) -> None: ...
+
 def check(status: int, function: object, arguments: object, /) -> None: ...
 def set_on_trouble(
     function: Callable[[int, bytes, list[bytes], BaseException | None], None], /
@@ -41,16 +65,3 @@ def wrap(
     /,
 ) -> NDArray[Any]:
     """An array over memory that `owner` keeps alive."""
-
-def take_batch(
-    iterator: Handle,
-    into: dict[str, Any],
-    columns: tuple[tuple[str, tuple[int, ...], np.dtype[Any], Callable[..., Any]], ...],
-    mask_dtype: np.dtype[Any],
-    index_dtype: np.dtype[Any],
-    /,
-) -> tuple[NDArray[Any], int] | None:
-    """Puts the next batch's columns `into`. Gives its rows and position, or None after the last.
-
-    A column is its name, its row's shape, its dtype, and a function of (values, mask, bounds).
-    """

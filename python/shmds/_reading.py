@@ -130,7 +130,7 @@ class Plan:
         return self.result(values, None if out_has_mask else mask, bounds)
 
 
-def _plan(held: Held, name: str, options: ReadOptions) -> Plan:
+def plan_for(held: Held, name: str, options: ReadOptions) -> Plan:
     """Making a plan takes longer than a small gather, and a loop asks for the same one."""
     key = (name, *options.items())
     try:
@@ -174,7 +174,7 @@ def gather(
     out: Any = None,
     options: ReadOptions | None = None,
 ) -> Any:
-    plan = _plan(held, name, options or {})
+    plan = plan_for(held, name, options or {})
     which: tuple[Any, ...]
     if isinstance(rows, Rows):
         rows._check_for(held)
@@ -207,7 +207,7 @@ def windows(
     out: Any,
     options: ReadOptions,
 ) -> Any:
-    plan = _plan(held, name, options)
+    plan = plan_for(held, name, options)
     box = extents(shape if isinstance(shape, (Sequence, np.ndarray)) else [shape])
     corners = np.asanyarray(starts)
     corners = row_numbers(corners[:, None] if corners.ndim == 1 else corners, ndim=2)

@@ -140,6 +140,7 @@ def test_ctrl_c_ends_waits_and_long_work_and_leaves_nothing(segments, tmp_path):
             lambda: shmds.open_or_create("new", lambda: time.sleep(100)),
             lambda: shmds.Group(rank=0, size=2, rendezvous={str(tmp_path)!r}),
             lambda: endless.counts(),
+            lambda: max(shmds.create(None, {{"X": np.ones(1000)}}).batches(endless, 1), key=len),
         ):
             try:
                 threading.Timer(0.05, os.kill, (os.getpid(), signal.SIGINT)).start()
@@ -147,7 +148,7 @@ def test_ctrl_c_ends_waits_and_long_work_and_leaves_nothing(segments, tmp_path):
             except KeyboardInterrupt as interrupt:
                 print(interrupt.__context__)
     """)
-    assert output.split() == ["None"] * 6 and not list(segments.iterdir())
+    assert output.split() == ["None"] * 7 and not list(segments.iterdir())
 
 
 def test_ctrl_c_ends_a_load(segments, tmp_path):

@@ -206,6 +206,15 @@ def test_batches_reuse_buffers_that_have_been_let_go(ds):
     assert len({batch["X"].ctypes.data for batch in ds.batches(ds.rows, 2, "X")}) <= 3
 
 
+def test_batches_end_when_closed_and_each_pickles_with_its_place(ds):
+    iterator = ds.batches(ds.rows, 30, "y", start=5)
+    assert iterator.position == 5
+    batch = pickle.loads(pickle.dumps(next(iterator)))
+    iterator.close()
+    assert (batch.position, batch.rows[0], len(batch["y"]), iterator.position) == (5, 5, 30, 35)
+    assert not list(iterator)
+
+
 def test_batches_resume_and_drop_the_last(ds):
     first = ds.batches(range(N), 30, ["y", "r"])
     assert next(first)["r"].offsets[-1] == sum(map(len, R[:30]))
