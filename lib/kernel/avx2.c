@@ -40,10 +40,10 @@ INLINE floats_t load_floats(shmds_type_t type, const void *from)
  * One fused step then gives x * scale, rounded once like a plain product. */
 INLINE floats_t scale_bytes(const void *from, float scale)
 {
-    __m256 bytes = (__m256)_mm256_broadcastq_epi64(_mm_loadl_epi64(from));
-    __m256 beside = _mm256_blend_ps(bytes, _mm256_set1_ps(0x1p23F), 0x88);
+    __m256i bytes = _mm256_broadcastq_epi64(_mm_loadl_epi64(from));
+    __m256i beside = _mm256_blend_epi32(bytes, (__m256i)_mm256_set1_ps(0x1p23F), 0x88);
     words_t picks = (words_t){0, 1, 2, 3, 4, 5, 6, 7} | 0x0f0e0d00;
-    __m256 biased = (__m256)_mm256_shuffle_epi8((__m256i)beside, (__m256i)picks);
+    __m256 biased = (__m256)_mm256_shuffle_epi8(beside, (__m256i)picks);
 
     return _mm256_fmadd_ps(biased, _mm256_set1_ps(scale), _mm256_set1_ps(scale * -0x1p23F));
 }

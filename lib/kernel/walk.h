@@ -79,8 +79,9 @@ INLINE void walk(const smd_runs_t *given, size_t size, size_t slot, move_fn move
 }
 
 /* For runs of more than LONGEST_HINT, which end before the hardware has seen a stream in them.
- * `move` calls roll() for each line. Only first lines are prefetched here, several at a time: each
- * costs a walk through the page tables, and a core overlaps those only if they come together. */
+ * `move` calls roll() for each line. Only the first lines of runs and slots are prefetched here,
+ * several at a time: each may cost a walk through the page tables, and a core overlaps those only
+ * if they come together. */
 INLINE void walk_rolling(const smd_runs_t *given, size_t slot, move_fn move, const void *context)
 {
     const smd_runs_t runs = *given;
@@ -90,8 +91,11 @@ INLINE void walk_rolling(const smd_runs_t *given, size_t slot, move_fn move, con
         bool has_later = runs.size <= LONGEST_LATER && i + ahead < runs.count;
 
         if (heads <= i + ahead)
-            for (size_t end = smd_min(heads + HEADS_AT_ONCE, runs.count); heads < end; heads++)
+            for (size_t end = smd_min(heads + HEADS_AT_ONCE, runs.count); heads < end; heads++) {
                 __builtin_prefetch((const void *)address_of(&runs, heads));
+                if (!runs.stream)
+                    __builtin_prefetch(runs.out + heads * slot, 1);
+            }
         move_run(&runs, i, runs.size, slot,
                  has_later ? address_of(&runs, i + ahead) : address_of(&runs, i) + ROLLING_AHEAD,
                  move, context);
