@@ -16,6 +16,8 @@ typedef __m128i halves_t;
 INLINE floats_t load_floats(shmds_type_t type, const void *from)
 {
     switch (type) {
+    case SHMDS_UINT8:
+        return _mm256_cvtepi32_ps(_mm256_cvtepu8_epi32(_mm_loadl_epi64(from)));
     case SHMDS_INT8:
         return _mm256_cvtepi32_ps(_mm256_cvtepi8_epi32(_mm_loadl_epi64(from)));
     case SHMDS_UINT16:
@@ -38,14 +40,18 @@ INLINE floats_t load_floats(shmds_type_t type, const void *from)
 
 /* Under the upper bytes of 2^23, a byte x is the float 2^23 + x, with no instruction to convert it.
  * One fused step then gives x * scale, rounded once like a plain product. */
-INLINE floats_t scale_bytes(const void *from, float scale)
+INLINE void scale_bytes(floats_t pair[2], const void *from, float scale)
 {
-    __m256i bytes = _mm256_broadcastq_epi64(_mm_loadl_epi64(from));
-    __m256i beside = _mm256_blend_epi32(bytes, (__m256i)_mm256_set1_ps(0x1p23F), 0x88);
-    words_t picks = (words_t){0, 1, 2, 3, 4, 5, 6, 7} | 0x0f0e0d00;
-    __m256 biased = (__m256)_mm256_shuffle_epi8(beside, (__m256i)picks);
+    /* Each half keeps the eight bytes that it needs, and gets 2^23 in place of the others. */
+    __m256i bytes = _mm256_blend_epi32(_mm256_broadcastsi128_si256(_mm_loadu_si128(from)),
+                                       (__m256i)_mm256_set1_ps(0x1p23F), 0x5a);
+    words_t picks = {0x0f0e0d00, 0x0f0e0d01, 0x0f0e0d02, 0x0f0e0d03,
+                     0x03020104, 0x03020105, 0x03020106, 0x03020107};
+    floats_t factor = _mm256_set1_ps(scale), bias = factor * -0x1p23F;
 
-    return _mm256_fmadd_ps(biased, _mm256_set1_ps(scale), _mm256_set1_ps(scale * -0x1p23F));
+    pair[0] = _mm256_fmadd_ps((floats_t)_mm256_shuffle_epi8(bytes, (__m256i)picks), factor, bias);
+    picks += 8;
+    pair[1] = _mm256_fmadd_ps((floats_t)_mm256_shuffle_epi8(bytes, (__m256i)picks), factor, bias);
 }
 
 /* Whether scale_bytes() would overflow, or lose the sign of a zero that nothing is added to. */
@@ -53,13 +59,6 @@ static bool defeats_scale_bytes(const smd_conversion_t *how)
 {
     return how->from == SHMDS_UINT8 &&
            (fabs(how->scale) > 0x1p100 || (signbit(how->scale) && (float)how->offset == 0));
-}
-
-INLINE floats_t load_scaled(shmds_type_t type, const void *from, float scale)
-{
-    if (type == SHMDS_UINT8)
-        return scale_bytes(from, scale);
-    return load_floats(type, from) * scale;
 }
 
 INLINE halves_t to_float16(floats_t values)

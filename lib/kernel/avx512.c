@@ -47,9 +47,10 @@ INLINE floats_t load_floats(shmds_type_t type, const void *from)
     }
 }
 
-INLINE floats_t load_scaled(shmds_type_t type, const void *from, float scale)
+INLINE void scale_bytes(floats_t pair[2], const uint8_t *from, float scale)
 {
-    return load_floats(type, from) * scale;
+    pair[0] = load_floats(SHMDS_UINT8, from) * scale;
+    pair[1] = load_floats(SHMDS_UINT8, from + LANES) * scale;
 }
 
 INLINE halves_t to_float16(floats_t values)

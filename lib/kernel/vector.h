@@ -3,7 +3,8 @@
  * The includer defines LANES, the types floats_t, words_t and halves_t with that many lanes of
  * float, uint32_t and uint16_t, and these functions of them:
  *
- *   load_scaled     any type that convert() below lists, times a float
+ *   load_floats     from any type that convert() below lists
+ *   scale_bytes     two vectors from uint8, times a float
  *   to_float16      floats_t to halves_t
  *   narrow          words_t below 65,536 to halves_t
  *   stream_words, stream_halves    non-temporal stores to a multiple of STREAM_ALIGNMENT
@@ -127,11 +128,9 @@ typedef struct {
     float scale, offset;
 } job_t;
 
-/* Elements `at` to `at + LANES - 1`. */
-INLINE void convert_vector(uint8_t *out, const uint8_t *from, size_t at, const job_t *job)
+/* Finishes the scaled elements `at` to `at + LANES - 1`. */
+INLINE void store_vector(uint8_t *out, size_t at, floats_t values, const job_t *job)
 {
-    floats_t values = load_scaled(job->from, from + at * job->from_size, job->scale);
-
     if (!job->skips_offset)
         values += job->offset;
     out += at * job->to_size;
@@ -149,39 +148,67 @@ INLINE void convert_vector(uint8_t *out, const uint8_t *from, size_t at, const j
     }
 }
 
-INLINE void convert_short(run_t run, const void *context)
+INLINE void convert_pair(run_t run, size_t at, const job_t *job)
 {
-    const job_t *job = context;
+    const uint8_t *from = run.from + at * job->from_size;
+    floats_t pair[2];
+
+    if (job->from == SHMDS_UINT8) {
+        scale_bytes(pair, from, job->scale);
+    } else {
+        pair[0] = load_floats(job->from, from) * job->scale;
+        pair[1] = load_floats(job->from, from + LANES * job->from_size) * job->scale;
+    }
+    store_vector(run.out, at, pair[0], job);
+    store_vector(run.out, at + LANES, pair[1], job);
+}
+
+INLINE void convert_vector(run_t run, size_t at, const job_t *job)
+{
+    floats_t values = load_floats(job->from, run.from + at * job->from_size);
+
+    store_vector(run.out, at, values * job->scale, job);
+}
+
+/* The last vector overlaps its neighbour rather than leave a tail. */
+INLINE void convert_from_on(run_t run, size_t at, const job_t *job)
+{
     size_t last = run.size / job->from_size - LANES;
 
-    for (size_t at = 0; at < last; at += LANES)
-        convert_vector(run.out, run.from, at, job);
-    convert_vector(run.out, run.from, last, job);
+    for (; at < last; at += LANES)
+        convert_vector(run, at, job);
+    convert_vector(run, last, job);
+}
+
+INLINE void convert_short(run_t run, const void *context)
+{
+    convert_from_on(run, 0, context);
 }
 
 INLINE void convert_rolling(run_t run, const void *context)
 {
     const job_t *job = context;
-    size_t last = run.size / job->from_size - LANES, at = 0;
-    size_t per_line = smd_max(LINE / job->from_size, LANES);
+    size_t count = run.size / job->from_size, at = 0;
+    size_t step = smd_max(LINE / job->from_size, 2 * LANES);
 
-    for (; at + per_line <= last; at += per_line) {
-        roll(run, at * job->from_size);
-#pragma GCC unroll 8
-        for (size_t lane = 0; lane < per_line; lane += LANES)
-            convert_vector(run.out, run.from, at + lane, job);
+    for (; at + step <= count; at += step) {
+#pragma GCC unroll 4
+        for (size_t line = 0; line < step * job->from_size; line += LINE)
+            roll(run, at * job->from_size + line);
+#pragma GCC unroll 4
+        for (size_t lane = 0; lane < step; lane += 2 * LANES)
+            convert_pair(run, at + lane, job);
     }
     roll(run, run.size - LINE - 1);
-    for (; at < last; at += LANES)
-        convert_vector(run.out, run.from, at, job);
-    convert_vector(run.out, run.from, last, job);
+    if (at < count)
+        convert_from_on(run, at, job);
 }
 
 INLINE void convert_runs(const smd_runs_t *runs, const job_t *job)
 {
     size_t slot = runs->size / job->from_size * job->to_size;
 
-    if (runs->size > LONGEST_HINT)
+    if (runs->size > LINE)
         walk_rolling(runs, slot, convert_rolling, job);
     else
         walk(runs, runs->size, slot, convert_short, job);

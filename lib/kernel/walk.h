@@ -78,27 +78,26 @@ INLINE void walk(const smd_runs_t *given, size_t size, size_t slot, move_fn move
     }
 }
 
-/* For runs of more than LONGEST_HINT, which end before the hardware has seen a stream in them.
- * `move` calls roll() for each line. Only the first lines of runs and slots are prefetched here,
- * several at a time: each may cost a walk through the page tables, and a core overlaps those only
- * if they come together. */
+/* For runs of several lines, which end before the hardware has seen a stream in them. `move` calls
+ * roll() for each line. Only first lines are prefetched here, several at a time: each may cost a
+ * walk through the page tables, and a core overlaps those only if they come together. */
 INLINE void walk_rolling(const smd_runs_t *given, size_t slot, move_fn move, const void *context)
 {
     const smd_runs_t runs = *given;
-    size_t ahead = 1 + ROLLING_AHEAD / runs.size, heads = 1;
+    size_t ahead = 1 + ROLLING_AHEAD / runs.size, last = runs.count - 1;
 
+    for (size_t i = 1; i <= ahead && i < runs.count; i++)
+        __builtin_prefetch((const void *)address_of(&runs, i));
     for (size_t i = 0; i < runs.count; i++) {
-        bool has_later = runs.size <= LONGEST_LATER && i + ahead < runs.count;
+        uintptr_t later = runs.size <= LONGEST_LATER ? address_of(&runs, smd_min(i + ahead, last))
+                                                     : address_of(&runs, i) + ROLLING_AHEAD;
 
-        if (heads <= i + ahead)
-            for (size_t end = smd_min(heads + HEADS_AT_ONCE, runs.count); heads < end; heads++) {
-                __builtin_prefetch((const void *)address_of(&runs, heads));
-                if (!runs.stream)
-                    __builtin_prefetch(runs.out + heads * slot, 1);
-            }
-        move_run(&runs, i, runs.size, slot,
-                 has_later ? address_of(&runs, i + ahead) : address_of(&runs, i) + ROLLING_AHEAD,
-                 move, context);
+        if (i % HEADS_AT_ONCE == 0) {
+#pragma GCC unroll 4
+            for (size_t head = i + ahead + 1; head <= i + ahead + HEADS_AT_ONCE; head++)
+                __builtin_prefetch((const void *)address_of(&runs, smd_min(head, last)));
+        }
+        move_run(&runs, i, runs.size, slot, later, move, context);
     }
 }
 
