@@ -341,6 +341,17 @@ uint64_t shmds_view_row_length(const shmds_view_t *view, uint64_t row); /* 1 unl
 shmds_view_t *shmds_view_retain(shmds_view_t *view);
 void shmds_view_release(shmds_view_t *view);
 
+typedef struct {
+    size_t struct_size;
+    shmds_progress_t progress;
+} shmds_prefault_options_t;
+
+/* Maps this host's pages of a column into the process now, rather than at the first read of each.
+ * That is quicker for a worker that will read most of the column, and copies nothing. It uses up to
+ * four threads. A forked child starts with nothing mapped. */
+shmds_status_t shmds_prefault(shmds_dataset_t *dataset, const char *column,
+                              const shmds_prefault_options_t *options);
+
 /* Whether these bytes lie in a dataset's shared memory. False for private views. */
 bool shmds_is_shared(const void *address, size_t size);
 

@@ -1,7 +1,7 @@
 """A new process attaches to 2 GiB by name and reads one byte of every 4 KiB page.
 
 That is the cost of attaching, page faults included, without the memory bandwidth that both sides
-would pay alike. Starting the process and importing are not timed. Best of 5.
+would pay alike. Starting the process and importing are not timed. Best of 15.
 """
 
 from __future__ import annotations
@@ -44,13 +44,16 @@ def run() -> Iterator[Result]:
         with subprocess.Popen(hold, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as holder:
             assert holder.stdout is not None
             holder.stdout.readline()
-            ours, theirs = best_of(
-                5,
+            plain, prefaulted, theirs = best_of(
+                15,
                 lambda: checked_seconds(tool("bench/first-pass", "read", "pages")),
+                lambda: checked_seconds(tool("bench/first-pass", "prefault", "pages")),
                 lambda: checked_seconds(subprocess.check_output(peer, text=True)),
             )
     finally:
         memory.close()
         memory.unlink()
-    figures = f"{ours * 1e3:.1f} against {theirs * 1e3:.0f} ms"
-    yield Result("Open and first pass over 2 GiB", "`SharedMemory`", theirs / ours, figures, 5, 30)
+    for how, ours in ("", plain), (", with `shmds_prefault`", prefaulted):
+        figures = f"{ours * 1e3:.1f} against {theirs * 1e3:.0f} ms"
+        work = f"Open and first pass over 2 GiB{how}"
+        yield Result(work, "`SharedMemory`", theirs / ours, figures, 5, 30)

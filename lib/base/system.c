@@ -87,6 +87,20 @@ bool smd_write_at(int fd, const void *bytes, size_t size, uint64_t offset)
     return true;
 }
 
+bool smd_map_pages(const void *bytes, size_t size)
+{
+    size_t page = (size_t)getpagesize(), before = (uintptr_t)bytes % page;
+    const char *start = (const char *)bytes - before;
+
+    if (madvise((void *)start, before + size, MADV_POPULATE_READ) == 0)
+        return true;
+    if (errno != EINVAL)
+        return false;
+    for (size_t at = 0; at < before + size; at += page) /* before Linux 5.14 */
+        (void)*(const volatile char *)(start + at);
+    return true;
+}
+
 shmds_status_t smd_random(void *out, size_t size)
 {
     for (size_t done = 0; done < size;) {

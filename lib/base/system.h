@@ -36,6 +36,9 @@ uint64_t smd_file_size_limit(void);
 ssize_t smd_read_at(int fd, void *out, size_t size, uint64_t offset);
 bool smd_write_at(int fd, const void *bytes, size_t size, uint64_t offset);
 
+/* Takes the page faults of reading these bytes now. False, with errno, if one fails. */
+bool smd_map_pages(const void *bytes, size_t size);
+
 shmds_status_t smd_random(void *out, size_t size);
 
 /* The variable's value; NULL if it is unset or empty. */

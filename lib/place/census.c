@@ -31,14 +31,6 @@ static void add(smd_census_t *census, unsigned long node, uint64_t bytes)
     }
 }
 
-static void map_pages(char *start, size_t size)
-{
-    if (madvise(start, size, MADV_POPULATE_READ) == 0 || errno != EINVAL)
-        return;
-    for (size_t at = 0; at < size; at += page_size()) /* before Linux 5.14 */
-        (void)*(volatile char *)(start + at);
-}
-
 /* Reading a hole would fill it, and reading a page in swap would bring it back. */
 static void map_resident_pages(char *start, size_t size)
 {
@@ -53,7 +45,7 @@ static void map_resident_pages(char *start, size_t size)
             for (end = first; end < pages && (resident[end] & 1) != 0;)
                 end++;
             if (end > first)
-                map_pages(start + at + first * page, (end - first) * page);
+                (void)smd_map_pages(start + at + first * page, (end - first) * page);
         }
     }
 }
@@ -114,7 +106,10 @@ static shmds_status_t add_window(int fd, uint64_t offset, size_t size, bool all_
     if (mmap(start, size, PROT_READ, MAP_SHARED | MAP_FIXED, fd, (off_t)offset) == MAP_FAILED) {
         status = smd_fail_errno("cannot map a segment to count its pages");
     } else {
-        (all_resident ? map_pages : map_resident_pages)(start, size);
+        if (all_resident)
+            (void)smd_map_pages(start, size);
+        else
+            map_resident_pages(start, size);
         status = add_mapping(start, size, census);
     }
     munmap(space, size + SMD_HUGE_PAGE);

@@ -24,11 +24,7 @@ enum {
 static const double REPORT_SECONDS = 0.05;
 
 typedef struct {
-    const smd_read_t *read;
-    smd_step_fn step;
-    const void *context;
-    uint64_t items;
-    size_t per_step;
+    const smd_work_t *work;
     _Atomic uint64_t taken; /* steps */
     atomic_bool failed;
     smd_outcome_t failure; /* the first */
@@ -42,24 +38,25 @@ static void note(job_t *job, shmds_status_t status)
         smd_outcome_post(&job->failure, status);
 }
 
-static void work(job_t *job, const shmds_progress_t *progress)
+static void take_steps(job_t *job, const shmds_progress_t *progress)
 {
+    const smd_work_t *work = job->work;
     shmds_status_t status = SHMDS_OK;
     double due = 0;
 
     while (status == SHMDS_OK && !atomic_load(&job->failed)) {
         uint64_t first;
 
-        if (!smd_multiply(atomic_fetch_add(&job->taken, 1), job->per_step, &first) ||
-            first >= job->items)
+        if (!smd_multiply(atomic_fetch_add(&job->taken, 1), work->per_step, &first) ||
+            first >= work->items)
             return;
         if (progress->report != NULL && smd_now() >= due) {
-            status = smd_report(progress, "gathering", first, job->items);
+            status = smd_report(progress, work->stage, first, work->items);
             due = smd_now() + REPORT_SECONDS;
         }
         if (status == SHMDS_OK)
-            status = job->step(job->context, first, smd_min(job->per_step, job->items - first),
-                               progress);
+            status = work->step(work->context, first, smd_min(work->per_step, work->items - first),
+                                progress);
     }
     note(job, status);
 }
@@ -69,31 +66,32 @@ static void *help(void *argument)
     job_t *job = argument;
     shmds_progress_t progress = smd_until_set(&job->failed);
 
-    smd_dataset_approach(job->read->dataset);
-    work(job, &progress);
+    smd_dataset_approach(job->work->dataset);
+    take_steps(job, &progress);
     sem_post(&job->finished);
     return NULL;
 }
 
-static shmds_status_t run(job_t *job, size_t threads)
+shmds_status_t smd_run_work(const smd_work_t *work, size_t threads)
 {
+    job_t job = {.work = work};
     pthread_t helpers[MOST_THREADS];
     size_t started = 0;
 
-    smd_outcome_init(&job->failure);
-    sem_init(&job->finished, 0, 0);
+    smd_outcome_init(&job.failure);
+    sem_init(&job.finished, 0, 0);
     /* If no more threads can be had, those that there are do the work. */
-    while (started + 1 < threads && smd_thread_start(&helpers[started], help, job) == SHMDS_OK)
+    while (started + 1 < threads && smd_thread_start(&helpers[started], help, &job) == SHMDS_OK)
         started++;
-    work(job, &job->read->options.progress);
+    take_steps(&job, work->progress);
     /* A helper may be waiting for a silent host, and a join could not be cancelled. */
-    for (size_t i = 0; i < started && !atomic_load(&job->failed); i++)
-        note(job, smd_await(&job->finished, &job->read->options.progress));
+    for (size_t i = 0; i < started && !atomic_load(&job.failed); i++)
+        note(&job, smd_await(&job.finished, work->progress));
     while (started > 0)
         pthread_join(helpers[--started], NULL);
-    sem_destroy(&job->finished);
-    smd_outcome_destroy(&job->failure);
-    return smd_outcome_status(&job->failure);
+    sem_destroy(&job.finished);
+    smd_outcome_destroy(&job.failure);
+    return smd_outcome_status(&job.failure);
 }
 
 static size_t useful_threads(const smd_read_t *read, uint64_t items, uint64_t item_bytes)
@@ -119,7 +117,12 @@ shmds_status_t smd_run_steps(const smd_read_t *read, uint64_t items, uint64_t it
     if (items <= per_step)
         return items > 0 ? step(context, 0, items, &read->options.progress) : SHMDS_OK;
 
-    job_t job = {
-        .read = read, .step = step, .context = context, .items = items, .per_step = per_step};
-    return run(&job, threads);
+    smd_work_t work = {.dataset = read->dataset,
+                       .stage = "gathering",
+                       .progress = &read->options.progress,
+                       .step = step,
+                       .context = context,
+                       .items = items,
+                       .per_step = per_step};
+    return smd_run_work(&work, threads);
 }

@@ -123,6 +123,9 @@ GatherOptions = _struct(
     const void *pad; uint64_t width; uint64_t *lengths; size_t lengths_size; unsigned threads;
     shmds_progress_t progress""",
 )
+PrefaultOptions = _struct(
+    "shmds_prefault_options_t", "size_t struct_size; shmds_progress_t progress"
+)
 Extent = _struct(
     "shmds_extent_t",
     """shmds_type_t type; size_t element_size; size_t size; size_t elements; uint64_t entries;
@@ -234,6 +237,7 @@ const uint64_t *shmds_view_offsets(const shmds_view_t *);
 const void *shmds_view_row(const shmds_view_t *, uint64_t);
 const uint8_t *shmds_view_row_mask(const shmds_view_t *, uint64_t);
 uint64_t shmds_view_row_length(const shmds_view_t *, uint64_t);
+shmds_status_t shmds_prefault(shmds_dataset_t *, const char *, const shmds_prefault_options_t *);
 bool shmds_is_shared(const void *, size_t);
 
 shmds_status_t shmds_rows_all(const shmds_dataset_t *, shmds_rows_t **);

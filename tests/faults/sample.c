@@ -59,6 +59,7 @@ shmds_status_t sample_check(shmds_dataset_t *dataset, uint64_t rows)
 {
     shmds_view_t *view;
 
+    SMD_TRY(shmds_prefault(dataset, "x", NULL));
     SMD_TRY(shmds_view(dataset, "x", &view));
     shmds_view_release(shmds_view_retain(view));
     CHILD_CHECK(shmds_view_row_count(view) == rows);

@@ -2,6 +2,7 @@
 
 import datetime
 import pickle
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -185,6 +186,18 @@ def test_windows_take_omitted_axes_whole(ds):
     assert np.array_equal(cut, 2.0 * np.stack([X[1:4, 2:6], X[97:, :4]]))
     assert ds.windows("m", ds.rows[:2], 3).tolist() == [M[:3].tolist(), M[1:4].tolist()]
     assert ds.windows("X", [], (3, 4)).shape == (0, 3, 4, 5)
+
+
+def test_prefault_maps_a_column_and_names_a_missing_one():
+    def mapped():
+        return int(Path("/proc/self/status").read_text().split("RssShmem:")[1].split()[0]) << 10
+
+    with shmds.create(None, {"X": np.ones(32 << 20, "u1")}) as ds:
+        before = mapped()
+        ds.prefault("X")
+        assert mapped() - before > 24 << 20
+        with pytest.raises(KeyError, match="X"):
+            ds.prefault("x")
 
 
 def test_batches_cover_the_selection_and_stay_valid_while_referred_to(ds):

@@ -1,0 +1,54 @@
+/* Mapping a column's pages before they are read. */
+#include "read/read.h"
+
+#include "base/checked.h"
+#include "base/error.h"
+#include "base/options.h"
+#include "base/thread.h"
+
+enum {
+    STEP_BYTES = 16 << 20,
+    THREAD_BYTES = 256 << 20, /* in huge pages, less is mapped before a thread has started */
+    MOST_THREADS = 4
+};
+
+static shmds_status_t map_step(const void *start, uint64_t first, size_t count,
+                               const shmds_progress_t *progress)
+{
+    (void)progress;
+    if (smd_map_pages((const char *)start + first, count))
+        return SHMDS_OK;
+    return smd_fail_errno("cannot map the dataset's pages; its file may have been cut short, or "
+                          "memory for page tables may have run out");
+}
+
+static shmds_status_t map_part(const shmds_dataset_t *dataset, const smd_column_t *column,
+                               smd_part_t part, const shmds_progress_t *progress)
+{
+    uint64_t size = column->parts[part].size;
+    smd_work_t work = {.dataset = dataset,
+                       .stage = "mapping",
+                       .progress = progress,
+                       .step = map_step,
+                       .context = smd_dataset_part(dataset, column, part),
+                       .items = size,
+                       .per_step = STEP_BYTES};
+
+    if (size == 0)
+        return SHMDS_OK;
+    return smd_run_work(&work,
+                        smd_min(smd_min(size / THREAD_BYTES, MOST_THREADS), smd_cpu_count()));
+}
+
+shmds_status_t shmds_prefault(shmds_dataset_t *dataset, const char *column,
+                              const shmds_prefault_options_t *options)
+{
+    shmds_prefault_options_t own;
+    const smd_column_t *found;
+
+    SMD_TRY(SMD_IMPORT(&own, options));
+    SMD_TRY(smd_dataset_column(dataset, column, &found));
+    for (int part = 0; part < SMD_PART_COUNT; part++)
+        SMD_TRY(map_part(dataset, found, (smd_part_t)part, &own.progress));
+    return SHMDS_OK;
+}
