@@ -839,7 +839,7 @@ typedef struct {
     bool has_limit;       /* makes a limit of 0 mean 0; without a limit a watch only reports */
     uint64_t limit_bytes; /* of growth */
     uint64_t min_bytes;   /* as for a search; default 1 MiB, or an eighth of the limit if more */
-    double interval;      /* seconds between samples; default 0.002 */
+    double interval;      /* seconds between samples; default 0.002 to 0.01, by their cost */
 } shmds_watch_options_t;
 
 typedef struct {

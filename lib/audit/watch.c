@@ -12,15 +12,19 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <time.h>
 #include <unistd.h>
 
-#define DEFAULT_INTERVAL 0.002
+#define SHORTEST_DEFAULT 0.002
+#define LONGEST_DEFAULT  0.01
 #define LONGEST_INTERVAL 3600.0
 
 enum {
+    /* The default interval, in samples' costs. */
+    PAUSE_FACTOR = 200,
     /* Growth that is no higher than before is searched again in at most this part of the time. */
     REST_FACTOR = 100,
     /* A copy that is smaller than this part of the limit cannot decide the verdict. */
@@ -184,9 +188,9 @@ static void sample_unless_stopped(shmds_watch_t *watch, bool insist)
 }
 
 /* False once the watch is being stopped. */
-static bool pause_between_samples(shmds_watch_t *watch)
+static bool pause_between_samples(shmds_watch_t *watch, double seconds)
 {
-    double due = smd_now() + watch->options.interval;
+    double due = smd_now() + seconds;
     struct timespec deadline = {(time_t)due, (long)((due - (double)(time_t)due) * 1e9)};
 
     pthread_mutex_lock(&watch->lock);
@@ -197,10 +201,29 @@ static bool pause_between_samples(shmds_watch_t *watch)
     return carry_on;
 }
 
-static void *run(void *watch)
+static double own_cpu_seconds(void)
 {
-    while (pause_between_samples(watch))
+    struct timespec time = {0};
+
+    clock_gettime(CLOCK_THREAD_CPUTIME_ID, &time);
+    return (double)time.tv_sec + (double)time.tv_nsec * 1e-9;
+}
+
+/* Waking a thread takes from 10 to 70 µs, the most in virtual machines, so the default interval
+ * follows what a sample costs. That is the lesser of the last two, as one may have had a search. */
+static void *run(void *argument)
+{
+    shmds_watch_t *watch = argument;
+    double given = watch->options.interval, pause = SHORTEST_DEFAULT, spent = 0, last_cost = 0;
+
+    while (pause_between_samples(watch, given > 0 ? given : pause)) {
         sample_unless_stopped(watch, false);
+        double cost = own_cpu_seconds() - spent;
+
+        pause = fmin(fmax(PAUSE_FACTOR * fmin(cost, last_cost), SHORTEST_DEFAULT), LONGEST_DEFAULT);
+        spent += cost;
+        last_cost = cost;
+    }
     return NULL;
 }
 
@@ -222,7 +245,6 @@ static shmds_status_t read_options(const shmds_watch_options_t *given, shmds_wat
     if (!(out->interval >= 0 && out->interval <= LONGEST_INTERVAL))
         return smd_fail(SHMDS_E_INVALID, "a watch's interval is %g s; use 0 to %g", out->interval,
                         LONGEST_INTERVAL);
-    out->interval = out->interval > 0 ? out->interval : DEFAULT_INTERVAL;
     out->has_limit |= out->limit_bytes > 0;
     if (out->min_bytes == 0)
         out->min_bytes = smd_max(SMD_DEFAULT_MIN_BYTES, out->limit_bytes / LIMIT_RESOLUTION);
