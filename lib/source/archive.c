@@ -13,12 +13,15 @@
 #include <zip.h>
 #include <zlib.h>
 
+#define REPEATED UINT32_MAX
+
 struct smd_archive {
     zip_t *zip;
     zip_error_t error; /* of the last call to serve() */
     int fd;
     uint64_t size;
     uint64_t position;
+    uint32_t *members; /* the entry to read for each name, at the name's first; else REPEATED */
 };
 
 static shmds_status_t fail_zip(zip_error_t *error)
@@ -152,6 +155,22 @@ static shmds_status_t read_directory(smd_archive_t *archive)
     return status;
 }
 
+/* Of entries with one name libzip finds the first. numpy takes the last, which is the newest. */
+static shmds_status_t resolve_names(smd_archive_t *archive)
+{
+    uint64_t count = smd_archive_count(archive);
+
+    if (count >= REPEATED || (archive->members = calloc(count + 1, sizeof(uint32_t))) == NULL)
+        return smd_fail_memory("reading an npz");
+    for (uint32_t i = 0; i < count; i++) {
+        zip_int64_t first = zip_name_locate(archive->zip, smd_archive_name(archive, i), 0);
+
+        archive->members[i] = REPEATED;
+        archive->members[first >= 0 && first < i ? first : i] = i;
+    }
+    return SHMDS_OK;
+}
+
 shmds_status_t smd_archive_open(int fd, uint64_t file_size, smd_archive_t **out)
 {
     SMD_TRY(check_directory_size(fd, file_size));
@@ -162,6 +181,8 @@ shmds_status_t smd_archive_open(int fd, uint64_t file_size, smd_archive_t **out)
     zip_error_init(&archive->error);
 
     shmds_status_t status = read_directory(archive);
+    if (status == SHMDS_OK)
+        status = resolve_names(archive);
     if (status == SHMDS_OK)
         *out = archive;
     else
@@ -176,12 +197,18 @@ void smd_archive_close(smd_archive_t *archive)
     if (archive->zip != NULL)
         zip_discard(archive->zip);
     zip_error_fini(&archive->error);
+    free(archive->members);
     free(archive);
 }
 
 uint64_t smd_archive_count(smd_archive_t *archive)
 {
     return (uint64_t)zip_get_num_entries(archive->zip, 0);
+}
+
+bool smd_archive_repeats(smd_archive_t *archive, uint64_t index)
+{
+    return archive->members[index] == REPEATED;
 }
 
 const char *smd_archive_name(smd_archive_t *archive, uint64_t index)
@@ -198,16 +225,8 @@ bool smd_archive_find(smd_archive_t *archive, const char *name, uint64_t *index)
 
     if (found < 0 && snprintf(with_ending, PATH_MAX, "%s.npy", name) < PATH_MAX)
         found = zip_name_locate(archive->zip, with_ending, 0);
-    if (found < 0)
-        return false;
-
-    /* Of members with one name libzip finds the first. numpy takes the last, which is the newest.
-     */
-    const char *exact = smd_archive_name(archive, (uint64_t)found);
-    *index = smd_archive_count(archive) - 1;
-    while (*index > (uint64_t)found && strcmp(smd_archive_name(archive, *index), exact) != 0)
-        --*index;
-    return true;
+    *index = (uint64_t)found;
+    return found >= 0 && !smd_archive_repeats(archive, *index);
 }
 
 /* ---- A member as a stream ------------------------------------------------------------------- */
@@ -301,6 +320,7 @@ shmds_status_t smd_archive_stream(smd_archive_t *archive, uint64_t index, smd_st
     static const smd_stream_kind_t deflated = {.pull = pull, .close = close_member};
     zip_stat_t member;
 
+    index = archive->members[index];
     smd_fork_lock(); /* later releases of libzip call mktime() here */
     int result = zip_stat_index(archive->zip, index, 0, &member);
     smd_fork_unlock();

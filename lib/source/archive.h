@@ -14,6 +14,9 @@ shmds_status_t smd_archive_open(int fd, uint64_t file_size, smd_archive_t **out)
 void smd_archive_close(smd_archive_t *archive);
 
 uint64_t smd_archive_count(smd_archive_t *archive);
+/* Whether an earlier entry has this one's name. Only the first entry of a name is a member, and it
+ * has the bytes of the last. */
+bool smd_archive_repeats(smd_archive_t *archive, uint64_t index);
 /* As stored, with any ".npy". Valid until the archive is closed. */
 const char *smd_archive_name(smd_archive_t *archive, uint64_t index);
 /* The member with this name, with or without ".npy". */

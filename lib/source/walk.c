@@ -54,11 +54,12 @@ static int length_without_ending(const char *member)
 }
 
 /* Zip tools add entries for folders, and macOS for its own notes on each file. */
-static bool is_array(const char *member)
+static bool is_array(smd_archive_t *archive, uint64_t index)
 {
-    const char *slash = strrchr(member, '/');
+    const char *member = smd_archive_name(archive, index), *slash = strrchr(member, '/');
 
-    return (slash == NULL || slash[1] != '\0') && strncmp(member, "__MACOSX/", 9) != 0;
+    return !smd_archive_repeats(archive, index) && (slash == NULL || slash[1] != '\0') &&
+           strncmp(member, "__MACOSX/", 9) != 0;
 }
 
 typedef struct {
@@ -74,7 +75,7 @@ static members_t list_members(smd_archive_t *archive)
         const char *member = smd_archive_name(archive, i);
         size_t used = strlen(members.text), room = sizeof members.text - used;
 
-        if (is_array(member) &&
+        if (is_array(archive, i) &&
             (size_t)snprintf(members.text + used, room, "%s%.*s", members.count++ > 0 ? ", " : "",
                              length_without_ending(member), member) >= room)
             memcpy(members.text + sizeof members.text - 4, "...", 4);
@@ -121,7 +122,7 @@ static shmds_status_t visit_archive(smd_walk_t *walk, const shmds_source_t *sour
                         members.count, members.text, source->column);
 
     for (index = 0; index < smd_archive_count(walk->archive); index++)
-        if (is_array(smd_archive_name(walk->archive, index)))
+        if (is_array(walk->archive, index))
             SMD_TRY(visit_member(walk, source, index));
     return SHMDS_OK;
 }

@@ -138,7 +138,8 @@ def test_of_two_members_with_one_name_the_last_is_read_as_in_numpy(loader):
     with zipfile.ZipFile("a.npz", "a") as archive:
         archive.writestr("x.npy", npy_bytes(np.ones(3)))
     assert np.load("a.npz")["x"].all()
-    assert_same(loader.load("a.npz:x", "a.npz:y"), {"x": np.ones(3), "y": np.zeros(3)})
+    for sources in ["a.npz:x", "a.npz:y"], ["a.npz"]:
+        assert_same(loader.load(*sources), {"x": np.ones(3), "y": np.zeros(3)})
 
 
 def test_a_zipped_folder_loads_without_its_housekeeping(loader):
