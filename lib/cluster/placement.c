@@ -37,21 +37,21 @@ static void take_seat(placement_t *own, const smd_topology_t *topology, const sm
     out->core_count = smd_topology_cores(topology, &seat->cpus);
     out->numa_node = seat->numa_node;
     out->network_device = unless_empty(own->network.name);
-    out->gpus_on_node = seat->outcome.gpus_on_node;
-    out->ranks_per_gpu = seat->outcome.ranks_per_gpu;
+    out->gpus_on_node = seat->verdict.gpus_on_node;
+    out->ranks_per_gpu = seat->verdict.ranks_per_gpu;
     out->gpu = seat->gpu != NULL ? seat->gpu->ordinal : SMD_NONE;
-    out->gpu_is_far = seat->outcome.is_far;
+    out->gpu_is_far = seat->verdict.is_far;
     out->gpu_pci = unless_empty(own->gpu.pci);
     out->gpu_uuid = unless_empty(own->gpu.uuid);
 }
 
-static shmds_status_t map_host(const smd_job_t *job, placement_t *own, smd_verdict_t *outcome)
+static shmds_status_t map_host(const smd_job_t *job, placement_t *own, smd_verdict_t *verdict)
 {
     smd_seat_t *seats;
 
     SMD_TRY(smd_map_ranks(job, &seats));
     take_seat(own, job->topology, &seats[own->public.local_rank]);
-    memcpy(outcome, &seats[own->public.local_rank].outcome, sizeof *outcome);
+    memcpy(verdict, &seats[own->public.local_rank].verdict, sizeof *verdict);
     free(seats);
     return SHMDS_OK;
 }
@@ -62,29 +62,29 @@ static void log_warning(void *context, const char *message)
     smd_warn("%s", message);
 }
 
-static void take_outcomes(shmds_placement_t *out, const smd_verdict_t *outcomes, uint32_t count)
+static void take_verdicts(shmds_placement_t *out, const smd_verdict_t *verdicts, uint32_t count)
 {
     out->gpu_rank = SMD_NONE;
     for (uint32_t rank = 0; rank < count; rank++) {
-        if (outcomes[rank].ranks_per_gpu == 0)
+        if (verdicts[rank].ranks_per_gpu == 0)
             continue;
         if (rank == out->rank)
             out->gpu_rank = (int32_t)out->gpu_rank_count;
         out->gpu_rank_count++;
     }
     if (out->rank == 0)
-        smd_map_warn(outcomes, count, log_warning, NULL);
+        smd_map_warn(verdicts, count, log_warning, NULL);
 }
 
 static shmds_status_t place_alone(smd_job_t job, placement_t *own)
 {
     const smd_rank_t *self = &job.topology->self;
-    smd_verdict_t outcome;
+    smd_verdict_t verdict;
 
     job.ranks = &self;
     job.count = own->public.local_size = 1;
-    SMD_TRY(map_host(&job, own, &outcome));
-    take_outcomes(&own->public, &outcome, 1);
+    SMD_TRY(map_host(&job, own, &verdict));
+    take_verdicts(&own->public, &verdict, 1);
     return SHMDS_OK;
 }
 
@@ -110,7 +110,7 @@ static bool is_sound(const smd_bytes_t *record)
 }
 
 static shmds_status_t map_records(shmds_group_t *group, const smd_bytes_t *records, smd_job_t job,
-                                  placement_t *own, smd_verdict_t *outcome)
+                                  placement_t *own, smd_verdict_t *verdict)
 {
     const smd_rank_t **ranks = calloc(own->public.local_size, sizeof *ranks);
     shmds_status_t status = ranks != NULL ? SHMDS_OK : smd_fail_memory("the map of ranks");
@@ -128,7 +128,7 @@ static shmds_status_t map_records(shmds_group_t *group, const smd_bytes_t *recor
     }
     job.ranks = ranks;
     if (status == SHMDS_OK)
-        status = map_host(&job, own, outcome);
+        status = map_host(&job, own, verdict);
     free(ranks);
     return status;
 }
@@ -137,19 +137,19 @@ static shmds_status_t place_in_group(shmds_group_t *group, smd_job_t job,
                                      const shmds_progress_t *progress, placement_t *own)
 {
     const smd_rank_t *self = &job.topology->self;
-    smd_verdict_t outcome = {0};
+    smd_verdict_t verdict = {0};
     smd_bytes_t *records;
-    void *outcomes;
+    void *verdicts;
 
     own->public.rank = shmds_group_rank(group);
     own->public.local_rank = shmds_group_local_rank(group);
     own->public.local_size = shmds_group_local_size(group);
     SMD_TRY(smd_group_allgatherv(group, SHMDS_OK, self, record_size(self), &records, progress));
-    shmds_status_t status = map_records(group, records, job, own, &outcome);
+    shmds_status_t status = map_records(group, records, job, own, &verdict);
     free(records);
-    SMD_TRY(smd_group_allgather(group, status, &outcome, sizeof outcome, &outcomes, progress));
-    take_outcomes(&own->public, outcomes, shmds_group_size(group));
-    free(outcomes);
+    SMD_TRY(smd_group_allgather(group, status, &verdict, sizeof verdict, &verdicts, progress));
+    take_verdicts(&own->public, verdicts, shmds_group_size(group));
+    free(verdicts);
     return SHMDS_OK;
 }
 

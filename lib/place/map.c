@@ -95,7 +95,7 @@ shmds_status_t smd_map_ranks(const smd_job_t *job, smd_seat_t **out)
     for (smd_seat_t *seat = seats; seat < seats + job->count; seat++) {
         seat->numa_node = choose_node(job->topology, &seat->cpus);
         seat->network = choose_network(job->topology, seat, loads);
-        seat->outcome.is_far = seat->gpu != NULL && smd_distance(job->topology, &seat->cpus,
+        seat->verdict.is_far = seat->gpu != NULL && smd_distance(job->topology, &seat->cpus,
                                                                  &seat->gpu->site) == SMD_FAR;
     }
     *out = seats;

@@ -20,7 +20,7 @@ typedef struct {
     uint32_t numa_node;
     const smd_gpu_t *gpu;         /* or NULL */
     const smd_adapter_t *network; /* or NULL */
-    smd_verdict_t outcome;
+    smd_verdict_t verdict;
 } smd_seat_t;
 
 typedef struct {
@@ -33,8 +33,8 @@ typedef struct {
 /* A seat for each rank. free() them. */
 shmds_status_t smd_map_ranks(const smd_job_t *job, smd_seat_t **out);
 
-/* Calls `warn` once for each kind of trouble among the outcomes of a whole job, in rank order. */
-void smd_map_warn(const smd_verdict_t *outcomes, uint32_t count, shmds_log_fn warn, void *context);
+/* Calls `warn` once for each kind of trouble among the verdicts of a whole job, in rank order. */
+void smd_map_warn(const smd_verdict_t *verdicts, uint32_t count, shmds_log_fn warn, void *context);
 
 /* The steps of smd_map_ranks(), in order. */
 shmds_status_t smd_map_gpus(const smd_job_t *job, smd_seat_t *seats);

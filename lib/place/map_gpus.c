@@ -123,17 +123,17 @@ static void fill_seats(const match_t *match, const smd_job_t *job, smd_seat_t *s
 
     for (uint32_t gpu = 0; gpu < match->gpu_count; gpu++) {
         whole += !match->gpus[gpu]->is_mig;
-        seats[0].outcome.idle_gpus += is_idle(match, gpu);
+        seats[0].verdict.idle_gpus += is_idle(match, gpu);
     }
     for (uint32_t rank = 0; rank < job->count; rank++) {
         const smd_gpus_t *own = &job->ranks[rank]->gpus;
         int32_t gpu = match->claims[rank].gpu;
 
-        seats[rank].outcome.gpus_on_node = whole;
-        seats[rank].outcome.order_is_unsure = gpu != SMD_NONE && own->order_is_unsure;
+        seats[rank].verdict.gpus_on_node = whole;
+        seats[rank].verdict.order_is_unsure = gpu != SMD_NONE && own->order_is_unsure;
         if (gpu == SMD_NONE)
             continue;
-        seats[rank].outcome.ranks_per_gpu = match->loads[gpu];
+        seats[rank].verdict.ranks_per_gpu = match->loads[gpu];
         for (uint32_t i = 0; i < own->count; i++)
             if (strcmp(own->at[i].id, match->gpus[gpu]->id) == 0)
                 seats[rank].gpu = &own->at[i];

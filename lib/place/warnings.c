@@ -16,18 +16,18 @@ static void note(tally_t *tally, uint32_t rank, uint32_t count)
     tally->count += count;
 }
 
-void smd_map_warn(const smd_verdict_t *outcomes, uint32_t count, shmds_log_fn warn, void *context)
+void smd_map_warn(const smd_verdict_t *verdicts, uint32_t count, shmds_log_fn warn, void *context)
 {
     tally_t sharing = {0}, idle = {0}, far = {0}, unsure = {0};
     char text[SMD_MESSAGE_SIZE];
     uint32_t most = 0;
 
     for (uint32_t rank = 0; rank < count; rank++) {
-        note(&sharing, rank, outcomes[rank].ranks_per_gpu > 1);
-        note(&idle, rank, outcomes[rank].idle_gpus);
-        note(&far, rank, outcomes[rank].is_far);
-        note(&unsure, rank, outcomes[rank].order_is_unsure);
-        most = (uint32_t)smd_max(most, outcomes[rank].ranks_per_gpu);
+        note(&sharing, rank, verdicts[rank].ranks_per_gpu > 1);
+        note(&idle, rank, verdicts[rank].idle_gpus);
+        note(&far, rank, verdicts[rank].is_far);
+        note(&unsure, rank, verdicts[rank].order_is_unsure);
+        most = (uint32_t)smd_max(most, verdicts[rank].ranks_per_gpu);
     }
     if (sharing.count > 0) {
         snprintf(text, sizeof text,

@@ -44,7 +44,7 @@ static void keep_warning(void *unused, const char *message)
 static int map(size_t max_ranks_per_gpu)
 {
     const smd_rank_t *ranks[MOST_RANKS];
-    smd_verdict_t outcomes[MOST_RANKS];
+    smd_verdict_t verdicts[MOST_RANKS];
     int count = 0;
 
     for (uint32_t rank = 0; rank < rank_count; rank++)
@@ -52,9 +52,9 @@ static int map(size_t max_ranks_per_gpu)
     free(seats);
     assert_ok(smd_map_ranks(&(smd_job_t){host, ranks, rank_count, max_ranks_per_gpu}, &seats));
     for (uint32_t rank = 0; rank < rank_count; rank++)
-        outcomes[rank] = seats[rank].outcome;
+        verdicts[rank] = seats[rank].verdict;
     *warnings = '\0';
-    smd_map_warn(outcomes, rank_count, keep_warning, NULL);
+    smd_map_warn(verdicts, rank_count, keep_warning, NULL);
     rank_count = 0;
     for (const char *at = warnings; *at != '\0'; at++)
         count += *at == '\n';
@@ -86,8 +86,8 @@ static void assert_four_ranks_on_each_gpu_and_its_socket(void)
     for (uint32_t rank = 0; rank < 24; rank++) {
         const smd_seat_t *seat = &seats[rank];
         smd_set_t socket = smd_set_parse(device_of(rank) < 3 ? "0-83" : "84-167");
-        cr_assert_eq(seat->outcome.gpus_on_node, 6);
-        cr_assert_eq(seat->outcome.ranks_per_gpu, 4);
+        cr_assert_eq(seat->verdict.gpus_on_node, 6);
+        cr_assert_eq(seat->verdict.ranks_per_gpu, 4);
         cr_assert_eq(seat->numa_node, (uint32_t)device_of(rank) / 3);
         cr_assert_geq(smd_set_count(&seat->cpus), 4);
         cr_assert_eq(smd_set_count_common(&seat->cpus, &socket), smd_set_count(&seat->cpus));
@@ -141,12 +141,12 @@ Test(map, ranks_that_each_see_device_0_share_only_if_it_is_the_same_device)
     launch(1, NULL, "1");
     cr_assert_eq(map(0), 0, "%s", warnings);
     cr_assert(seats[0].gpu->ordinal == 0 && seats[1].gpu->ordinal == 0);
-    cr_assert_eq(seats[1].outcome.ranks_per_gpu, 1);
+    cr_assert_eq(seats[1].verdict.ranks_per_gpu, 1);
 
     launch(1, NULL, "1");
     launch(1, NULL, "GPU-c0ffee01");
     cr_assert_eq(map(0), 2, "%s", warnings);
-    cr_assert_eq(seats[1].outcome.ranks_per_gpu, 2);
+    cr_assert_eq(seats[1].verdict.ranks_per_gpu, 2);
     assert_warned("1 GPU is idle");
 }
 
@@ -158,7 +158,7 @@ Test(map, gpus_that_cgroups_hand_out_one_to_a_rank_all_count_for_the_host)
     records[1].gpus.at[0] = records[1].gpus.at[3];
     records[0].gpus.count = records[1].gpus.count = 1;
     cr_assert_eq(map(0), 0, "%s", warnings);
-    cr_assert_eq(seats[0].outcome.gpus_on_node, 2);
+    cr_assert_eq(seats[0].verdict.gpus_on_node, 2);
     cr_assert_eq(device_of(1), 3);
 }
 
@@ -169,7 +169,7 @@ Test(map, mig_parts_are_shared_only_if_they_are_the_same_part)
     launch(2, NULL, "MIG-2222");
     cr_assert_eq(map(0), 1, "%s", warnings);
     assert_warned("2 of 3 ranks share a GPU");
-    cr_assert_eq(seats[0].outcome.gpus_on_node, 2);
+    cr_assert_eq(seats[0].verdict.gpus_on_node, 2);
     cr_assert_str_eq(seats[0].gpu->uuid, "MIG-1111");
 
     launch(1, NULL, "MIG-GPU-c0ffee01-0000/1/0");
@@ -216,7 +216,7 @@ Test(map, ranks_packed_on_one_socket_use_every_gpu_and_the_far_ones_are_reported
     launch(4, "0-3", NULL);
     cr_assert_eq(map(0), 1, "%s", warnings);
     assert_warned("2 of 4 ranks are bound far from their GPU");
-    cr_assert(!seats[1].outcome.is_far && seats[2].outcome.is_far);
+    cr_assert(!seats[1].verdict.is_far && seats[2].verdict.is_far);
     assert_set(&seats[3].cpus, "3");
 }
 
@@ -332,7 +332,7 @@ Test(map, on_any_machine_unbound_ranks_load_the_gpus_evenly_and_stay_in_the_cpus
         launch(count, NULL, NULL);
         map(0);
         for (const smd_seat_t *seat = seats; seat < seats + count; seat++) {
-            uint32_t load = seat->outcome.ranks_per_gpu, own = smd_set_count(&seat->cpus);
+            uint32_t load = seat->verdict.ranks_per_gpu, own = smd_set_count(&seat->cpus);
             cr_assert(own > 0 && smd_set_count_common(&seat->cpus, &host->self.cpus) == own);
             cr_assert(gpus == 0 ? load == 0
                                 : load >= count / gpus && load <= (count + gpus - 1) / gpus);

@@ -11,7 +11,7 @@ typedef struct {
     const smd_topology_t *host;
     uint32_t ranks;
     smd_seat_t *seats;
-    smd_verdict_t *outcomes;
+    smd_verdict_t *verdicts;
 } report_t;
 
 typedef struct {
@@ -110,14 +110,14 @@ static void draw_map(FILE *out, const report_t *report)
         const smd_seat_t *seat = &report->seats[rank];
         fprintf(out, "%4u  %4u  ", rank, seat->numa_node);
         if (seat->gpu != NULL)
-            fprintf(out, "%3d  %9u", seat->gpu->ordinal, seat->outcome.ranks_per_gpu);
+            fprintf(out, "%3d  %9u", seat->gpu->ordinal, seat->verdict.ranks_per_gpu);
         else
             fprintf(out, "%3s  %9s", "-", "-");
         fprintf(out, "  %-12s  %5u  %s\n",
                 safe(seat->network != NULL ? seat->network->name : "-").text,
                 smd_topology_cores(report->host, &seat->cpus), smd_set_text(&seat->cpus).text);
     }
-    smd_map_warn(report->outcomes, report->ranks, print_warning, out);
+    smd_map_warn(report->verdicts, report->ranks, print_warning, out);
 }
 
 /* ---- JSON ----------------------------------------------------------------------------------- */
@@ -175,8 +175,8 @@ static json_t *seat_json(const report_t *report, uint32_t rank)
         "cores", (int)smd_topology_cores(report->host, &seat->cpus), "cpus", set_json(&seat->cpus),
         "network_device", text_or_null(seat->network != NULL ? seat->network->name : ""), "gpu",
         number_or_null(seat->gpu != NULL ? seat->gpu->ordinal : SMD_NONE), "gpus_on_node",
-        (int)seat->outcome.gpus_on_node, "ranks_per_gpu", (int)seat->outcome.ranks_per_gpu,
-        "gpu_is_far", seat->outcome.is_far);
+        (int)seat->verdict.gpus_on_node, "ranks_per_gpu", (int)seat->verdict.ranks_per_gpu,
+        "gpu_is_far", seat->verdict.is_far);
 }
 
 static void append_warning(void *array, const char *message)
@@ -198,7 +198,7 @@ static void print_report(const report_t *report)
         json_array_append_new(networks, network_json(&host->networks[i]));
     for (uint32_t rank = 0; rank < report->ranks; rank++)
         json_array_append_new(seats, seat_json(report, rank));
-    smd_map_warn(report->outcomes, report->ranks, append_warning, warnings);
+    smd_map_warn(report->verdicts, report->ranks, append_warning, warnings);
 
     json_t *all =
         json_pack("{sb so so so so so so}", "this_host", host->is_this_host, "allowed_cpus",
@@ -219,9 +219,9 @@ static shmds_status_t map_ranks(report_t *report)
     for (uint32_t rank = 0; rank < report->ranks; rank++)
         ranks[rank] = &report->host->self;
     SMD_TRY(smd_map_ranks(&job, &report->seats));
-    report->outcomes = allocate(report->ranks * sizeof *report->outcomes);
+    report->verdicts = allocate(report->ranks * sizeof *report->verdicts);
     for (uint32_t rank = 0; rank < report->ranks; rank++)
-        report->outcomes[rank] = report->seats[rank].outcome;
+        report->verdicts[rank] = report->seats[rank].verdict;
     return SHMDS_OK;
 }
 
@@ -239,7 +239,7 @@ shmds_status_t inspect_topology(uint32_t ranks, bool json)
         if (ranks > 0)
             draw_map(stdout, &report);
     }
-    free(report.outcomes);
+    free(report.verdicts);
     free(report.seats);
     free(host);
     return status;
