@@ -135,7 +135,7 @@ Test(quiet, one_row_many_times_over_is_no_copy)
 Test(quiet, a_copy_that_malloc_has_taken_back_is_gone)
 {
 #if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
-    cr_skip_test("a sanitizer's malloc cannot be trimmed");
+    skip_test("a sanitizer's malloc cannot be trimmed");
 #endif
     sample_t sample = sample_make(NOISE, 1);
 
@@ -215,7 +215,7 @@ static int stand_by(void *ready)
 Test(quiet, searching_a_forked_child_finds_its_copy_and_unshares_none_of_its_pages)
 {
 #ifdef __SANITIZE_THREAD__
-    cr_skip_test("TSan's writes to its shadow memory unshare pages too");
+    skip_test("TSan's writes to its shadow memory unshare pages too");
 #endif
     sample_t sample = sample_make(NOISE, 1);
     uint8_t *block = copy_drawn(&sample, 8 * sample.rows, 1);

@@ -80,7 +80,7 @@ sample_t sample_make(sample_kind_t kind, uint64_t seed)
     };
 
     if (kind == FASHION && access(FASHION_FOLDER, R_OK) != 0)
-        cr_skip_test("needs Debian's dataset-fashion-mnist");
+        skip_test("needs Debian's dataset-fashion-mnist");
     sample_t sample = sample_build(kinds[kind].dtype, kinds[kind].rows, kinds[kind].width,
                                    kinds[kind].fill, seed);
     sample.label = kinds[kind].label;

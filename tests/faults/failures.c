@@ -40,7 +40,7 @@ static int sweep_each_kind(void *argument)
 static bool survives(path_fn *path, const char *source)
 {
     if (SANITIZED && is_slow(path))
-        cr_skip_test("a hundred searches take too long under a sanitizer");
+        skip_test("a hundred searches take too long under a sanitizer");
     job_t job = {path, scene_make(), shared_alloc(sizeof *job.runs)};
 
     job.scene.source = source;

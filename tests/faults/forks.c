@@ -104,7 +104,7 @@ Test(forks, a_child_of_busy_threads_can_use_every_part_and_leaves_no_file)
     pthread_t threads[THREADS];
 
     if (SANITIZED)
-        cr_skip_test("a sanitizer's allocator is not safe across a fork beside busy threads");
+        skip_test("a sanitizer's allocator is not safe across a fork beside busy threads");
     scene = scene_make();
     start_shared_objects();
     for (int i = 0; i < THREADS; i++) {

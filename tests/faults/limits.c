@@ -213,7 +213,7 @@ Test(limits, a_column_of_more_than_4_gib_is_loaded_viewed_sampled_and_gathered)
     shmds_view_t *view;
 
     if (SANITIZED || smd_segment_room(getenv("SHMDS_DIR")) < 2 * HUGE_ROWS)
-        cr_skip_test("needs 8.3 GiB to spare in /dev/shm, and no sanitizer to shadow it");
+        skip_test("needs 8.3 GiB to spare in /dev/shm, and no sanitizer to shadow it");
     write_huge_file();
     assert_ok(shmds_load("huge", &(const char *){"x.npy"}, 1, NULL, &dataset));
     assert_ok(shmds_view(dataset, "x", &view));

@@ -163,6 +163,6 @@ Test(together, a_remote_read_fails_clearly_or_succeeds_and_leaks_nothing)
     int status = child_wait(child_start(sweep_a_reader, NULL));
 
     if (status == SKIPPED)
-        cr_skip_test("needs root, for a network namespace");
+        skip_test("needs root, for a network namespace");
     cr_assert_eq(status, 0);
 }

@@ -41,7 +41,7 @@ Test(stored, a_segment_of_format_1_opens_whole)
     shmds_view_t *view;
 
     if (__BYTE_ORDER__ != __ORDER_LITTLE_ENDIAN__)
-        cr_skip_test("the stored segment is little-endian");
+        skip_test("the stored segment is little-endian");
     shmds_dataset_t *dataset = open_stored(source_path("tests/format/format-1.segment"));
     cr_assert(shmds_row_count(dataset) == 3 && shmds_column_count(dataset) == 5);
     cr_assert_eq(shmds_lifetime(dataset), SHMDS_PERSISTENT);

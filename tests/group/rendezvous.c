@@ -367,7 +367,7 @@ static void count_work(uint32_t rank, uint32_t size)
 Test(rendezvous, joining_256_ranks_costs_each_linear_work)
 {
     if (access("/proc/thread-self/io", R_OK) != 0)
-        cr_skip_test("this kernel does not count a task's input and output");
+        skip_test("this kernel does not count a task's input and output");
     setenv("SHMDS_TIMEOUT", "300", 1); /* so many processes can starve each other */
     ranks_run(count_work, 256);
     cr_assert_eq(rendezvous_file_count() + segment_file_count(), 0);

@@ -177,7 +177,7 @@ Test(placement, it_keeps_to_the_callers_binding_and_binds_threads_that_run_alrea
     pthread_t thread;
 
     if (smd_set_count(&all) < 2)
-        cr_skip_test("needs two CPUs");
+        skip_test("needs two CPUs");
     smd_set_add(&one, smd_set_next(&all, smd_set_next(&all, 0) + 1));
     cr_assert(smd_cpus_confine(0, &one));
     assert_ok(shmds_placement(NULL, NULL, &place));

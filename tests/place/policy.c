@@ -196,7 +196,7 @@ Test(policy, a_census_counts_the_pages_that_exist_and_fills_no_hole)
     int fd = memfd_create("sparse N0=9", 0);
 
     if (access("/proc/self/numa_maps", R_OK) != 0)
-        cr_skip_test("this kernel has no NUMA support");
+        skip_test("this kernel has no NUMA support");
     for (off_t at = 0; at < (off_t)(2048 * MIB); at += 700 * MIB)
         cr_assert_eq(pwrite(fd, block, sizeof block, at), sizeof block);
     cr_assert_eq(ftruncate(fd, 2048 * MIB), 0);
@@ -216,9 +216,9 @@ Test(policy, a_census_counts_reserved_pages_that_nobody_has_written_behind_a_spa
     struct sysinfo host;
 
     if (access("/proc/self/numa_maps", R_OK) != 0)
-        cr_skip_test("this kernel has no NUMA support");
+        skip_test("this kernel has no NUMA support");
     if (sysinfo(&host) != 0 || host.freeswap != host.totalswap)
-        cr_skip_test("while swap is in use only written pages are counted");
+        skip_test("while swap is in use only written pages are counted");
     machine_file("0-1", NODES "has_memory");
     cr_assert_eq(write(fd, "head", 4), 4);
     cr_assert_eq(posix_fallocate(fd, 2 * MIB, 4 * MIB), 0);

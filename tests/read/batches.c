@@ -323,7 +323,7 @@ static int resume_exactly(void *batches)
 Test(batches, a_forked_child_carries_on_even_if_other_threads_were_inside_the_iterator)
 {
 #ifdef __SANITIZE_THREAD__
-    cr_skip_test("TSan allows no new thread in the child of a process with threads");
+    skip_test("TSan allows no new thread in the child of a process with threads");
 #endif
     shmds_batches_t *batches =
         iterate(counting(SHARED_ROWS, 1), SHARED_SIZE, BATCHES(.prefetch = 5, .threads = 2));

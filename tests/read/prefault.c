@@ -65,7 +65,7 @@ Test(prefault, values_and_mask_are_then_read_without_a_fault)
 Test(prefault, so_is_a_column_that_threads_share)
 {
     if (smd_segment_room(getenv("SHMDS_DIR")) < 2 * SIZE)
-        cr_skip_test("needs 1.2 GiB to spare in /dev/shm");
+        skip_test("needs 1.2 GiB to spare in /dev/shm");
     check_faults(SIZE);
 }
 

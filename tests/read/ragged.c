@@ -178,7 +178,7 @@ static int read_in_little_memory(void *dataset)
 Test(ragged, a_forked_worker_reads_a_million_strings_in_under_4_mb_of_its_own)
 {
 #if defined __SANITIZE_ADDRESS__ || defined __SANITIZE_THREAD__
-    cr_skip_test("a sanitizer's own memory would be counted");
+    skip_test("a sanitizer's own memory would be counted");
 #endif
     shmds_dataset_t *dataset = million_strings();
 

@@ -40,7 +40,7 @@ Test(steps, a_caller_that_has_done_its_share_can_still_cancel_the_other_threads)
     smd_read_t read;
 
     if (smd_cpu_count() < 2)
-        cr_skip_test("a read has no second thread on one CPU");
+        skip_test("a read has no second thread on one CPU");
     shmds_dataset_t *dataset = counting(1, 1);
     caller = pthread_self();
     assert_ok(

@@ -112,7 +112,7 @@ Test(columns, checking_many_columns_takes_no_more_memory_than_checking_one)
     size_t peak = 0;
 
 #if defined __SANITIZE_ADDRESS__ || defined __SANITIZE_THREAD__
-    cr_skip_test("a sanitizer's allocator does not say what is in use");
+    skip_test("a sanitizer's allocator does not say what is in use");
 #endif
     for (int i = 0; i < COLUMNS; i++) {
         snprintf(column_names[i], sizeof column_names[i], "%d", i);

@@ -119,7 +119,7 @@ Test(names, a_link_or_a_fifo_at_our_name_is_refused_and_left)
 Test(names, another_users_file_at_our_name_is_refused_with_its_owner)
 {
     if (geteuid() != 0)
-        cr_skip_test("only root can make another user's file");
+        skip_test("only root can make another user's file");
     int fd = creat(segment_path("train"), 0666);
     cr_assert_eq(fchown(fd, 65534, 65534), 0);
     close(fd);

@@ -29,7 +29,7 @@ static void run_mounted(int (*body)(void *))
     int result = child_wait(child_start(body, NULL));
 
     if (result == SKIPPED)
-        cr_skip_test("mounting a tmpfs needs root");
+        skip_test("mounting a tmpfs needs root");
     cr_assert_eq(result, 0);
 }
 
@@ -148,7 +148,7 @@ Test(space, readers_map_a_large_column_with_huge_pages)
     char text[4096];
 
     if (!kernel_collapses_shared_memory())
-        cr_skip_test("this kernel has no MADV_COLLAPSE for shared memory (Linux 6.1)");
+        skip_test("this kernel has no MADV_COLLAPSE for shared memory (Linux 6.1)");
     assert_ok(counting_create("a", 17 * MIB_ROWS, 1, NULL, &dataset));
     cr_assert(counting_is_intact(dataset, 1));
     cr_assert(smd_read_text(text, sizeof text, "/proc/self/smaps_rollup"));
@@ -244,7 +244,7 @@ Test(space, more_than_the_cgroup_allows_is_refused_before_the_oom_killer_acts)
     char folder[1024];
 
     if (!make_cgroup(folder, sizeof folder))
-        cr_skip_test("needs root and a memory cgroup of version 1");
+        skip_test("needs root and a memory cgroup of version 1");
     int result = child_wait(child_start(exceed_the_cgroup, folder));
     rmdir(folder);
     cr_assert_eq(result, 0);

@@ -193,7 +193,7 @@ Test(storm, forks_beside_busy_threads_inherit_no_lock)
     worker_t worker;
 
 #if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
-    cr_skip_test("a sanitizer's allocator is not safe across a fork beside busy threads");
+    skip_test("a sanitizer's allocator is not safe across a fork beside busy threads");
 #endif
     prepare(&worker);
     for (int i = 0; i < 3; i++)

@@ -12,6 +12,13 @@
 void sandbox_enter(void);
 void sandbox_leave(void);
 
+/* Criterion does not finalize a test that skips. */
+#define skip_test(why)                                                                             \
+    do {                                                                                           \
+        sandbox_leave();                                                                           \
+        cr_skip_test(why);                                                                         \
+    } while (0)
+
 /* How many files SHMDS_DIR holds. */
 size_t segment_file_count(void);
 /* The path of a file in the scratch folder. The last eight results stay valid. */
