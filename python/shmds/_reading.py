@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import ctypes
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any, TypedDict
 
 import numpy as np
@@ -130,7 +130,7 @@ class Plan:
         return self.result(values, None if out_has_mask else mask, bounds)
 
 
-def plan_for(held: Held, name: str, options: ReadOptions) -> Plan:
+def plan_for(held: Held, name: str, options: Mapping[str, Any]) -> Plan:
     """Making a plan takes longer than a small gather, and a loop asks for the same one."""
     key = (name, *options.items())
     try:
