@@ -32,10 +32,14 @@ typedef struct {
 
 typedef void (*move_fn)(run_t run, const void *context);
 
-/* An index out of range makes a wild address, which is no pointer but does a prefetch no harm. */
+/* What to prefetch. For a run out of range it is memory in use, since an address that is not mapped
+ * costs a whole walk through the page tables each time. */
 INLINE uintptr_t address_of(const smd_runs_t *runs, size_t i)
 {
-    return (uintptr_t)runs->base + (runs->index[i] - runs->range.first) * runs->stride;
+    uint64_t place = runs->index[i] - runs->range.first;
+    uintptr_t address = (uintptr_t)runs->base + place * runs->stride;
+
+    return place < runs->range.count ? address : (uintptr_t)runs->index;
 }
 
 INLINE void move_run(const smd_runs_t *runs, size_t i, size_t size, size_t slot, uintptr_t later,
