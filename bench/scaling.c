@@ -40,12 +40,13 @@ static void work(const char *file, shmds_watch_t *watch)
 
 int main(int count, char **arguments)
 {
+    shmds_watch_options_t watching = {sizeof watching, .interval = 0.002};
     shmds_watch_report_t report = {.struct_size = sizeof report};
     shmds_watch_t *watch;
 
     if (count != 2)
         return 2;
-    check(shmds_watch_start(NULL, NULL, &watch));
+    check(shmds_watch_start(NULL, &watching, &watch));
     clock_t start = clock();
     work(arguments[1], watch);
     double seconds = (double)(clock() - start) / CLOCKS_PER_SEC;
