@@ -3,7 +3,8 @@
 shmds keeps uint8 and converts as it copies, on one thread. The peers keep float32, four times the
 memory, and so convert nothing: torch's DataLoader on a TensorDataset with the best of 0, 1, 2,
 4 and so on persistent workers, up to one for each CPU, and `tensor[rows]` on one thread. Each epoch
-includes making its shuffle. The DataLoader's figure is the best of 3 epochs, and the others' of 20.
+includes making its shuffle. The DataLoader's figure is the best of 3 epochs, and the others' of 100,
+taken in turns over long enough to outlast a busy spell.
 """
 
 from __future__ import annotations
@@ -85,7 +86,7 @@ def compare(contender: Contender, suffix: str = "") -> Iterator[Result]:
             assert result.tobytes() == values[rows].tobytes()
             return elapsed
 
-        ours, indexing = best_of(20, checked_epoch, lambda: drain(indexed(*tensors)))
+        ours, indexing = best_of(100, checked_epoch, lambda: drain(indexed(*tensors)))
     cpus = len(os.sched_getaffinity(0))
     counts = {0, cpus, *(1 << power for power in range(cpus.bit_length()))}
     loading, workers = min((loader_seconds(tensors, count), count) for count in counts)
