@@ -54,11 +54,12 @@ INLINE void scale_bytes(floats_t pair[2], const void *from, float scale)
     pair[1] = _mm256_fmadd_ps((floats_t)_mm256_shuffle_epi8(bytes, (__m256i)picks), factor, bias);
 }
 
-/* Whether scale_bytes() would overflow, or lose the sign of a zero that nothing is added to. */
+/* Whether scale_bytes() would overflow, or lose the sign of a zero that only -0 is added to. */
 static bool defeats_scale_bytes(const smd_conversion_t *how)
 {
     return how->from == SHMDS_UINT8 &&
-           (fabs(how->scale) > 0x1p100 || (signbit(how->scale) && (float)how->offset == 0));
+           (fabs(how->scale) > 0x1p100 ||
+            (signbit(how->scale) && signbit(how->offset) && (float)how->offset == 0));
 }
 
 INLINE halves_t to_float16(floats_t values)
