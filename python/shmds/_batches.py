@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import ctypes
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NoReturn
 
 from . import _abi, _native
 from ._columns import BOOL, INDEX, Column
@@ -24,7 +24,6 @@ class Batch(dict[str, Any]):
     `rows` holds the row numbers, and `position` is where in the selection the batch starts.
     """
 
-    __slots__ = ("position", "rows")
     rows: Array
     position: int
 
@@ -64,6 +63,12 @@ class Batches(_native.Cursor):
 
     def __len__(self) -> int:
         return self._count
+
+    def __reduce__(self) -> NoReturn:
+        raise TypeError(
+            "an iterator of batches cannot be pickled or copied; send the dataset and the rows, "
+            "and resume with start=iterator.position"
+        )
 
 
 def _batch_column(plan: Plan) -> Any:

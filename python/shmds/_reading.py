@@ -130,9 +130,15 @@ class Plan:
         return self.result(values, None if out_has_mask else mask, bounds)
 
 
+def _exactly(option: tuple[str, Any]) -> tuple[Any, ...]:
+    """As keys, 0.0 and -0.0 would be one, and no two NaNs."""
+    name, value = option
+    return (name, float, float(value).hex()) if isinstance(value, (float, np.floating)) else option
+
+
 def plan_for(held: Held, name: str, options: Mapping[str, Any]) -> Plan:
     """Making a plan takes longer than a small gather, and a loop asks for the same one."""
-    key = (name, *options.items())
+    key = (name, *map(_exactly, options.items()))
     try:
         return held.plans[key]  # type: ignore[no-any-return]
     except KeyError:

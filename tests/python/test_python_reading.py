@@ -219,10 +219,20 @@ def test_batches_reuse_buffers_that_have_been_let_go(ds):
     assert len({batch["X"].ctypes.data for batch in ds.batches(ds.rows, 2, "X")}) <= 3
 
 
-def test_batches_end_when_closed_and_each_pickles_with_its_place(ds):
+def test_a_fill_of_zero_keeps_its_sign_from_call_to_call():
+    with shmds.create(None, {"X": np.ma.masked_all(2, "f4")}) as ds:
+        for fill in 0.0, -0.0, np.float32(0):
+            filled = ds.gather("X", [0], fill=fill), next(ds.batches([0], 1, fill=fill))["X"]
+            assert np.signbit(filled).tolist() == [[np.signbit(fill)]] * 2
+
+
+@pytest.mark.parametrize("protocol", [0, pickle.HIGHEST_PROTOCOL])
+def test_batches_end_when_closed_and_each_pickles_with_its_place(ds, protocol):
     iterator = ds.batches(ds.rows, 30, "y", start=5)
     assert iterator.position == 5
-    batch = pickle.loads(pickle.dumps(next(iterator)))
+    batch = pickle.loads(pickle.dumps(next(iterator), protocol))
+    with pytest.raises(TypeError, match="start="):
+        pickle.dumps(iterator, protocol)
     iterator.close()
     assert (batch.position, batch.rows[0], len(batch["y"]), iterator.position) == (5, 5, 30, 35)
     assert not list(iterator)
