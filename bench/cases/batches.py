@@ -3,8 +3,8 @@
 shmds keeps uint8 and converts as it copies, on one thread. The peers keep float32, four times the
 memory, and so convert nothing: torch's DataLoader on a TensorDataset with the best of 0, 1, 2,
 4 and so on persistent workers, up to one for each CPU, and `tensor[rows]` on one thread. Each epoch
-includes making its shuffle. The DataLoader's figure is the best of 3 epochs, and the others' of 100,
-taken in turns over long enough to outlast a busy spell.
+includes making its shuffle. The DataLoader's figure is the best of 10 epochs, and the others' of
+100, taken in turns; either takes some seconds, to outlast a busy spell.
 """
 
 from __future__ import annotations
@@ -67,7 +67,7 @@ def loader_seconds(tensors: list[Array], workers: int) -> float:
     loader = DataLoader(
         TensorDataset(*tensors), BATCH, True, num_workers=workers, persistent_workers=workers > 0
     )
-    return best_of(3, partial(drain, loader))[0]
+    return best_of(10, partial(drain, loader))[0]
 
 
 def compare(contender: Contender, suffix: str = "") -> Iterator[Result]:

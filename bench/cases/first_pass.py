@@ -1,7 +1,8 @@
 """A new process attaches to 2 GiB by name and reads one byte of every 4 KiB page.
 
 That is the cost of attaching, page faults included, without the memory bandwidth that both sides
-would pay alike. Starting the process and importing are not timed. Best of 15.
+would pay alike. Starting the process and importing are not timed. Best of 15. `shmds_prefault`
+uses up to four threads; all else has one.
 """
 
 from __future__ import annotations
