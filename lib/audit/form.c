@@ -1,7 +1,6 @@
 #include "audit/form.h"
 
 #include "audit/hash.h"
-#include "audit/number.h"
 #include "base/checked.h"
 #include "base/error.h"
 
@@ -47,7 +46,7 @@ void smd_form_render(const smd_form_t *form, uint64_t position, size_t count, ui
 
     smd_form_fetch(form, position, count, form->converted ? stored : out);
     if (form->converted)
-        smd_numbers_convert(form->column->info.type, stored, count, form->type, form->scaled, out);
+        smd_numbers_convert(form->column->info.type, stored, count, form->type, form->scaling, out);
 }
 
 size_t smd_information(const uint8_t *elements, size_t count, size_t element_size)
@@ -138,12 +137,12 @@ static smd_form_t with_line(smd_form_t form, uint64_t line)
     return form;
 }
 
-static smd_form_t with_type(smd_form_t form, shmds_type_t type, bool scaled)
+static smd_form_t with_type(smd_form_t form, shmds_type_t type, smd_scaling_t scaling)
 {
     form.type = type;
     form.size = smd_type_size(type);
     form.converted = true;
-    form.scaled = scaled;
+    form.scaling = scaling;
     return form;
 }
 
@@ -155,19 +154,20 @@ static size_t add_types(smd_form_t stored, smd_form_t *out)
 
     out[count++] = stored;
     if (smd_type_is_number(type) && type != SHMDS_FLOAT32)
-        out[count++] = with_type(stored, SHMDS_FLOAT32, false);
+        out[count++] = with_type(stored, SHMDS_FLOAT32, SMD_UNSCALED);
     if (smd_type_is_number(type) && type != SHMDS_FLOAT64)
-        out[count++] = with_type(stored, SHMDS_FLOAT64, false);
+        out[count++] = with_type(stored, SHMDS_FLOAT64, SMD_UNSCALED);
     if (stored.transposed)
         return count;
     if (type >= SHMDS_BOOL && type <= SHMDS_UINT64)
-        out[count++] = with_type(stored, stored.size < 8 ? SHMDS_INT64 : SHMDS_INT32, false);
+        out[count++] = with_type(stored, stored.size < 8 ? SHMDS_INT64 : SHMDS_INT32, SMD_UNSCALED);
     if (type == SHMDS_UINT8) {
-        out[count++] = with_type(stored, SHMDS_FLOAT32, true);
-        out[count++] = with_type(stored, SHMDS_FLOAT64, true);
+        out[count++] = with_type(stored, SHMDS_FLOAT32, SMD_DIVIDED);
+        out[count++] = with_type(stored, SHMDS_FLOAT64, SMD_DIVIDED);
+        out[count++] = with_type(stored, SHMDS_FLOAT32, SMD_MULTIPLIED);
     } else if (type == SHMDS_FLOAT32) {
-        out[count++] = with_type(stored, SHMDS_FLOAT16, false);
-        out[count++] = with_type(stored, SHMDS_BFLOAT16, false);
+        out[count++] = with_type(stored, SHMDS_FLOAT16, SMD_UNSCALED);
+        out[count++] = with_type(stored, SHMDS_BFLOAT16, SMD_UNSCALED);
     }
     return count;
 }

@@ -2,6 +2,7 @@
 #ifndef SMD_AUDIT_FORM_H
 #define SMD_AUDIT_FORM_H
 
+#include "audit/number.h"
 #include "format/layout.h"
 
 enum {
@@ -23,7 +24,8 @@ typedef struct {
     size_t stored_size; /* of an element; strings and complex numbers count as smaller units */
     size_t size;        /* of an element in the copy */
     shmds_type_t type;  /* of the copy */
-    bool converted, scaled, transposed;
+    smd_scaling_t scaling;
+    bool converted, transposed;
 } smd_form_t;
 
 /* Those that are worth looking for, which may be none. */

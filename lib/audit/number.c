@@ -70,10 +70,12 @@ static double as_real(shmds_type_t type, number_t number)
     }
 }
 
-static number_t convert(shmds_type_t from, number_t number, shmds_type_t to, bool scaled)
+static number_t convert(shmds_type_t from, number_t number, shmds_type_t to, smd_scaling_t scaling)
 {
-    double real = scaled ? as_real(from, number) / 255 : as_real(from, number);
+    double real = as_real(from, number);
 
+    if (scaling != SMD_UNSCALED)
+        real = scaling == SMD_DIVIDED ? real / 255 : real * (float)(1.0 / 255);
     switch (to) {
     case SHMDS_INT32:
         return (number_t){.u32 = (uint32_t)as_integer(from, number)};
@@ -91,7 +93,7 @@ static number_t convert(shmds_type_t from, number_t number, shmds_type_t to, boo
 }
 
 void smd_numbers_convert(shmds_type_t from, const uint8_t *values, size_t count, shmds_type_t to,
-                         bool scaled, uint8_t *out)
+                         smd_scaling_t scaling, uint8_t *out)
 {
     size_t from_size = smd_type_size(from), to_size = smd_type_size(to);
 
@@ -99,7 +101,7 @@ void smd_numbers_convert(shmds_type_t from, const uint8_t *values, size_t count,
         number_t number = {.u64 = 0};
 
         smd_element_copy(&number, values + i * from_size, from_size);
-        number = convert(from, number, to, scaled);
+        number = convert(from, number, to, scaling);
         smd_element_copy(out + i * to_size, &number, to_size);
     }
 }

@@ -5,6 +5,13 @@
 #include <shmds.h>
 #include <string.h>
 
+/* The two ways of bringing bytes to 0..1 round differently. */
+typedef enum {
+    SMD_UNSCALED,
+    SMD_DIVIDED,   /* by 255 */
+    SMD_MULTIPLIED /* by 1 / 255 in float32, as a gather does */
+} smd_scaling_t;
+
 /* `size` is 1, 2, 4 or 8. A memcpy of unknown size would be a call for each element. */
 static inline void smd_element_copy(void *to, const void *from, size_t size)
 {
@@ -18,9 +25,9 @@ static inline void smd_element_copy(void *to, const void *from, size_t size)
         memcpy(to, from, 8);
 }
 
-/* `to` is a floating-point type, or int32 or int64 if `from` is an integer. With `scaled` the
- * values are divided by 255. Neither array need be aligned. */
+/* `to` is a floating-point type, or int32 or int64 if `from` is an integer. Neither
+ * array need be aligned. */
 void smd_numbers_convert(shmds_type_t from, const uint8_t *values, size_t count, shmds_type_t to,
-                         bool scaled, uint8_t *out);
+                         smd_scaling_t scaling, uint8_t *out);
 
 #endif

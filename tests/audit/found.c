@@ -166,18 +166,28 @@ Test(found, another_number_type_is_converted_in_any_order)
     on_every_sample(check_conversion);
 }
 
-Test(found, pixels_divided_by_255_are_converted)
+static void check_pixels(bool divided)
 {
     sample_t sample = sample_make(FASHION, 1);
     float *block = block_new(sample.size * sizeof *block);
 
     for (size_t i = 0; i < sample.size; i++)
-        block[i] = (float)sample.values[i] / 255;
+        block[i] = divided ? (float)sample.values[i] / 255 : (float)sample.values[i] * (1.0F / 255);
     shmds_copies_t *copies = search(&sample);
     cr_assert_gt(shmds_copies_count(copies), 0);
     cr_expect_str_eq(shmds_copies_at(copies, 0)->dtype, "float32");
     expect_only(copies, sample.label, SHMDS_COPY_CONVERTED, block, sample.size * sizeof *block);
     shmds_release(sample.dataset);
+}
+
+Test(found, pixels_divided_by_255_are_converted)
+{
+    check_pixels(true);
+}
+
+Test(found, so_are_pixels_multiplied_by_its_reciprocal)
+{
+    check_pixels(false);
 }
 
 /* As numpy's X.T.copy() for rows of `height` × `width`, which reverses all three axes. */
@@ -356,13 +366,15 @@ Test(found, halves_are_rounded_to_nearest_even_and_widened_exactly)
     static const uint16_t bfloat16[] = {0, 0xbf80, 0x3dcd, 0x4780, 0x4780, 0x3380, 0x3f80, 0x3f80};
     uint8_t got[sizeof float16], wide[4];
 
-    smd_numbers_convert(SHMDS_FLOAT32, (const uint8_t *)values, 8, SHMDS_FLOAT16, false, got);
+    smd_numbers_convert(SHMDS_FLOAT32, (const uint8_t *)values, 8, SHMDS_FLOAT16, SMD_UNSCALED,
+                        got);
     cr_expect_arr_eq(got, float16, sizeof got);
-    smd_numbers_convert(SHMDS_FLOAT32, (const uint8_t *)values, 8, SHMDS_BFLOAT16, false, got);
+    smd_numbers_convert(SHMDS_FLOAT32, (const uint8_t *)values, 8, SHMDS_BFLOAT16, SMD_UNSCALED,
+                        got);
     cr_expect_arr_eq(got, bfloat16, sizeof got);
     for (uint16_t bits = 0; bits <= 0x7c00; bits++) {
-        smd_numbers_convert(SHMDS_FLOAT16, (uint8_t *)&bits, 1, SHMDS_FLOAT32, false, wide);
-        smd_numbers_convert(SHMDS_FLOAT32, wide, 1, SHMDS_FLOAT16, false, got);
+        smd_numbers_convert(SHMDS_FLOAT16, (uint8_t *)&bits, 1, SHMDS_FLOAT32, SMD_UNSCALED, wide);
+        smd_numbers_convert(SHMDS_FLOAT32, wide, 1, SHMDS_FLOAT16, SMD_UNSCALED, got);
         if (memcmp(got, &bits, sizeof bits) != 0)
             cr_assert_fail("%#x does not come back", bits);
     }
