@@ -193,10 +193,10 @@ class Dataset:
         selection = self._selection(rows)
         return Batches(held, selection, batch_size, plans, start, drop_last, prefetch, threads)
 
-    def prefault(self, name: str) -> None:
-        """Maps this host's pages of a column now, rather than at the first read of each."""
+    def prefault(self, column: str) -> None:
+        """Maps this host's pages of a column and its mask now, rather than at the first read of each."""
         held, options = self._hold(), _abi.PrefaultOptions(progress=INTERRUPTIBLE)
-        lib.prefault(held, text(held.column(name).name), ctypes.byref(options))
+        lib.prefault(held, text(held.column(column).name), ctypes.byref(options))
 
     def stats(self) -> dict[str, Any]:
         """What has been read through this handle, as the fields of `shmds_stats_t`."""

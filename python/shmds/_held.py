@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ctypes
 import multiprocessing.util
+import reprlib
 import sys
 import weakref
 from typing import Any, NamedTuple
@@ -72,8 +73,8 @@ class Held(_native.Handle):
     def column(self, name: str) -> Column:
         if not isinstance(name, str):
             raise ColumnError(
-                f"expected one column's name, not {name!r}; name columns one at a time, and for "
-                "rows use gather() or select()"
+                f"expected one column's name, not {reprlib.repr(name)}; name columns one at a "
+                "time, and for rows use gather() or select()"
             )
         if name not in self._columns:
             address = ctypes.c_void_p()

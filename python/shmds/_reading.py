@@ -68,8 +68,8 @@ class Plan:
         self.options = _abi.GatherOptions(
             type=type_number(dtype) if converts and dtype is not None else 0,
             has_scale=scale is not None,
-            scale=float(scale or 0),
-            offset=float(offset or 0),
+            scale=0 if scale is None else float(scale),
+            offset=0 if offset is None else float(offset),
             threads=unsigned(threads, "threads", 32),
             progress=INTERRUPTIBLE,
         )
