@@ -171,18 +171,14 @@ INLINE void convert_vector(run_t run, size_t at, const job_t *job)
 }
 
 /* The last vector overlaps its neighbour rather than leave a tail. */
-INLINE void convert_from_on(run_t run, size_t at, const job_t *job)
-{
-    size_t last = run.size / job->from_size - LANES;
-
-    for (; at < last; at += LANES)
-        convert_vector(run, at, job);
-    convert_vector(run, last, job);
-}
-
 INLINE void convert_short(run_t run, const void *context)
 {
-    convert_from_on(run, 0, context);
+    const job_t *job = context;
+    size_t last = run.size / job->from_size - LANES;
+
+    for (size_t at = 0; at < last; at += LANES)
+        convert_vector(run, at, job);
+    convert_vector(run, last, job);
 }
 
 INLINE void convert_rolling(run_t run, const void *context)
@@ -200,39 +196,40 @@ INLINE void convert_rolling(run_t run, const void *context)
             convert_pair(run, at + lane, job);
     }
     roll(run, run.size - LINE - 1);
-    if (at < count)
-        convert_from_on(run, at, job);
+    for (; at < count; at += LANES)
+        convert_vector(run, smd_min(at, count - LANES), job);
 }
 
-INLINE void convert_runs(const smd_runs_t *runs, const job_t *job)
+/* Adding 0 changes only -0, which a byte times a positive scale never is. */
+INLINE bool is_offset_idle(const job_t *job)
 {
-    size_t slot = runs->size / job->from_size * job->to_size;
+    return job->from == SHMDS_UINT8 && job->offset == 0 && job->scale >= FLT_MIN;
+}
 
+INLINE void convert_runs(const smd_runs_t *runs, size_t slot, const job_t *job)
+{
     if (runs->size > LINE)
         walk_rolling(runs, slot, convert_rolling, job);
     else
         walk(runs, runs->size, slot, convert_short, job);
 }
 
-/* Adding 0 changes only -0, which an integer times a positive scale never is. */
-INLINE bool is_offset_idle(const job_t *job)
-{
-    return !smd_type_is_float(job->from) && job->offset == 0 && job->scale >= FLT_MIN;
-}
-
+/* Each walk below makes a loop for each pair of types, and adds seconds to the build. */
 INLINE void convert_to(const smd_runs_t *runs, job_t job, shmds_type_t to, size_t to_size)
 {
+    size_t slot = runs->size / job.from_size * to_size;
+
     job.to = to;
     job.to_size = to_size;
     if (can_stream(runs, LANES * job.from_size)) {
         job.stream = true;
-        convert_runs(runs, &job);
+        convert_runs(runs, slot, &job);
         _mm_sfence();
     } else if (to == SHMDS_FLOAT32 && is_offset_idle(&job)) {
         job.skips_offset = true;
-        convert_runs(runs, &job);
+        convert_runs(runs, slot, &job);
     } else {
-        convert_runs(runs, &job);
+        convert_runs(runs, slot, &job);
     }
 }
 

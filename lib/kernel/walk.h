@@ -34,7 +34,7 @@ typedef void (*move_fn)(run_t run, const void *context);
 
 /* What to prefetch. For a run out of range it is memory in use, since an address that is not mapped
  * costs a whole walk through the page tables each time. */
-INLINE uintptr_t address_of(const smd_runs_t *runs, size_t i)
+static inline uintptr_t address_of(const smd_runs_t *runs, size_t i)
 {
     uint64_t place = runs->index[i] - runs->range.first;
     uintptr_t address = (uintptr_t)runs->base + place * runs->stride;
@@ -82,26 +82,31 @@ INLINE void walk(const smd_runs_t *given, size_t size, size_t slot, move_fn move
     }
 }
 
-/* For runs of several lines, which end before the hardware has seen a stream in them. `move` calls
- * roll() for each line. Only first lines are prefetched here, several at a time: each may cost a
- * walk through the page tables, and a core overlaps those only if they come together. */
+/* Each first line may cost a walk through the page tables, and a core overlaps those only if they
+ * come together. Inlined into every loop, this would slow the build. */
+__attribute__((noinline, unused)) static void prefetch_heads(const smd_runs_t *runs, size_t first,
+                                                             size_t count)
+{
+    for (size_t i = first; i < smd_min(first + count, runs->count); i++)
+        __builtin_prefetch((const void *)address_of(runs, i));
+    __asm__(""); /* or the compiler takes it for a function without effect */
+}
+
+/* For runs of several lines, which end before the hardware has seen a stream in them. Only their
+ * first lines are prefetched here; `move` calls roll() for the rest. */
 INLINE void walk_rolling(const smd_runs_t *given, size_t slot, move_fn move, const void *context)
 {
     const smd_runs_t runs = *given;
-    size_t ahead = 1 + ROLLING_AHEAD / runs.size, last = runs.count - 1;
+    size_t ahead = 1 + ROLLING_AHEAD / runs.size;
+    bool is_long = runs.size > LONGEST_LATER;
 
-    for (size_t i = 1; i <= ahead && i < runs.count; i++)
-        __builtin_prefetch((const void *)address_of(&runs, i));
+    prefetch_heads(given, 1, ahead);
     for (size_t i = 0; i < runs.count; i++) {
-        uintptr_t later = runs.size <= LONGEST_LATER ? address_of(&runs, smd_min(i + ahead, last))
-                                                     : address_of(&runs, i) + ROLLING_AHEAD;
+        uintptr_t later = address_of(&runs, is_long ? i : smd_min(i + ahead, runs.count - 1));
 
-        if (i % HEADS_AT_ONCE == 0) {
-#pragma GCC unroll 4
-            for (size_t head = i + ahead + 1; head <= i + ahead + HEADS_AT_ONCE; head++)
-                __builtin_prefetch((const void *)address_of(&runs, smd_min(head, last)));
-        }
-        move_run(&runs, i, runs.size, slot, later, move, context);
+        if (i % HEADS_AT_ONCE == 0)
+            prefetch_heads(given, i + ahead + 1, HEADS_AT_ONCE);
+        move_run(&runs, i, runs.size, slot, later + (is_long ? ROLLING_AHEAD : 0), move, context);
     }
 }
 
