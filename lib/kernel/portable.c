@@ -94,8 +94,8 @@ INLINE void convert_from(const smd_runs_t *runs, const smd_conversion_t *convers
 {
     job_t job = {{from, conversion->to, conversion->scale, conversion->offset}, from_size};
 
-    walk(runs, runs->size, runs->size / from_size * smd_type_size(conversion->to), convert_run,
-         &job);
+    walk(runs, runs->size, runs->size / from_size * smd_type_size(conversion->to), false,
+         convert_run, &job);
 }
 
 static void convert(const smd_runs_t *runs, const smd_conversion_t *conversion)
@@ -124,7 +124,7 @@ static void copy(const smd_runs_t *runs)
     if (runs->size < LINE)
         copy_short(runs);
     else
-        walk(runs, runs->size, runs->size, copy_whole, NULL);
+        walk_copying(runs, runs->size, copy_whole, NULL);
 }
 
 const smd_kernel_t smd_kernel_portable = {"portable", copy, convert};

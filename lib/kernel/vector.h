@@ -107,7 +107,7 @@ static TARGET void copy(const smd_runs_t *runs)
         walk_rolling(runs, runs->size, copy_rolling, NULL);
     } else if (!copy_exactly(runs, LINE, copy_lines) && !copy_exactly(runs, 2 * LINE, copy_lines) &&
                !copy_exactly(runs, 4 * LINE, copy_lines)) {
-        walk(runs, runs->size, runs->size, copy_lines, NULL);
+        walk_copying(runs, runs->size, copy_lines, NULL);
     }
 }
 
@@ -211,7 +211,7 @@ INLINE void convert_runs(const smd_runs_t *runs, size_t slot, const job_t *job)
     if (runs->size > LINE)
         walk_rolling(runs, slot, convert_rolling, job);
     else
-        walk(runs, runs->size, slot, convert_short, job);
+        walk(runs, runs->size, slot, false, convert_short, job);
 }
 
 /* Each walk below makes a loop for each pair of types, and adds seconds to the build. */

@@ -20,7 +20,8 @@ enum {
     LONGEST_HINT = 256,   /* of one run at once; a longer burst stalls the loop */
     ROLLING_AHEAD = 1024, /* bytes of the source, at least */
     LONGEST_LATER = 4096, /* a longer run would evict the next before its turn */
-    HEADS_AT_ONCE = 4
+    HEADS_AT_ONCE = 4,
+    UNCACHED_SOURCE = 512 << 20 /* too large for a row to be in a cache when it is next read */
 };
 
 typedef struct {
@@ -52,20 +53,29 @@ INLINE void move_run(const smd_runs_t *runs, size_t i, size_t size, size_t slot,
              context);
 }
 
+/* A line that is read `once` is not to push the result and the page tables out of the caches. */
+INLINE void prefetch(uintptr_t address, bool once)
+{
+    if (once)
+        __builtin_prefetch((const void *)address, 0, 0);
+    else
+        __builtin_prefetch((const void *)address);
+}
+
 /* Every instruction saved here lets the core see further ahead. */
-INLINE void prefetch_run(const smd_runs_t *runs, size_t i, size_t size, bool straddles)
+INLINE void prefetch_run(const smd_runs_t *runs, size_t i, size_t size, bool straddles, bool once)
 {
     uintptr_t from = address_of(runs, i);
 
 #pragma GCC unroll 4
     for (size_t at = 0; at < LONGEST_HINT; at += LINE)
         if (at == 0 || at < size)
-            __builtin_prefetch((const void *)(from + at));
+            prefetch(from + at, once);
     if (straddles)
-        __builtin_prefetch((const void *)(from + size - 1));
+        prefetch(from + size - 1, once);
 }
 
-INLINE void walk(const smd_runs_t *given, size_t size, size_t slot, move_fn move,
+INLINE void walk(const smd_runs_t *given, size_t size, size_t slot, bool once, move_fn move,
                  const void *context)
 {
     const smd_runs_t runs = *given; /* a copy, which the stores below cannot alias */
@@ -74,12 +84,20 @@ INLINE void walk(const smd_runs_t *given, size_t size, size_t slot, move_fn move
     bool straddles = runs.stride != size || (size & (size - 1)) != 0;
 
     for (size_t i = 1; i < ahead && i < runs.count; i++)
-        prefetch_run(&runs, i, size, straddles);
+        prefetch_run(&runs, i, size, straddles, once);
     for (size_t i = 0; i < runs.count; i++) {
         if (i + ahead < runs.count)
-            prefetch_run(&runs, i + ahead, size, straddles);
+            prefetch_run(&runs, i + ahead, size, straddles, once);
         move_run(&runs, i, size, slot, 0, move, context);
     }
+}
+
+INLINE void walk_copying(const smd_runs_t *runs, size_t size, move_fn move, const void *context)
+{
+    if (runs->range.count * runs->stride >= UNCACHED_SOURCE)
+        walk(runs, size, size, true, move, context);
+    else
+        walk(runs, size, size, false, move, context);
 }
 
 /* Each first line may cost a walk through the page tables, and a core overlaps those only if they
@@ -140,7 +158,7 @@ INLINE bool copy_exactly(const smd_runs_t *runs, size_t size, move_fn move)
     if (runs->size != size || runs->stride != size)
         return false;
     known.stride = size;
-    walk(&known, size, size, move, NULL);
+    walk_copying(&known, size, move, NULL);
     return true;
 }
 
@@ -148,7 +166,7 @@ INLINE bool copy_exactly(const smd_runs_t *runs, size_t size, move_fn move)
 INLINE void copy_by(const smd_runs_t *runs, size_t piece)
 {
     if (!copy_exactly(runs, piece, copy_whole))
-        walk(runs, runs->size, runs->size, copy_pieces, &piece);
+        walk_copying(runs, runs->size, copy_pieces, &piece);
 }
 
 /* For runs of under a line, where a call to memcpy would cost more than the copy. */
@@ -165,7 +183,7 @@ INLINE void copy_short(const smd_runs_t *runs)
     else if (runs->size >= 2)
         copy_by(runs, 2);
     else
-        walk(runs, 1, 1, copy_whole, NULL);
+        walk_copying(runs, 1, copy_whole, NULL);
 }
 
 #endif

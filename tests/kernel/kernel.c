@@ -119,6 +119,24 @@ Test(kernel, runs_of_any_size_are_copied_and_those_out_of_range_left_alone)
     }
 }
 
+Test(kernel, runs_of_a_source_too_large_for_any_cache_are_copied)
+{
+    uint64_t seed = 5, index[RUNS];
+    const uint8_t *end = guarded_source(&seed);
+
+    for (size_t size = 1; size <= 256; size++) {
+        smd_runs_t runs = random_runs(end, size, index, &seed);
+
+        runs.range.count = UINT64_C(1) << 40; /* of which only the first ROWS are asked for */
+        memset(wanted, 0xee, RUNS * size + 32);
+        for (size_t i = 0; i < RUNS; i++) {
+            index[i] = 100 + index[i] % ROWS;
+            memcpy(wanted + i * size, runs.base + (index[i] - 100) * runs.stride, size);
+        }
+        check_kernels(runs, NULL, RUNS * size);
+    }
+}
+
 /* Streamed lines go in either order, by where in the page a slot starts beside its source. */
 Test(kernel, pages_are_copied_to_any_place_in_a_page)
 {
