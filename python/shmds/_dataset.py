@@ -194,7 +194,7 @@ class Dataset:
         return Batches(held, selection, batch_size, plans, start, drop_last, prefetch, threads)
 
     def prefault(self, column: str) -> None:
-        """Maps this host's pages of a column and its mask now, rather than at the first read of each."""
+        """Maps this host's pages of a column and its mask now, rather than at their first read."""
         held, options = self._hold(), _abi.PrefaultOptions(progress=INTERRUPTIBLE)
         lib.prefault(held, text(held.column(column).name), ctypes.byref(options))
 
