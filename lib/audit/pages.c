@@ -11,6 +11,7 @@
 
 /* Bits of an entry in /proc/PID/pagemap. */
 #define PAGE_PRESENT        ((uint64_t)1 << 63)
+#define PAGE_AWAY           ((uint64_t)1 << 62) /* in swap, or being moved by the kernel */
 #define PAGE_FILE_OR_SHARED ((uint64_t)1 << 61)
 
 typedef struct {
@@ -22,6 +23,7 @@ typedef struct {
     uint64_t page_size;
     uint64_t largest_mapping;
     uint64_t listed_to;
+    uint64_t region, region_end; /* the last */
 } lister_t;
 
 /* Addresses are asked for in rising order. */
@@ -36,11 +38,17 @@ static bool is_old(lister_t *lister, uint64_t address)
     return lister->next_old < old->count && old->stretches[lister->next_old].start <= address;
 }
 
-static shmds_status_t add_page(smd_pages_t *pages, uint64_t address, uint64_t size,
+static shmds_status_t add_page(lister_t *lister, uint64_t address, uint64_t entry,
                                const char *where)
 {
+    smd_pages_t *pages = &lister->pages;
+    uint64_t size = lister->page_size;
     smd_page_stretch_t *last = pages->count > 0 ? &pages->stretches[pages->count - 1] : NULL;
 
+    lister->region = address == lister->region_end ? lister->region : address;
+    lister->region_end = address + size;
+    if ((entry & PAGE_PRESENT) == 0)
+        return SHMDS_OK;
     if (last != NULL && last->end == address && last->where == where) {
         last->end += size;
     } else {
@@ -48,7 +56,8 @@ static shmds_status_t add_page(smd_pages_t *pages, uint64_t address, uint64_t si
         if (grown == NULL)
             return smd_fail_memory("a list of pages");
         pages->stretches = grown;
-        grown[pages->count++] = (smd_page_stretch_t){address, address + size, pages->bytes, where};
+        grown[pages->count++] =
+            (smd_page_stretch_t){address, address + size, pages->bytes, where, lister->region};
     }
     pages->bytes += size;
     return SHMDS_OK;
@@ -67,9 +76,9 @@ static shmds_status_t add_pages(lister_t *lister, uint64_t address, uint64_t end
         if (got == 0) /* the process has ended, or the mapping is the kernel's */
             break;
         for (size_t i = 0; i < (size_t)got / sizeof *entries; i++, address += size)
-            if ((entries[i] & (PAGE_PRESENT | PAGE_FILE_OR_SHARED)) == PAGE_PRESENT &&
-                !is_old(lister, address))
-                SMD_TRY(add_page(&lister->pages, address, size, where));
+            if ((entries[i] & (PAGE_PRESENT | PAGE_AWAY)) != 0 &&
+                (entries[i] & PAGE_FILE_OR_SHARED) == 0 && !is_old(lister, address))
+                SMD_TRY(add_page(lister, address, entries[i], where));
     }
     return SHMDS_OK;
 }

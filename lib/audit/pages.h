@@ -9,6 +9,7 @@ typedef struct {
     uint64_t start, end;
     uint64_t before;   /* bytes in all earlier stretches */
     const char *where; /* a constant, or NULL in a private view of the segment */
+    uint64_t region; /* the same for stretches that only pages in swap or on the move keep apart */
 } smd_page_stretch_t;
 
 typedef struct {

@@ -38,9 +38,10 @@ bool smd_run_continues(const smd_copy_index_t *index, const smd_pattern_t *patte
 {
     uint64_t longest = LONGEST_GAP * mean_gap(index, pattern) + index->stride * SMD_BLOCK;
 
-    return run->hits > 0 &&
-           ((hit->stretch == run->last.stretch && hit->address <= run->last.address + longest) ||
-            are_in_step(&pattern->form, &run->last, hit));
+    return run->hits > 0 && ((hit->stretch->region == run->last.stretch->region &&
+                              hit->stretch->where == run->last.stretch->where &&
+                              hit->address <= run->last.address + longest) ||
+                             are_in_step(&pattern->form, &run->last, hit));
 }
 
 void smd_run_add(smd_copy_index_t *index, smd_run_t *run, smd_anchor_t *anchor,

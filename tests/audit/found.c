@@ -6,6 +6,7 @@
 
 #include <math.h>
 #include <pthread.h>
+#include <sys/mman.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
@@ -164,6 +165,21 @@ static void check_conversion(const sample_t *sample)
 Test(found, another_number_type_is_converted_in_any_order)
 {
     on_every_sample(check_conversion);
+}
+
+/* A guard page looks in the page map like one in swap, or one that compaction is moving. */
+Test(found, a_page_that_is_away_does_not_cut_a_copy_in_two)
+{
+    const int guard_install = 102; /* MADV_GUARD_INSTALL */
+    sample_t sample = sample_make(NOISE, 1);
+    uint8_t *block = copy_drawn(&sample, sample.rows, 8);
+
+    if (madvise(block + (4 << 20), 1, guard_install) != 0) {
+        shmds_release(sample.dataset);
+        skip_test("this kernel has no guard pages (Linux 6.13)");
+    }
+    expect_and_free(&sample, SHMDS_COPY_REORDERED, block, sample.size);
+    shmds_release(sample.dataset);
 }
 
 static void check_pixels(bool divided)
