@@ -69,7 +69,8 @@ static void *draw_rows(const data_t *data, char *out, size_t size, uint64_t seed
 }
 
 /* Seconds for a search, its CPU seconds, and the size that it gives for the copy. */
-static void time_search(size_t dataset_size, uint64_t width, size_t private_size, size_t copy_size)
+static void time_search(size_t dataset_size, uint64_t width, size_t private_size,
+                        size_t mirror_size)
 {
     data_t data = make_data(dataset_size, width);
     char *memory = block_new(private_size);
@@ -77,7 +78,7 @@ static void time_search(size_t dataset_size, uint64_t width, size_t private_size
     uint64_t found = 0;
 
     fill((float *)memory, private_size, 2);
-    draw_rows(&data, memory + (private_size - copy_size) / 2, copy_size, 3);
+    draw_rows(&data, memory + (private_size - mirror_size) / 2, mirror_size, 3);
     double cpu = seconds_on(CLOCK_THREAD_CPUTIME_ID);
     for (int round = 0; round < 3; round++) {
         shmds_copies_t *copies;

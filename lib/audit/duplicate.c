@@ -20,10 +20,10 @@ typedef struct {
 
 /* Compares at anchors, since those avoid the stretches of zeros that any two columns may share. */
 static bool has_same_values(const smd_copy_index_t *index, const smd_pattern_t *pattern,
-                            const smd_entry_t *entry, const smd_column_t *other)
+                            const smd_entry_t *entry, const smd_column_entry_t *other)
 {
     const smd_form_t *form = &pattern->form;
-    uint64_t start = smd_layout_offset(entry->layout, 0, other, SMD_VALUES);
+    uint64_t start = smd_directory_offset(entry->directory, 0, other, SMD_VALUES);
     size_t size = form->span * form->size;
     uint8_t bytes[SMD_SPAN_BYTES];
 
@@ -44,8 +44,8 @@ static shmds_status_t compare_column(const comparison_t *comparison, const smd_p
 {
     char where[sizeof "dataset /" + SHMDS_MAX_NAMESPACE + SHMDS_MAX_NAME];
 
-    for (size_t i = 0; i < entry->layout->column_count; i++) {
-        const smd_column_t *other = &entry->layout->columns[i];
+    for (size_t i = 0; i < entry->directory->column_count; i++) {
+        const smd_column_entry_t *other = &entry->directory->columns[i];
 
         if (!has_same_values(comparison->index, pattern, entry, other))
             continue;
@@ -65,7 +65,7 @@ static shmds_status_t compare_dataset(smd_entry_t *entry, void *context)
     const comparison_t *comparison = context;
     const smd_copy_index_t *index = comparison->index;
 
-    if (entry->state != SMD_READY || entry->layout == NULL ||
+    if (entry->state != SMD_READY || entry->directory == NULL ||
         entry->file.st_ino == index->target.file.inode ||
         smd_holder_hold(comparison->holder, entry->file.st_ino) == NULL)
         return SHMDS_OK;

@@ -1,8 +1,8 @@
 #include "audit/form.h"
 
-#include "audit/hash.h"
 #include "base/checked.h"
 #include "base/error.h"
+#include "base/hash.h"
 
 #include <math.h>
 #include <stdlib.h>
@@ -179,7 +179,7 @@ static size_t unit_of(const shmds_column_t *info)
     return smd_min(info->element_size, 8);
 }
 
-shmds_status_t smd_forms_of(const smd_column_t *column, const uint8_t *values,
+shmds_status_t smd_forms_of(const smd_column_entry_t *column, const uint8_t *values,
                             smd_form_t out[SMD_MAX_FORMS], size_t *count)
 {
     const shmds_column_t *info = &column->info;

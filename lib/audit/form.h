@@ -3,7 +3,7 @@
 #define SMD_AUDIT_FORM_H
 
 #include "audit/number.h"
-#include "format/layout.h"
+#include "format/directory.h"
 
 enum {
     SMD_SPAN = 80, /* elements that are compared to confirm a match */
@@ -16,7 +16,7 @@ enum {
  * stay together in any copy of this form: the rows; or, transposed, an element of every row; or
  * one line in all, for rows that are ragged or too plain to be told apart. */
 typedef struct {
-    const smd_column_t *column;
+    const smd_column_entry_t *column;
     const uint8_t *values;
     uint64_t elements;
     uint64_t line;
@@ -29,7 +29,7 @@ typedef struct {
 } smd_form_t;
 
 /* Those that are worth looking for, which may be none. */
-shmds_status_t smd_forms_of(const smd_column_t *column, const uint8_t *values,
+shmds_status_t smd_forms_of(const smd_column_entry_t *column, const uint8_t *values,
                             smd_form_t out[SMD_MAX_FORMS], size_t *count);
 
 static inline uint64_t smd_form_bytes(const smd_form_t *form)

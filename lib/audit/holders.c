@@ -57,7 +57,7 @@ static shmds_status_t add_mapping(void *context, const smd_mapping_t *mapping)
     grown[holder->hold_count++] = (smd_hold_t){.inode = mapping->file.inode,
                                                .bytes = reach,
                                                .copy_bytes = reach,
-                                               .token = !mapping->readable,
+                                               .is_held = !mapping->readable,
                                                .in_folder = is_in_folder(finder, mapping->name)};
     return SHMDS_OK;
 }
@@ -82,9 +82,9 @@ static size_t merge_holds(smd_hold_t *holds, size_t count)
         for (i++; i < count && holds[i].inode == merged.inode; i++) {
             merged.bytes = smd_max(merged.bytes, holds[i].bytes);
             merged.copy_bytes = smd_max(merged.copy_bytes, holds[i].copy_bytes);
-            merged.token |= holds[i].token;
+            merged.is_held |= holds[i].is_held;
         }
-        if (merged.token)
+        if (merged.is_held)
             holds[kept++] = merged;
     }
     return kept;
@@ -101,7 +101,7 @@ static void recognise_server(smd_holder_t *holder)
         return;
     holder->is_server = true;
     for (size_t i = 0; i < holder->hold_count; i++)
-        holder->holds[i].token = true;
+        holder->holds[i].is_held = true;
 }
 
 static shmds_status_t add_process(smd_holders_t *holders, finder_t *finder, pid_t pid)
@@ -170,7 +170,7 @@ smd_hold_t *smd_holder_hold(const smd_holder_t *holder, uint64_t inode)
 void smd_holders_name(smd_holders_t *holders, const smd_entry_t *entry)
 {
     uint64_t bytes = (uint64_t)entry->file.st_blocks * 512;
-    uint32_t mirrors = entry->layout != NULL ? entry->layout->copies.copy_count : 1;
+    uint32_t mirrors = entry->directory != NULL ? entry->directory->mirrors.count : 1;
     bool held = false;
 
     for (size_t i = 0; i < holders->count; i++) {

@@ -9,7 +9,7 @@ typedef struct {
     uint64_t inode;
     uint64_t bytes;      /* that the segment takes on this host */
     uint64_t copy_bytes; /* of one of its mirrors */
-    bool token;          /* it is held, not merely mapped */
+    bool is_held;        /* it is held, not merely mapped */
     bool in_folder;      /* and not in another SHMDS_DIR on the same file system */
     bool named;          /* the catalog has it; otherwise it was removed while it was held */
 } smd_hold_t;

@@ -1,8 +1,8 @@
 #include "audit/index.h"
 
-#include "audit/hash.h"
 #include "base/checked.h"
 #include "base/error.h"
+#include "base/hash.h"
 #include "base/list.h"
 #include "base/wait.h"
 
@@ -42,9 +42,9 @@ static size_t alignment_of(const smd_form_t *form)
     return form->converted ? form->size : 1;
 }
 
-static shmds_status_t add_patterns(smd_copy_index_t *index, const smd_column_t *column)
+static shmds_status_t add_patterns(smd_copy_index_t *index, const smd_column_entry_t *column)
 {
-    const smd_extent_t *values = &column->parts[SMD_VALUES];
+    const smd_byte_range_t *values = &column->parts[SMD_VALUES];
     smd_form_t forms[SMD_MAX_FORMS];
     size_t count;
 
@@ -222,11 +222,11 @@ static shmds_status_t add_anchors(smd_copy_index_t *index, uint32_t which,
 static shmds_status_t fill(smd_copy_index_t *index, uint64_t private_bytes,
                            const shmds_progress_t *progress)
 {
-    const smd_layout_t *layout = index->target.layout;
+    const smd_directory_t *directory = index->target.directory;
 
-    for (size_t i = 0; i < layout->column_count; i++) {
+    for (size_t i = 0; i < directory->column_count; i++) {
         SMD_TRY(smd_report(progress, "sampling", 0, 0));
-        SMD_TRY(add_patterns(index, &layout->columns[i]));
+        SMD_TRY(add_patterns(index, &directory->columns[i]));
     }
     SMD_TRY(map_tables(index, plan(index, private_bytes)));
     for (uint32_t i = 0; i < index->pattern_count; i++)

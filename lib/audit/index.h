@@ -17,7 +17,7 @@ enum {
 
 /* The dataset to look for. */
 typedef struct {
-    const smd_layout_t *layout;
+    const smd_directory_t *directory;
     const uint8_t *data; /* the start of one of the segment's copies */
     smd_file_id_t file;
 } smd_target_t;

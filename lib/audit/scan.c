@@ -1,9 +1,9 @@
 #include "audit/scan.h"
 
 #include "audit/copies.h"
-#include "audit/hash.h"
 #include "audit/run.h"
 #include "base/checked.h"
+#include "base/hash.h"
 #include "base/system.h"
 #include "base/wait.h"
 
@@ -194,15 +194,15 @@ static shmds_status_t scan_pages(scan_t *scan, const shmds_progress_t *progress)
 
 /* In a private mapping of the segment, a page is private exactly if it has been written. */
 static shmds_status_t add_written(const scan_t *scan, const smd_mapping_t *view,
-                                  const smd_column_t *column)
+                                  const smd_column_entry_t *column)
 {
-    const smd_layout_t *layout = scan->index->target.layout;
+    const smd_directory_t *directory = scan->index->target.directory;
     shmds_copy_t copy = {
         column->name, column->info.dtype, "private view", SHMDS_COPY_WRITTEN, 0, 0};
 
-    for (uint32_t mirror = 0; mirror < layout->copies.copy_count; mirror++) {
+    for (uint32_t mirror = 0; mirror < directory->mirrors.count; mirror++) {
         for (smd_part_t part = SMD_VALUES; part <= SMD_MASK; part++) {
-            uint64_t offset = smd_layout_offset(layout, mirror, column, part);
+            uint64_t offset = smd_directory_offset(directory, mirror, column, part);
             uint64_t first = smd_max(offset, view->offset);
             uint64_t end = smd_min(offset + column->parts[part].size,
                                    view->offset + (view->end - view->start));
@@ -220,12 +220,12 @@ static shmds_status_t add_written(const scan_t *scan, const smd_mapping_t *view,
 shmds_status_t smd_scan(smd_copy_index_t *index, pid_t pid, const smd_pages_t *pages,
                         const shmds_progress_t *progress, shmds_copies_t *copies)
 {
-    const smd_layout_t *layout = index->target.layout;
+    const smd_directory_t *directory = index->target.directory;
     scan_t scan = {.index = index, .pages = pages, .copies = copies};
 
     for (size_t i = 0; i < pages->view_count; i++)
-        for (size_t j = 0; j < layout->column_count; j++)
-            SMD_TRY(add_written(&scan, &pages->views[i], &layout->columns[j]));
+        for (size_t j = 0; j < directory->column_count; j++)
+            SMD_TRY(add_written(&scan, &pages->views[i], &directory->columns[j]));
 
     SMD_TRY(smd_process_open(pid, "mem", &scan.memory));
     scan.runs = calloc(index->pattern_count + 1, sizeof *scan.runs);

@@ -12,10 +12,11 @@
 
 smd_target_t smd_target_of(const shmds_dataset_t *dataset)
 {
-    const smd_layout_t *layout = dataset->layout;
+    const smd_directory_t *directory = dataset->directory;
 
-    return (smd_target_t){layout,
-                          dataset->base + layout->data_offset + dataset->copy * layout->copy_size,
+    return (smd_target_t){directory,
+                          dataset->base + directory->data_offset +
+                              dataset->mirror * directory->mirror_size,
                           {dataset->segment->file.st_dev, dataset->segment->file.st_ino}};
 }
 

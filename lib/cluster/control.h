@@ -1,9 +1,9 @@
 /* What a server and its maker say to each other, over a socket pair:
  *
- *   maker   an smd_order_t
- *   server  an smd_answer_t, once it serves
+ *   maker   an smd_server_config_t
+ *   server  an smd_server_reply_t, once it serves
  *   maker   the size of the block of peers, as a uint64_t, and the block
- *   server  an smd_answer_t
+ *   server  an smd_server_reply_t
  *
  * If the maker hangs up before that, or sends anything after it, the server ends at once. */
 #ifndef SMD_CLUSTER_CONTROL_H
@@ -25,14 +25,14 @@ enum {
 typedef struct {
     uint64_t version;
     smd_contact_t contact; /* the settings, and the size of the window */
-    smd_name_t name;       /* only its path; empty for a stage, which ends with its maker */
-} smd_order_t;
+    smd_name_t name;       /* only its path; empty for a send buffer, which ends with its maker */
+} smd_server_config_t;
 
 typedef struct {
     uint64_t status;
     char message[SMD_MESSAGE_SIZE];
     smd_contact_t contact;
-} smd_answer_t;
+} smd_server_reply_t;
 
 /* Starts a server for the first `size` bytes of a file. */
 shmds_status_t smd_server_launch(int fd, const char *path, uint64_t size,

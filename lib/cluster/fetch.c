@@ -3,8 +3,8 @@
 
 #include "base/checked.h"
 #include "base/error.h"
-#include "cluster/order.h"
 #include "cluster/route.h"
+#include "cluster/sort.h"
 #include "remote/transfer.h"
 
 #include <inttypes.h>
@@ -26,10 +26,10 @@ typedef struct {
 /* The arrays follow it in one allocation, each with room for all items. */
 struct smd_fetch {
     const smd_route_t *route;
-    const smd_column_t *column;
-    size_t part_index; /* in a card */
+    const smd_column_entry_t *column;
+    size_t part_index; /* in a peer record */
     uint64_t stride;   /* from one row to the next; 0 if pieces count from the start of the part */
-    smd_item_t *items, *spare;
+    smd_sort_item_t *items, *spare;
     smd_span_t *spans, *spans_end;
     struct iovec *targets, *targets_end;
     repeat_t *repeats, *repeats_end;
@@ -37,7 +37,7 @@ struct smd_fetch {
     smd_transfer_t *transfer;
 };
 
-static uint64_t stride_of(const smd_column_t *column, smd_part_t part)
+static uint64_t stride_of(const smd_column_entry_t *column, smd_part_t part)
 {
     if (part == SMD_OFFSETS)
         return sizeof(uint64_t);
@@ -46,11 +46,11 @@ static uint64_t stride_of(const smd_column_t *column, smd_part_t part)
     return part == SMD_MASK ? column->info.row_elements : column->info.row_size;
 }
 
-static shmds_status_t create(shmds_dataset_t *dataset, const smd_column_t *column, smd_part_t part,
-                             size_t count, smd_fetch_t **out)
+static shmds_status_t create(shmds_dataset_t *dataset, const smd_column_entry_t *column,
+                             smd_part_t part, size_t count, smd_fetch_t **out)
 {
     const size_t item_size =
-        2 * sizeof(smd_item_t) + sizeof(smd_span_t) + sizeof(struct iovec) + sizeof(repeat_t);
+        2 * sizeof(smd_sort_item_t) + sizeof(smd_span_t) + sizeof(struct iovec) + sizeof(repeat_t);
     smd_route_t *route;
 
     SMD_TRY(smd_route_of(dataset, &route));
@@ -62,7 +62,7 @@ static shmds_status_t create(shmds_dataset_t *dataset, const smd_column_t *colum
         return smd_fail_memory("the list of remote rows");
     fetch->route = route;
     fetch->column = column;
-    fetch->part_index = (size_t)(column - dataset->layout->columns) * SMD_PART_COUNT + part;
+    fetch->part_index = (size_t)(column - dataset->directory->columns) * SMD_PART_COUNT + part;
     fetch->stride = stride_of(column, part);
     fetch->items = (void *)(fetch + 1);
     fetch->spare = fetch->items + count;
@@ -75,10 +75,10 @@ static shmds_status_t create(shmds_dataset_t *dataset, const smd_column_t *colum
 }
 
 /* Where a piece lies in its owner's window. */
-static inline shmds_status_t locate(const smd_fetch_t *fetch, const smd_card_t *owner,
+static inline shmds_status_t locate(const smd_fetch_t *fetch, const smd_peer_record_t *owner,
                                     const smd_piece_t *piece, smd_span_t *out)
 {
-    const smd_extent_t *part = &owner->parts[fetch->part_index];
+    const smd_byte_range_t *part = &owner->parts[fetch->part_index];
     uint64_t start;
 
     if (!smd_multiply(piece->row - owner->rows.first, fetch->stride, &start) ||
@@ -113,8 +113,8 @@ static inline void extend_leg(smd_fetch_t *fetch, smd_leg_t *leg, smd_span_t spa
 
 /* The state of adding pieces, which come grouped by owner. */
 typedef struct {
-    const smd_card_t *owner; /* of the last leg */
-    smd_span_t span;         /* the last that was added to it */
+    const smd_peer_record_t *owner; /* of the last leg */
+    smd_span_t span;                /* the last that was added to it */
     const void *out;
 } cursor_t;
 
@@ -125,7 +125,7 @@ static inline shmds_status_t add(smd_fetch_t *fetch, cursor_t *last, const smd_p
     if (last->owner == NULL || piece->row - last->owner->rows.first >= last->owner->rows.count) {
         size_t host = smd_peers_owner(fetch->route->peers, piece->row);
 
-        *last = (cursor_t){.owner = smd_peers_card(fetch->route->peers, host)};
+        *last = (cursor_t){.owner = smd_peers_record(fetch->route->peers, host)};
         *fetch->legs_end++ = (smd_leg_t){
             .host = host, .spans = fetch->spans_end, .targets.next = fetch->targets_end};
     }
@@ -141,15 +141,15 @@ static inline shmds_status_t add(smd_fetch_t *fetch, cursor_t *last, const smd_p
 }
 
 /* Rows that keep their order within a leg also tend to land side by side, and so need no copy. */
-static void key_by_owner(const smd_peers_t *peers, smd_item_t *items, size_t count)
+static void key_by_owner(const smd_peers_t *peers, smd_sort_item_t *items, size_t count)
 {
     shmds_range_t owned = {0};
     size_t host = 0;
 
-    for (smd_item_t *item = items; item < items + count; item++) {
+    for (smd_sort_item_t *item = items; item < items + count; item++) {
         if (item->key - owned.first >= owned.count) {
             host = smd_peers_owner(peers, item->key);
-            owned = smd_peers_card(peers, host)->rows;
+            owned = smd_peers_record(peers, host)->rows;
         }
         item->key = host;
     }
@@ -163,13 +163,13 @@ static shmds_status_t plan_rows(smd_fetch_t *fetch, shmds_range_t resident, cons
     size_t remote = 0;
 
     for (size_t i = 0; i < count && fetch->stride > 0; i++) {
-        fetch->items[remote] = (smd_item_t){rows[i], i};
+        fetch->items[remote] = (smd_sort_item_t){rows[i], i};
         remote += rows[i] - resident.first >= resident.count;
     }
-    if (smd_peers_card(peers, 0)->contact.transport == SMD_TCP &&
+    if (smd_peers_record(peers, 0)->contact.transport == SMD_TCP &&
         fetch->stride < SHORTEST_SORTED_ROW)
         key_by_owner(peers, fetch->items, remote);
-    const smd_item_t *sorted = smd_items_sort(fetch->items, fetch->spare, remote);
+    const smd_sort_item_t *sorted = smd_sort_items(fetch->items, fetch->spare, remote);
     for (size_t i = 0; i < remote; i++) {
         smd_piece_t piece = {rows[sorted[i].index], 0, fetch->stride,
                              out + sorted[i].index * fetch->stride};
@@ -189,12 +189,12 @@ static shmds_status_t plan_pieces(smd_fetch_t *fetch, const smd_piece_t *pieces,
         uint64_t host = smd_peers_owner(peers, pieces[i].row);
         smd_span_t span;
 
-        SMD_TRY(locate(fetch, smd_peers_card(peers, host), &pieces[i], &span));
+        SMD_TRY(locate(fetch, smd_peers_record(peers, host), &pieces[i], &span));
         fetch->items[wanted] =
-            (smd_item_t){host << OFFSET_BITS | span.offset % ((uint64_t)1 << OFFSET_BITS), i};
+            (smd_sort_item_t){host << OFFSET_BITS | span.offset % ((uint64_t)1 << OFFSET_BITS), i};
         wanted += span.size > 0;
     }
-    const smd_item_t *sorted = smd_items_sort(fetch->items, fetch->spare, wanted);
+    const smd_sort_item_t *sorted = smd_sort_items(fetch->items, fetch->spare, wanted);
     for (size_t i = 0; i < wanted; i++)
         SMD_TRY(add(fetch, &last, &pieces[sorted[i].index]));
     return SHMDS_OK;
@@ -213,16 +213,17 @@ static shmds_status_t start(smd_fetch_t *fetch, shmds_status_t status, smd_fetch
     return status;
 }
 
-shmds_status_t smd_fetch_rows(shmds_dataset_t *dataset, const smd_column_t *column, smd_part_t part,
-                              const uint64_t *rows, size_t count, void *out, smd_fetch_t **fetch)
+shmds_status_t smd_fetch_rows(shmds_dataset_t *dataset, const smd_column_entry_t *column,
+                              smd_part_t part, const uint64_t *rows, size_t count, void *out,
+                              smd_fetch_t **fetch)
 {
     smd_fetch_t *made;
 
     SMD_TRY(create(dataset, column, part, count, &made));
-    return start(made, plan_rows(made, dataset->layout->resident, rows, count, out), fetch);
+    return start(made, plan_rows(made, dataset->directory->resident, rows, count, out), fetch);
 }
 
-shmds_status_t smd_fetch_pieces(shmds_dataset_t *dataset, const smd_column_t *column,
+shmds_status_t smd_fetch_pieces(shmds_dataset_t *dataset, const smd_column_entry_t *column,
                                 smd_part_t part, const smd_piece_t *pieces, size_t count,
                                 smd_fetch_t **fetch)
 {

@@ -87,9 +87,9 @@ static void remember(membership_t *membership)
     smd_before_exit(leave_all);
 }
 
-static shmds_status_t enrol(const smd_contact_t *server, membership_t *membership)
+static shmds_status_t register_with(const smd_contact_t *server, membership_t *membership)
 {
-    smd_request_t request = {.magic = SMD_WIRE_MAGIC, .kind = SMD_ENROL};
+    smd_request_t request = {.magic = SMD_WIRE_MAGIC, .kind = SMD_REGISTER};
     smd_reply_t reply;
     int fd = smd_connect(server, true);
 
@@ -107,11 +107,11 @@ static shmds_status_t enrol(const smd_contact_t *server, membership_t *membershi
     return status;
 }
 
-shmds_status_t smd_member_enrol(shmds_dataset_t *dataset)
+shmds_status_t smd_member_register(shmds_dataset_t *dataset)
 {
     smd_route_t *route;
 
-    if (dataset->layout->peers.size == 0)
+    if (dataset->directory->peers.size == 0)
         return SHMDS_OK;
     SMD_TRY(smd_route_of(dataset, &route));
     membership_t *membership = malloc(sizeof *membership);
@@ -120,7 +120,7 @@ shmds_status_t smd_member_enrol(shmds_dataset_t *dataset)
     *membership =
         (membership_t){.timeout = route->network->timeout, .generation = smd_fork_generation()};
     shmds_status_t status =
-        enrol(&smd_peers_card(route->peers, route->peers->self)->contact, membership);
+        register_with(&smd_peers_record(route->peers, route->peers->self)->contact, membership);
     if (status == SHMDS_OK)
         remember(membership);
     else

@@ -10,21 +10,23 @@
 
 #define PEERS_MAGIC 0x3173726565706d73u /* "smpeers1" */
 
-_Static_assert(sizeof(smd_peers_t) == 32 && sizeof(smd_card_t) == 2880, "part of the format");
+_Static_assert(sizeof(smd_peers_t) == 32 && sizeof(smd_peer_record_t) == 2880,
+               "part of the format");
 
-size_t smd_card_size(size_t column_count)
+size_t smd_peer_record_size(size_t column_count)
 {
-    return sizeof(smd_card_t) + column_count * SMD_PART_COUNT * sizeof(smd_extent_t);
+    return sizeof(smd_peer_record_t) + column_count * SMD_PART_COUNT * sizeof(smd_byte_range_t);
 }
 
-const smd_card_t *smd_peers_card(const smd_peers_t *peers, size_t host)
+const smd_peer_record_t *smd_peers_record(const smd_peers_t *peers, size_t host)
 {
-    return (const void *)((const char *)(peers + 1) + host * smd_card_size(peers->column_count));
+    return (const void *)((const char *)(peers + 1) +
+                          host * smd_peer_record_size(peers->column_count));
 }
 
-static uint64_t end_of(const smd_card_t *card)
+static uint64_t end_of(const smd_peer_record_t *record)
 {
-    return card->rows.first + card->rows.count;
+    return record->rows.first + record->rows.count;
 }
 
 size_t smd_peers_owner(const smd_peers_t *peers, uint64_t row)
@@ -34,7 +36,7 @@ size_t smd_peers_owner(const smd_peers_t *peers, uint64_t row)
     while (low < high) {
         size_t middle = low + (high - low) / 2;
 
-        if (end_of(smd_peers_card(peers, middle)) <= row)
+        if (end_of(smd_peers_record(peers, middle)) <= row)
             low = middle + 1;
         else
             high = middle;
@@ -44,13 +46,13 @@ size_t smd_peers_owner(const smd_peers_t *peers, uint64_t row)
 
 const char *smd_peers_transport(const smd_peers_t *peers)
 {
-    return smd_transport_name(smd_peers_card(peers, 0)->contact.transport);
+    return smd_transport_name(smd_peers_record(peers, 0)->contact.transport);
 }
 
 shmds_status_t smd_peers_network(const smd_peers_t *peers, smd_network_t **out)
 {
-    smd_contacts_t contacts = {.first = &smd_peers_card(peers, 0)->contact,
-                               .stride = smd_card_size(peers->column_count),
+    smd_contacts_t contacts = {.first = &smd_peers_record(peers, 0)->contact,
+                               .stride = smd_peer_record_size(peers->column_count),
                                .count = peers->count,
                                .self = peers->self};
 
@@ -63,22 +65,24 @@ static shmds_status_t fail_damaged(const char *what)
                     what);
 }
 
-static shmds_status_t check_card(const smd_peers_t *peers, size_t host, uint64_t first_row)
+static shmds_status_t check_record(const smd_peers_t *peers, size_t host, uint64_t first_row)
 {
-    const smd_card_t *card = smd_peers_card(peers, host), *first = smd_peers_card(peers, 0);
+    const smd_peer_record_t *record = smd_peers_record(peers, host),
+                            *first = smd_peers_record(peers, 0);
 
-    if (!smd_contact_is_valid(&card->contact))
+    if (!smd_contact_is_valid(&record->contact))
         return fail_damaged("a host's address");
-    if (card->rows.first != first_row || card->rows.count > UINT64_MAX - first_row)
+    if (record->rows.first != first_row || record->rows.count > UINT64_MAX - first_row)
         return fail_damaged("a host's rows");
     for (size_t i = 0; i < peers->column_count * SMD_PART_COUNT; i++)
-        if (!smd_within(card->parts[i].offset, card->parts[i].size, card->contact.window_size))
+        if (!smd_within(record->parts[i].offset, record->parts[i].size,
+                        record->contact.window_size))
             return fail_damaged("a column's place");
-    if (card->contact.transport != first->contact.transport)
+    if (record->contact.transport != first->contact.transport)
         return smd_fail(SHMDS_E_INVALID,
                         "SHMDS_TRANSPORT is %s on %s but %s on %s; set it alike on all hosts",
                         smd_transport_name(first->contact.transport), first->contact.host,
-                        smd_transport_name(card->contact.transport), card->contact.host);
+                        smd_transport_name(record->contact.transport), record->contact.host);
     return SHMDS_OK;
 }
 
@@ -90,62 +94,64 @@ shmds_status_t smd_peers_check(const void *block, size_t size)
         return fail_damaged("its magic number");
     if (peers->count > SMD_MAX_HOSTS || peers->self >= peers->count ||
         peers->column_count > SHMDS_MAX_COLUMNS ||
-        size - sizeof *peers != peers->count * smd_card_size(peers->column_count))
+        size - sizeof *peers != peers->count * smd_peer_record_size(peers->column_count))
         return fail_damaged("its size");
     for (size_t host = 0; host < peers->count; host++)
-        SMD_TRY(check_card(peers, host, host == 0 ? 0 : end_of(smd_peers_card(peers, host - 1))));
+        SMD_TRY(
+            check_record(peers, host, host == 0 ? 0 : end_of(smd_peers_record(peers, host - 1))));
     return SHMDS_OK;
 }
 
-shmds_status_t smd_peers_encode(const void *cards, size_t host_count, size_t column_count,
+shmds_status_t smd_peers_encode(const void *records, size_t host_count, size_t column_count,
                                 size_t self, void **block, size_t *size)
 {
-    size_t cards_size = host_count * smd_card_size(column_count);
-    smd_peers_t *peers = malloc(sizeof *peers + cards_size);
+    size_t records_size = host_count * smd_peer_record_size(column_count);
+    smd_peers_t *peers = malloc(sizeof *peers + records_size);
 
     if (peers == NULL)
         return smd_fail_memory("the block of peers");
     *peers = (smd_peers_t){PEERS_MAGIC, host_count, self, column_count};
-    memcpy(peers + 1, cards, cards_size);
-    shmds_status_t status = smd_peers_check(peers, sizeof *peers + cards_size);
+    memcpy(peers + 1, records, records_size);
+    shmds_status_t status = smd_peers_check(peers, sizeof *peers + records_size);
     if (status != SHMDS_OK) {
         free(peers);
         return status;
     }
     *block = peers;
-    *size = sizeof *peers + cards_size;
+    *size = sizeof *peers + records_size;
     return SHMDS_OK;
 }
 
-static shmds_status_t read_block(int fd, const smd_layout_t *layout, smd_peers_t *peers)
+static shmds_status_t read_block(int fd, const smd_directory_t *directory, smd_peers_t *peers)
 {
-    ssize_t size = smd_read_at(fd, peers, layout->peers.size, layout->peers.offset);
+    ssize_t size = smd_read_at(fd, peers, directory->peers.size, directory->peers.offset);
 
     if (size < 0)
         return smd_fail_errno("cannot read the block of peers");
     SMD_TRY(smd_peers_check(peers, (size_t)size));
 
-    const smd_card_t *own = smd_peers_card(peers, peers->self);
-    if (peers->column_count != layout->column_count || own->rows.first != layout->resident.first ||
-        own->rows.count != layout->resident.count ||
-        end_of(smd_peers_card(peers, peers->count - 1)) != layout->rows)
+    const smd_peer_record_t *own = smd_peers_record(peers, peers->self);
+    if (peers->column_count != directory->column_count ||
+        own->rows.first != directory->resident.first ||
+        own->rows.count != directory->resident.count ||
+        end_of(smd_peers_record(peers, peers->count - 1)) != directory->rows)
         return fail_damaged("it describes another dataset");
     return SHMDS_OK;
 }
 
-shmds_status_t smd_peers_read(int fd, const smd_layout_t *layout, smd_peers_t **out)
+shmds_status_t smd_peers_read(int fd, const smd_directory_t *directory, smd_peers_t **out)
 {
     struct stat file;
 
     if (fstat(fd, &file) != 0)
         return smd_fail_errno("cannot read the block of peers");
-    if (layout->peers.size == 0 ||
-        !smd_within(layout->peers.offset, layout->peers.size, (uint64_t)file.st_size))
+    if (directory->peers.size == 0 ||
+        !smd_within(directory->peers.offset, directory->peers.size, (uint64_t)file.st_size))
         return fail_damaged("it is missing");
-    smd_peers_t *peers = malloc(layout->peers.size);
+    smd_peers_t *peers = malloc(directory->peers.size);
     if (peers == NULL)
         return smd_fail_memory("the block of peers");
-    shmds_status_t status = read_block(fd, layout, peers);
+    shmds_status_t status = read_block(fd, directory, peers);
     if (status == SHMDS_OK)
         *out = peers;
     else

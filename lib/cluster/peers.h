@@ -3,34 +3,34 @@
 #ifndef SMD_CLUSTER_PEERS_H
 #define SMD_CLUSTER_PEERS_H
 
-#include "format/layout.h"
+#include "format/directory.h"
 #include "remote/network.h"
 
 #define SMD_MAX_HOSTS ((uint64_t)1 << 20)
 
-/* A host's card, as stored. */
+/* A host's peer record, as stored. */
 typedef struct {
     shmds_range_t rows;
-    smd_contact_t contact; /* `contact.host` is its name: foreign text, but it ends in a NUL */
-    smd_extent_t parts[];  /* SMD_PART_COUNT for each column, in the host's window */
-} smd_card_t;
+    smd_contact_t contact;    /* `contact.host` is its name: foreign text, but it ends in a NUL */
+    smd_byte_range_t parts[]; /* SMD_PART_COUNT for each column, in the host's window */
+} smd_peer_record_t;
 
 typedef struct {
     uint64_t magic;
     uint64_t count; /* of hosts */
     uint64_t self;  /* the one whose segment this is */
     uint64_t column_count;
-    /* The cards follow, in the order of their rows. */
+    /* The peer records follow, in the order of their rows. */
 } smd_peers_t;
 
 /* Reads and validates the block of a sealed segment, without holding it. `layout->peers.size`
  * must not be 0. Release the result with free(). */
-shmds_status_t smd_peers_read(int fd, const smd_layout_t *layout, smd_peers_t **out);
+shmds_status_t smd_peers_read(int fd, const smd_directory_t *directory, smd_peers_t **out);
 
 /* Validates foreign bytes, aligned to 8, as a block. */
 shmds_status_t smd_peers_check(const void *block, size_t size);
 
-const smd_card_t *smd_peers_card(const smd_peers_t *peers, size_t host);
+const smd_peer_record_t *smd_peers_record(const smd_peers_t *peers, size_t host);
 
 /* Connections to these hosts. The block must outlive them. */
 shmds_status_t smd_peers_network(const smd_peers_t *peers, smd_network_t **out);

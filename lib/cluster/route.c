@@ -19,7 +19,7 @@ static shmds_status_t attach_route(shmds_dataset_t *dataset)
 
     if (route == NULL)
         return smd_fail_memory("the way to other hosts");
-    shmds_status_t status = smd_peers_read(dataset->segment->fd, dataset->layout, &route->peers);
+    shmds_status_t status = smd_peers_read(dataset->segment->fd, dataset->directory, &route->peers);
     if (status == SHMDS_OK)
         status = smd_peers_network(route->peers, &route->network);
     dataset->release_route = release_route;
@@ -59,7 +59,7 @@ shmds_status_t shmds_stats(shmds_dataset_t *dataset, shmds_stats_t *out)
                            .remote_bytes = dataset->remote_bytes,
                            .transport = "none"};
 
-    if (dataset->layout->peers.size > 0)
+    if (dataset->directory->peers.size > 0)
         SMD_TRY(describe_route(dataset, &stats));
     return SMD_EXPORT(out, &stats);
 }

@@ -32,25 +32,25 @@ static shmds_status_t fail_server(void)
                           "the library's release, and that the host has memory left");
 }
 
-static shmds_status_t take_answer(const smd_server_t *server, smd_answer_t *answer)
+static shmds_status_t receive_reply(const smd_server_t *server, smd_server_reply_t *reply)
 {
-    if (!smd_receive_all(server->control, answer, sizeof *answer, server->timeout))
+    if (!smd_receive_all(server->control, reply, sizeof *reply, server->timeout))
         return fail_server();
-    return answer->status == SHMDS_OK ? SHMDS_OK : smd_fail(answer->status, "%s", answer->message);
+    return reply->status == SHMDS_OK ? SHMDS_OK : smd_fail(reply->status, "%s", reply->message);
 }
 
-static shmds_status_t give_order(const smd_server_t *server, const smd_order_t *order,
-                                 const shmds_progress_t *progress, smd_contact_t *contact)
+static shmds_status_t send_config(const smd_server_t *server, const smd_server_config_t *config,
+                                  const shmds_progress_t *progress, smd_contact_t *contact)
 {
-    smd_answer_t answer;
+    smd_server_reply_t reply;
 
-    if (!smd_send_all(server->control, order, sizeof *order, server->timeout))
+    if (!smd_send_all(server->control, config, sizeof *config, server->timeout))
         return fail_server();
     /* No deadline: a terabyte takes minutes to register, and a death closes the socket. */
     while (poll(&(struct pollfd){.fd = server->control, .events = POLLIN}, 1, REPORT_MS) <= 0)
         SMD_TRY(smd_report(progress, "serving", 0, 0));
-    SMD_TRY(take_answer(server, &answer));
-    *contact = answer.contact;
+    SMD_TRY(receive_reply(server, &reply));
+    *contact = reply.contact;
     return SHMDS_OK;
 }
 
@@ -58,20 +58,20 @@ shmds_status_t smd_server_launch(int fd, const char *path, uint64_t size,
                                  const shmds_progress_t *progress, smd_contact_t *contact,
                                  smd_server_t **out)
 {
-    smd_order_t order = {.version = SMD_CONTROL_VERSION};
+    smd_server_config_t config = {.version = SMD_CONTROL_VERSION};
     double timeout;
 
     SMD_TRY(smd_timeout(&timeout));
-    SMD_TRY(smd_contact_settings(&order.contact));
-    order.contact.window_size = SMD_WINDOW_FILE + size;
-    snprintf(order.name.path, sizeof order.name.path, "%s", path);
+    SMD_TRY(smd_contact_settings(&config.contact));
+    config.contact.window_size = SMD_WINDOW_FILE + size;
+    snprintf(config.name.path, sizeof config.name.path, "%s", path);
     smd_server_t *server = malloc(sizeof *server);
     if (server == NULL)
         return smd_fail_memory("the shard's server");
     *server = (smd_server_t){.control = -1, .timeout = timeout};
     shmds_status_t status = smd_spawn_server(fd, path, &server->control);
     if (status == SHMDS_OK)
-        status = give_order(server, &order, progress, contact);
+        status = send_config(server, &config, progress, contact);
     if (status == SHMDS_OK)
         *out = server;
     else
@@ -79,21 +79,22 @@ shmds_status_t smd_server_launch(int fd, const char *path, uint64_t size,
     return status;
 }
 
-shmds_status_t smd_server_start(int fd, const char *path, const smd_layout_t *layout,
-                                const shmds_progress_t *progress, void *card, smd_server_t **out)
+shmds_status_t smd_server_start(int fd, const char *path, const smd_directory_t *directory,
+                                const shmds_progress_t *progress, void *record, smd_server_t **out)
 {
-    smd_card_t head = {.rows = layout->resident};
-    char *next = (char *)card + sizeof head;
+    smd_peer_record_t head = {.rows = directory->resident};
+    char *next = (char *)record + sizeof head;
 
     /* Mirrors are alike, so the first copy serves for all. */
-    SMD_TRY(smd_server_launch(fd, path, layout->data_offset + layout->copy_size, progress,
+    SMD_TRY(smd_server_launch(fd, path, directory->data_offset + directory->mirror_size, progress,
                               &head.contact, out));
-    memcpy(card, &head, sizeof head);
-    for (size_t i = 0; i < layout->column_count; i++)
-        for (smd_part_t part = 0; part < SMD_PART_COUNT; part++, next += sizeof(smd_extent_t)) {
-            const smd_column_t *column = &layout->columns[i];
-            smd_extent_t extent = {SMD_WINDOW_FILE + smd_layout_offset(layout, 0, column, part),
-                                   column->parts[part].size};
+    memcpy(record, &head, sizeof head);
+    for (size_t i = 0; i < directory->column_count; i++)
+        for (smd_part_t part = 0; part < SMD_PART_COUNT; part++, next += sizeof(smd_byte_range_t)) {
+            const smd_column_entry_t *column = &directory->columns[i];
+            smd_byte_range_t extent = {SMD_WINDOW_FILE +
+                                           smd_directory_offset(directory, 0, column, part),
+                                       column->parts[part].size};
 
             memcpy(next, &extent, sizeof extent);
         }
@@ -103,12 +104,12 @@ shmds_status_t smd_server_start(int fd, const char *path, const smd_layout_t *la
 shmds_status_t smd_server_introduce(smd_server_t *server, const void *block, size_t size)
 {
     uint64_t announced = size;
-    smd_answer_t answer;
+    smd_server_reply_t reply;
 
     if (!smd_send_all(server->control, &announced, sizeof announced, server->timeout) ||
         !smd_send_all(server->control, block, size, server->timeout))
         return fail_server();
-    return take_answer(server, &answer);
+    return receive_reply(server, &reply);
 }
 
 void smd_server_detach(smd_server_t *server)

@@ -17,13 +17,13 @@ shmds_status_t smd_dataset_new(shmds_dataset_t **out)
 
 void smd_dataset_attach(shmds_dataset_t *dataset, smd_segment_t *segment)
 {
-    const smd_copies_t *copies = &segment->layout->copies;
+    const smd_mirrors_t *mirrors = &segment->directory->mirrors;
 
     dataset->segment = segment;
-    dataset->layout = segment->layout;
+    dataset->directory = segment->directory;
     dataset->base = segment->data;
-    if (copies->copy_count > 1)
-        dataset->copy = smd_policy_nearest(copies->copy_nodes, copies->copy_count);
+    if (mirrors->count > 1)
+        dataset->mirror = smd_policy_nearest(mirrors->nodes, mirrors->count);
 }
 
 shmds_status_t smd_dataset_adopt(smd_segment_t *segment, shmds_dataset_t **out)
@@ -79,46 +79,46 @@ shmds_lifetime_t shmds_lifetime(const shmds_dataset_t *dataset)
 
 shmds_layout_t shmds_layout(const shmds_dataset_t *dataset)
 {
-    return dataset != NULL ? dataset->layout->kind : SHMDS_SINGLE;
+    return dataset != NULL ? dataset->directory->layout : SHMDS_SINGLE;
 }
 
 uint64_t shmds_row_count(const shmds_dataset_t *dataset)
 {
-    return dataset != NULL ? dataset->layout->rows : 0;
+    return dataset != NULL ? dataset->directory->rows : 0;
 }
 
 uint64_t shmds_byte_count(const shmds_dataset_t *dataset)
 {
-    return dataset != NULL ? dataset->layout->bytes : 0;
+    return dataset != NULL ? dataset->directory->bytes : 0;
 }
 
 shmds_range_t shmds_local_range(const shmds_dataset_t *dataset)
 {
-    return dataset != NULL ? dataset->layout->resident : (shmds_range_t){0};
+    return dataset != NULL ? dataset->directory->resident : (shmds_range_t){0};
 }
 
 size_t shmds_column_count(const shmds_dataset_t *dataset)
 {
-    return dataset != NULL ? dataset->layout->column_count : 0;
+    return dataset != NULL ? dataset->directory->column_count : 0;
 }
 
 const shmds_column_t *shmds_column_at(const shmds_dataset_t *dataset, size_t index)
 {
-    return index < shmds_column_count(dataset) ? &dataset->layout->columns[index].info : NULL;
+    return index < shmds_column_count(dataset) ? &dataset->directory->columns[index].info : NULL;
 }
 
 shmds_status_t smd_dataset_column(const shmds_dataset_t *dataset, const char *name,
-                                  const smd_column_t **out)
+                                  const smd_column_entry_t **out)
 {
     if (dataset == NULL || name == NULL)
         return smd_fail(SHMDS_E_INVALID, "the dataset and the column's name must not be NULL");
-    return smd_layout_column(dataset->layout, shmds_name(dataset), name, out);
+    return smd_directory_column(dataset->directory, shmds_name(dataset), name, out);
 }
 
 shmds_status_t shmds_column(const shmds_dataset_t *dataset, const char *column,
                             const shmds_column_t **out)
 {
-    const smd_column_t *found;
+    const smd_column_entry_t *found;
 
     SMD_REQUIRE(out);
     SMD_TRY(smd_dataset_column(dataset, column, &found));
@@ -130,7 +130,7 @@ shmds_status_t shmds_rows_all(const shmds_dataset_t *dataset, shmds_rows_t **out
 {
     SMD_REQUIRE(dataset);
     SMD_REQUIRE(out);
-    return smd_rows_root(dataset->layout->rows, out);
+    return smd_rows_root(dataset->directory->rows, out);
 }
 
 bool shmds_is_shared(const void *address, size_t size)

@@ -8,9 +8,9 @@
 /* Keeps the calling thread, which must be one of the library's own, to those of its CPUs that are
  * on the NUMA node of the copy that this handle reads. A thread starts with its creator's CPUs,
  * so it never leaves a cpuset or a launcher's binding. A refusal only costs speed. */
-static inline void smd_dataset_approach(const shmds_dataset_t *dataset)
+static inline void smd_dataset_run_near(const shmds_dataset_t *dataset)
 {
-    uint32_t node = dataset->layout->copies.copy_nodes[dataset->copy];
+    uint32_t node = dataset->directory->mirrors.nodes[dataset->mirror];
 
     if (node != UINT32_MAX) {
         smd_set_t cpus = smd_cpus_near(node);

@@ -13,7 +13,7 @@
 
 struct shmds_view {
     atomic_size_t references;
-    const smd_column_t *column;
+    const smd_column_entry_t *column;
     uint64_t count;
 
     /* The resident rows... */
@@ -28,7 +28,7 @@ struct shmds_view {
     uint64_t origin;
 };
 
-static shmds_status_t new_view(const smd_column_t *column, uint64_t count, shmds_view_t **out)
+static shmds_status_t new_view(const smd_column_entry_t *column, uint64_t count, shmds_view_t **out)
 {
     shmds_view_t *view = calloc(1, sizeof *view);
 
@@ -43,11 +43,11 @@ static shmds_status_t new_view(const smd_column_t *column, uint64_t count, shmds
 
 shmds_status_t shmds_view_local(shmds_dataset_t *dataset, const char *column, shmds_view_t **out)
 {
-    const smd_column_t *found;
+    const smd_column_entry_t *found;
 
     SMD_REQUIRE(out);
     SMD_TRY(smd_dataset_column(dataset, column, &found));
-    SMD_TRY(new_view(found, dataset->layout->resident.count, out));
+    SMD_TRY(new_view(found, dataset->directory->resident.count, out));
     (*out)->dataset = shmds_retain(dataset);
     for (int part = 0; part < SMD_PART_COUNT; part++)
         (*out)->parts[part] = smd_dataset_part(dataset, found, (smd_part_t)part);
@@ -56,14 +56,14 @@ shmds_status_t shmds_view_local(shmds_dataset_t *dataset, const char *column, sh
 
 static shmds_status_t fail_remote(const shmds_dataset_t *dataset)
 {
-    const smd_layout_t *layout = dataset->layout;
+    const smd_directory_t *directory = dataset->directory;
 
     return smd_fail(SHMDS_E_REMOTE,
                     "\"%s\" is a shard, and this host has only %" PRIu64 " of its %" PRIu64
                     " rows, from row %" PRIu64 "; gather the rows, view the local ones, or load it "
                     "with layout \"replicate\"",
-                    shmds_name(dataset), layout->resident.count, layout->rows,
-                    layout->resident.first);
+                    shmds_name(dataset), directory->resident.count, directory->rows,
+                    directory->resident.first);
 }
 
 shmds_status_t shmds_view(shmds_dataset_t *dataset, const char *column, shmds_view_t **out)
@@ -167,9 +167,10 @@ shmds_status_t shmds_view_rows(shmds_dataset_t *dataset, const char *column, shm
     SMD_REQUIRE(rows);
     SMD_REQUIRE(out);
     SMD_TRY(shmds_view_local(dataset, column, &local));
-    shmds_status_t status = select_from(local, dataset->layout->resident.first, rows, &stray, out);
+    shmds_status_t status =
+        select_from(local, dataset->directory->resident.first, rows, &stray, out);
     shmds_view_release(local);
-    return stray < dataset->layout->rows ? fail_remote(dataset) : status;
+    return stray < dataset->directory->rows ? fail_remote(dataset) : status;
 }
 
 shmds_view_t *shmds_view_retain(shmds_view_t *view)

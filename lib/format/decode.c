@@ -1,7 +1,7 @@
 /* Reading a directory, which is foreign bytes. */
 #include "base/checked.h"
 #include "base/system.h"
-#include "format/directory.h"
+#include "format/encoding.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -55,42 +55,43 @@ static shmds_status_t damaged(const char *cause)
     return smd_fail(SHMDS_E_FORMAT, "it is damaged: %s", cause);
 }
 
-static void get_geometry(reader_t *reader, smd_layout_t *out)
+static void get_geometry(reader_t *reader, smd_directory_t *out)
 {
     out->rows = get(reader);
     out->resident.first = get(reader);
     out->resident.count = get(reader);
-    out->kind = (shmds_layout_t)get_up_to(reader, SHMDS_REPLICATE);
+    out->layout = (shmds_layout_t)get_up_to(reader, SHMDS_REPLICATE);
     out->data_offset = get(reader);
-    out->copy_size = get(reader);
+    out->mirror_size = get(reader);
     out->peers.offset = get(reader);
     out->peers.size = get(reader);
-    out->copies.policy = (uint32_t)get_up_to(reader, UINT32_MAX);
-    out->copies.refused = (uint32_t)get_up_to(reader, 1);
-    out->copies.copy_count = (uint32_t)get_up_to(reader, SMD_MAX_COPIES);
-    for (uint32_t copy = 0; copy < out->copies.copy_count; copy++)
-        out->copies.copy_nodes[copy] = (uint32_t)get_up_to(reader, UINT32_MAX);
+    out->mirrors.policy = (uint32_t)get_up_to(reader, UINT32_MAX);
+    out->mirrors.refused = (uint32_t)get_up_to(reader, 1);
+    out->mirrors.count = (uint32_t)get_up_to(reader, SMD_MAX_MIRRORS);
+    for (uint32_t mirror = 0; mirror < out->mirrors.count; mirror++)
+        out->mirrors.nodes[mirror] = (uint32_t)get_up_to(reader, UINT32_MAX);
 }
 
-static shmds_status_t check_geometry(smd_layout_t *layout, size_t size, uint64_t file_size)
+static shmds_status_t check_geometry(smd_directory_t *directory, size_t size, uint64_t file_size)
 {
     uint64_t data_size;
 
-    if (!smd_within(layout->resident.first, layout->resident.count, layout->rows) ||
-        (layout->kind != SHMDS_SHARD && layout->resident.count != layout->rows))
+    if (!smd_within(directory->resident.first, directory->resident.count, directory->rows) ||
+        (directory->layout != SHMDS_SHARD && directory->resident.count != directory->rows))
         return damaged("the resident rows do not fit the dataset");
-    if (layout->data_offset < sizeof(smd_header_t) + size || layout->data_offset % SMD_PAGE != 0 ||
-        layout->copy_size % SMD_PAGE != 0 ||
-        !smd_multiply(layout->copy_size, layout->copies.copy_count, &data_size) || data_size == 0)
+    if (directory->data_offset < sizeof(smd_header_t) + size ||
+        directory->data_offset % SMD_PAGE != 0 || directory->mirror_size % SMD_PAGE != 0 ||
+        !smd_multiply(directory->mirror_size, directory->mirrors.count, &data_size) ||
+        data_size == 0)
         return damaged("the data is misplaced");
-    if (!smd_within(layout->data_offset, data_size, file_size) ||
-        !smd_within(layout->peers.offset, layout->peers.size, file_size))
+    if (!smd_within(directory->data_offset, data_size, file_size) ||
+        !smd_within(directory->peers.offset, directory->peers.size, file_size))
         return damaged("the file is shorter than its directory says");
-    layout->data_end = layout->data_offset + data_size;
+    directory->data_end = directory->data_offset + data_size;
     return SHMDS_OK;
 }
 
-static shmds_status_t get_column(reader_t *reader, smd_layout_t *layout, size_t index)
+static shmds_status_t get_column(reader_t *reader, smd_directory_t *directory, size_t index)
 {
     uint64_t shape[SHMDS_MAX_DIMS];
     shmds_column_spec_t spec = {.shape = shape};
@@ -104,58 +105,60 @@ static shmds_status_t get_column(reader_t *reader, smd_layout_t *layout, size_t 
     for (size_t axis = 0; axis < spec.ndim; axis++)
         shape[axis] = get(reader);
     spec.entries = get(reader);
-    SMD_TRY(smd_layout_describe(layout, index, &spec, get(reader)));
+    SMD_TRY(smd_directory_describe(directory, index, &spec, get(reader)));
 
     for (int part = 0; part < SMD_PART_COUNT; part++) {
-        smd_extent_t *extent = &layout->columns[index].parts[part];
+        smd_byte_range_t *extent = &directory->columns[index].parts[part];
         extent->offset = get(reader);
         if (reader->faulty || extent->offset % SMD_PART_ALIGN != 0 ||
-            !smd_within(extent->offset, extent->size, layout->copy_size))
+            !smd_within(extent->offset, extent->size, directory->mirror_size))
             return smd_fail(SHMDS_E_INVALID, "column \"%s\" lies outside the data", spec.name);
     }
     return SHMDS_OK;
 }
 
-static shmds_status_t get_columns(reader_t *reader, smd_layout_t *layout)
+static shmds_status_t get_columns(reader_t *reader, smd_directory_t *directory)
 {
     const char *key = get_text(reader);
     uint64_t count = get_up_to(reader, reader->left / SMALLEST_RECORD);
 
-    SMD_TRY(smd_layout_set_columns(layout, count, key));
+    SMD_TRY(smd_directory_set_columns(directory, count, key));
     for (size_t i = 0; i < count; i++)
-        SMD_TRY(get_column(reader, layout, i));
-    return smd_layout_index(layout);
+        SMD_TRY(get_column(reader, directory, i));
+    return smd_directory_index(directory);
 }
 
-static shmds_status_t get_layout(reader_t *reader, uint64_t file_size, smd_layout_t *layout)
+static shmds_status_t get_directory(reader_t *reader, uint64_t file_size,
+                                    smd_directory_t *directory)
 {
     size_t size = reader->left;
 
-    get_geometry(reader, layout);
+    get_geometry(reader, directory);
     if (reader->faulty)
         return damaged("the directory makes no sense");
-    SMD_TRY(check_geometry(layout, size, file_size));
-    shmds_status_t status = get_columns(reader, layout);
+    SMD_TRY(check_geometry(directory, size, file_size));
+    shmds_status_t status = get_columns(reader, directory);
     return status == SHMDS_E_INVALID ? damaged(shmds_last_error()) : status;
 }
 
 shmds_status_t smd_directory_decode(const uint8_t *bytes, size_t size, uint64_t file_size,
-                                    smd_layout_t **out)
+                                    smd_directory_t **out)
 {
-    smd_layout_t *layout = calloc(1, sizeof *layout);
+    smd_directory_t *directory = calloc(1, sizeof *directory);
 
-    if (layout == NULL)
+    if (directory == NULL)
         return smd_fail_memory("a dataset's directory");
-    shmds_status_t status = get_layout(&(reader_t){.at = bytes, .left = size}, file_size, layout);
+    shmds_status_t status =
+        get_directory(&(reader_t){.at = bytes, .left = size}, file_size, directory);
     if (status != SHMDS_OK) {
-        smd_layout_free(layout);
+        smd_directory_free(directory);
         return status;
     }
-    *out = layout;
+    *out = directory;
     return SHMDS_OK;
 }
 
-shmds_status_t smd_directory_read(int fd, const smd_header_t *header, smd_layout_t **out)
+shmds_status_t smd_directory_read(int fd, const smd_header_t *header, smd_directory_t **out)
 {
     uint64_t size = header->directory_size;
     struct stat file;

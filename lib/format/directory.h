@@ -1,33 +1,98 @@
-/* A layout as it is stored after the header; see docs/format.md. */
+/* What a segment holds and where: the private, validated form of its directory. */
 #ifndef SMD_FORMAT_DIRECTORY_H
 #define SMD_FORMAT_DIRECTORY_H
 
-#include "format/header.h"
-#include "format/layout.h"
+#include "base/dtype.h"
+#include "base/system.h"
 
-#define SMD_MAX_DIRECTORY_SIZE ((uint64_t)64 << 20)
+#define SMD_PAGE         4096
+#define SMD_PART_ALIGN   64
+#define SMD_MAX_MIRRORS  64
+#define SMD_MAX_KEY_SIZE ((size_t)16 << 20)
 
-enum {
-    SMD_FLAG_MASKED = 1,
-    SMD_FLAG_RAGGED = 2
-};
+typedef enum {
+    SMD_VALUES,
+    SMD_MASK,
+    SMD_OFFSETS,
+    SMD_PART_COUNT
+} smd_part_t;
 
-/* With its NUL, up to a multiple of 8. */
-static inline size_t smd_padded_text_size(size_t length)
+typedef struct {
+    uint64_t offset;
+    uint64_t size;
+} smd_byte_range_t;
+
+typedef struct {
+    shmds_column_t info; /* its pointers lead to the fields below */
+    uint64_t resident_entries;
+    smd_byte_range_t parts[SMD_PART_COUNT]; /* from the start of a copy */
+    smd_dtype_t dtype;
+    uint64_t *shape; /* one allocation, with the name after it */
+    char *name;
+} smd_column_entry_t;
+
+/* How the pages were placed. */
+typedef struct {
+    uint32_t policy;  /* an smd_policy_kind_t */
+    uint32_t refused; /* 1 if the kernel refused it, and "auto" carried on */
+    uint32_t count;
+    uint32_t nodes[SMD_MAX_MIRRORS]; /* each copy's NUMA node; UINT32_MAX if it is spread */
+} smd_mirrors_t;
+
+typedef struct {
+    uint64_t rows;
+    uint64_t bytes; /* of all columns, on all hosts */
+    shmds_range_t resident;
+    shmds_layout_t layout;
+    smd_mirrors_t mirrors;
+    uint64_t data_offset; /* of the first copy, in the file */
+    uint64_t mirror_size; /* from one copy to the next */
+    uint64_t data_end;
+    smd_byte_range_t peers; /* in the file; its size is 0 if there is no such block */
+    char *key;
+    size_t column_count;
+    smd_column_entry_t *columns;
+    smd_column_entry_t **by_name; /* sorted */
+} smd_directory_t;
+
+/* Everything that decides a layout. */
+typedef struct {
+    uint64_t rows;
+    shmds_range_t resident;
+    shmds_layout_t layout;
+    smd_mirrors_t mirrors;
+    const char *key; /* or NULL */
+    /* Only the descriptions count: `masked`, `ragged` and the total `entries` must be set. */
+    const shmds_column_spec_t *columns;
+    size_t column_count;
+    const uint64_t *resident_entries; /* one for each column, read if ragged; NULL means all */
+} smd_plan_t;
+
+/* Checks the plan as a caller's input, and lays it out. */
+shmds_status_t smd_directory_plan(const smd_plan_t *plan, smd_directory_t **out);
+void smd_directory_free(smd_directory_t *directory);
+
+/* The steps that planning and decoding share. `set_columns` makes room; `describe` checks one
+ * column and works out the sizes of its parts; `index` checks that names are unique, sorts them and
+ * sums the bytes. */
+shmds_status_t smd_directory_set_columns(smd_directory_t *directory, uint64_t count,
+                                         const char *key);
+shmds_status_t smd_directory_describe(smd_directory_t *directory, size_t index,
+                                      const shmds_column_spec_t *spec, uint64_t resident_entries);
+shmds_status_t smd_directory_index(smd_directory_t *directory);
+
+/* NULL if there is no such column. */
+const smd_column_entry_t *smd_directory_find(const smd_directory_t *directory, const char *name);
+
+/* The same, or SHMDS_E_NOT_FOUND with the columns that `dataset` has. */
+shmds_status_t smd_directory_column(const smd_directory_t *directory, const char *dataset,
+                                    const char *name, const smd_column_entry_t **out);
+
+/* Where a part of a column starts in the file. */
+static inline uint64_t smd_directory_offset(const smd_directory_t *directory, uint32_t mirror,
+                                            const smd_column_entry_t *column, smd_part_t part)
 {
-    return (length + 8) & ~(size_t)7;
+    return directory->data_offset + mirror * directory->mirror_size + column->parts[part].offset;
 }
-
-/* Returns the size, and writes that many bytes unless `out` is NULL. */
-size_t smd_directory_encode(const smd_layout_t *layout, uint8_t *out);
-
-/* Validates foreign bytes: whatever the result describes lies within `file_size`. */
-shmds_status_t smd_directory_decode(const uint8_t *bytes, size_t size, uint64_t file_size,
-                                    smd_layout_t **out);
-
-/* Stores the directory, and then the header, which it updates to match. */
-shmds_status_t smd_directory_write(int fd, smd_header_t *header, const smd_layout_t *layout);
-/* Checks the header, and reads the directory that it announces. */
-shmds_status_t smd_directory_read(int fd, const smd_header_t *header, smd_layout_t **out);
 
 #endif

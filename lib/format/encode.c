@@ -1,6 +1,6 @@
 /* Writing a directory. */
 #include "base/system.h"
-#include "format/directory.h"
+#include "format/encoding.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -28,7 +28,7 @@ static void put_text(writer_t *writer, const char *text)
     writer->size += padded;
 }
 
-static void put_column(writer_t *writer, const smd_column_t *column)
+static void put_column(writer_t *writer, const smd_column_entry_t *column)
 {
     put_text(writer, column->name);
     put_text(writer, column->dtype.name);
@@ -43,39 +43,39 @@ static void put_column(writer_t *writer, const smd_column_t *column)
         put(writer, column->parts[part].offset);
 }
 
-size_t smd_directory_encode(const smd_layout_t *layout, uint8_t *out)
+size_t smd_directory_encode(const smd_directory_t *directory, uint8_t *out)
 {
     writer_t writer = {.bytes = out};
 
-    put(&writer, layout->rows);
-    put(&writer, layout->resident.first);
-    put(&writer, layout->resident.count);
-    put(&writer, layout->kind);
-    put(&writer, layout->data_offset);
-    put(&writer, layout->copy_size);
-    put(&writer, layout->peers.offset);
-    put(&writer, layout->peers.size);
-    put(&writer, layout->copies.policy);
-    put(&writer, layout->copies.refused);
-    put(&writer, layout->copies.copy_count);
-    for (uint32_t copy = 0; copy < layout->copies.copy_count; copy++)
-        put(&writer, layout->copies.copy_nodes[copy]);
-    put_text(&writer, layout->key);
-    put(&writer, layout->column_count);
-    for (size_t i = 0; i < layout->column_count; i++)
-        put_column(&writer, &layout->columns[i]);
+    put(&writer, directory->rows);
+    put(&writer, directory->resident.first);
+    put(&writer, directory->resident.count);
+    put(&writer, directory->layout);
+    put(&writer, directory->data_offset);
+    put(&writer, directory->mirror_size);
+    put(&writer, directory->peers.offset);
+    put(&writer, directory->peers.size);
+    put(&writer, directory->mirrors.policy);
+    put(&writer, directory->mirrors.refused);
+    put(&writer, directory->mirrors.count);
+    for (uint32_t mirror = 0; mirror < directory->mirrors.count; mirror++)
+        put(&writer, directory->mirrors.nodes[mirror]);
+    put_text(&writer, directory->key);
+    put(&writer, directory->column_count);
+    for (size_t i = 0; i < directory->column_count; i++)
+        put_column(&writer, &directory->columns[i]);
     return writer.size;
 }
 
-shmds_status_t smd_directory_write(int fd, smd_header_t *header, const smd_layout_t *layout)
+shmds_status_t smd_directory_write(int fd, smd_header_t *header, const smd_directory_t *directory)
 {
     shmds_status_t status = SHMDS_OK;
-    size_t size = smd_directory_encode(layout, NULL);
+    size_t size = smd_directory_encode(directory, NULL);
     uint8_t *bytes = malloc(size);
 
     if (bytes == NULL)
         return smd_fail_memory("a dataset's directory");
-    smd_directory_encode(layout, bytes);
+    smd_directory_encode(directory, bytes);
     header->directory_size = size;
     header->directory_crc = (uint32_t)crc32_z(0, bytes, size);
     if (!smd_write_at(fd, bytes, size, sizeof *header) ||

@@ -142,7 +142,7 @@ static shmds_status_t enter(meeting_t *meeting, const char *name)
         smd_folder_remove(session->path);
     memcpy(meeting->current, name, NAME_SIZE);
     path_of(meeting, name, session->path);
-    session->watches[0] = (smd_watch_t){0};
+    session->watches[0] = (smd_watched_peer_t){0};
     session->inside = smd_pulse_create(session->path, session->rank);
     if (!session->inside && errno == EEXIST) {
         smd_set_error("two processes claim this rank; give each its own, and each job its own "

@@ -85,7 +85,7 @@ static shmds_status_t fail_on_silence(smd_session_t *session, uint32_t rank)
 /* Says whether the rank's pulse has changed. One that cannot be read has not. */
 static shmds_status_t feel_pulse(smd_session_t *session, uint32_t rank, bool *changed)
 {
-    smd_watch_t *watch = &session->watches[rank];
+    smd_watched_peer_t *watch = &session->watches[rank];
     uint64_t pulse = watch->pulse;
 
     if (!smd_pulse_read(session->path, rank, &pulse) && errno == ENOENT && session->round > 0) {

@@ -19,7 +19,7 @@
 typedef struct {
     uint64_t pulse; /* as last read; 0 before the rank arrives */
     double silence; /* seconds for which it has not changed */
-} smd_watch_t;
+} smd_watched_peer_t;
 
 typedef struct {
     smd_link_t link;
@@ -32,8 +32,8 @@ typedef struct {
     smd_pulse_t *pulse;
     double last_look;
     bool met_silence;
-    uint32_t silent;       /* then that rank */
-    smd_watch_t watches[]; /* by rank; only rank 0 has more than one */
+    uint32_t silent;              /* then that rank */
+    smd_watched_peer_t watches[]; /* by rank; only rank 0 has more than one */
 } smd_session_t;
 
 /* The steps of an exchange. Rank 0 collects, then announces; the others post, then receive. */

@@ -95,18 +95,18 @@ shmds_status_t smd_policy_choose(const char *text, smd_policy_t *out)
 }
 
 shmds_status_t smd_policy_check_room(const smd_policy_t *policy, const char *name,
-                                     uint64_t copy_size)
+                                     uint64_t mirror_size)
 {
     /* Interleaved pages spill over from a full NUMA node; bound ones wake the OOM killer. */
     if (policy->kind == SMD_POLICY_AUTO)
         return SHMDS_OK;
     for (uint32_t i = 0; i < policy->node_count; i++) {
         uint64_t room = smd_numa_room(policy->nodes[i]);
-        if (copy_size > room)
+        if (mirror_size > room)
             return smd_fail(SHMDS_E_NO_MEMORY,
                             "\"%s\" needs %s on NUMA node %u, which has %s available; free some, "
                             "or use the NUMA policy auto, which spreads one copy",
-                            name, SMD_SIZE(copy_size), policy->nodes[i], SMD_SIZE(room));
+                            name, SMD_SIZE(mirror_size), policy->nodes[i], SMD_SIZE(room));
     }
     return SHMDS_OK;
 }

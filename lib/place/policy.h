@@ -25,7 +25,7 @@ shmds_status_t smd_policy_choose(const char *text, smd_policy_t *out);
 
 /* SHMDS_E_NO_MEMORY if a NUMA node that the policy binds to has no room for a copy. */
 shmds_status_t smd_policy_check_room(const smd_policy_t *policy, const char *name,
-                                     uint64_t copy_size);
+                                     uint64_t mirror_size);
 
 /* Sets the policy on one copy's part of a shared mapping, before its pages exist. Under "auto" a
  * refusal sets `refused` and succeeds. */

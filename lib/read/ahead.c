@@ -5,9 +5,9 @@
  * whichever thread is quicker, and no lock is ever held. */
 #include "read/batch.h"
 
+#include "base/outcome.h"
 #include "base/thread.h"
 #include "dataset/nearby.h"
-#include "read/outcome.h"
 
 #include <stdlib.h>
 
@@ -17,8 +17,8 @@ typedef struct {
 } slot_t;
 
 struct smd_ahead {
-    const smd_recipe_t *recipe;
-    smd_shelf_t *shelf;
+    const smd_batch_config_t *config;
+    smd_batch_pool_t *pool;
     uint64_t position;      /* of the next batch to queue */
     uint64_t queued, taken; /* batches so far */
     _Atomic uint64_t drawn;
@@ -34,24 +34,24 @@ static void *run(void *argument)
 {
     smd_ahead_t *ahead = argument;
 
-    smd_dataset_approach(ahead->recipe->dataset);
+    smd_dataset_run_near(ahead->config->dataset);
     for (;;) {
         if (sem_wait(&ahead->work) != 0)
             continue;
         if (atomic_load(&ahead->stopping))
             return NULL;
         slot_t *slot = &ahead->slots[atomic_fetch_add(&ahead->drawn, 1) % ahead->depth];
-        smd_outcome_post(&slot->outcome, smd_batch_fill(slot->batch, ahead->recipe,
+        smd_outcome_post(&slot->outcome, smd_batch_fill(slot->batch, ahead->config,
                                                         smd_until_set(&ahead->stopping)));
     }
 }
 
 static shmds_status_t top_up(smd_ahead_t *ahead)
 {
-    while (ahead->queued - ahead->taken < ahead->depth && ahead->position < ahead->recipe->end) {
+    while (ahead->queued - ahead->taken < ahead->depth && ahead->position < ahead->config->end) {
         slot_t *slot = &ahead->slots[ahead->queued % ahead->depth];
 
-        SMD_TRY(smd_shelf_take(ahead->shelf, ahead->recipe, ahead->position, &slot->batch));
+        SMD_TRY(smd_batch_pool_take(ahead->pool, ahead->config, ahead->position, &slot->batch));
         ahead->position += slot->batch->count;
         ahead->queued++;
         sem_post(&ahead->work);
@@ -59,14 +59,14 @@ static shmds_status_t top_up(smd_ahead_t *ahead)
     return SHMDS_OK;
 }
 
-shmds_status_t smd_ahead_start(const smd_recipe_t *recipe, smd_shelf_t *shelf, uint64_t position,
-                               size_t depth, size_t threads, smd_ahead_t **out)
+shmds_status_t smd_ahead_start(const smd_batch_config_t *config, smd_batch_pool_t *pool,
+                               uint64_t position, size_t depth, size_t threads, smd_ahead_t **out)
 {
     smd_ahead_t *ahead = calloc(1, sizeof *ahead + depth * sizeof *ahead->slots);
 
     if (ahead == NULL)
         return smd_fail_memory("reading ahead");
-    *ahead = (smd_ahead_t){.recipe = recipe, .shelf = shelf, .position = position, .depth = depth};
+    *ahead = (smd_ahead_t){.config = config, .pool = pool, .position = position, .depth = depth};
     sem_init(&ahead->work, 0, 0);
     for (size_t i = 0; i < depth; i++)
         smd_outcome_init(&ahead->slots[i].outcome);

@@ -15,15 +15,15 @@ typedef struct {
     char *name; /* a copy, since the dataset may go first */
 } column_t;
 
-struct smd_batch {
+struct smd_batch_buffers {
     shmds_batch_t shown;      /* first, so that its address is the batch's */
-    atomic_size_t references; /* the shelf's, and that of whoever fills or reads it */
+    atomic_size_t references; /* the pool's, and that of whoever fills or reads it */
     smd_buffer_t rows;
     const shmds_batch_data_t **pointers;
     column_t columns[];
 };
 
-static void free_batch(smd_batch_t *batch)
+static void free_batch(smd_batch_buffers_t *batch)
 {
     for (size_t i = 0; i < batch->shown.column_count; i++) {
         smd_buffer_free(&batch->columns[i].values);
@@ -36,10 +36,10 @@ static void free_batch(smd_batch_t *batch)
     free(batch);
 }
 
-static smd_batch_t *make_batch(const smd_recipe_t *recipe)
+static smd_batch_buffers_t *make_batch(const smd_batch_config_t *config)
 {
-    size_t count = recipe->column_count;
-    smd_batch_t *batch = calloc(1, sizeof *batch + count * sizeof *batch->columns);
+    size_t count = config->column_count;
+    smd_batch_buffers_t *batch = calloc(1, sizeof *batch + count * sizeof *batch->columns);
 
     if (batch == NULL)
         return NULL;
@@ -50,7 +50,7 @@ static smd_batch_t *make_batch(const smd_recipe_t *recipe)
     for (size_t i = 0; whole && i < count; i++) {
         column_t *column = &batch->columns[i];
 
-        column->shown.name = column->name = strdup(recipe->reads[i].column->name);
+        column->shown.name = column->name = strdup(config->reads[i].column->name);
         batch->pointers[i] = &column->shown;
         whole = column->name != NULL;
     }
@@ -61,47 +61,47 @@ static smd_batch_t *make_batch(const smd_recipe_t *recipe)
 
 void shmds_batch_release(const shmds_batch_t *shown)
 {
-    smd_batch_t *batch = (smd_batch_t *)shown;
+    smd_batch_buffers_t *batch = (smd_batch_buffers_t *)shown;
 
     if (batch != NULL && atomic_fetch_sub(&batch->references, 1) == 1)
         free_batch(batch);
 }
 
 /* The first place that is free or empty, so that few buffers go round and stay in the cache. */
-static size_t find_place(smd_shelf_t *shelf)
+static size_t find_place(smd_batch_pool_t *pool)
 {
-    for (size_t i = 0; i < shelf->size; i++)
-        if (shelf->batches[i] == NULL || atomic_load(&shelf->batches[i]->references) == 1)
+    for (size_t i = 0; i < pool->size; i++)
+        if (pool->batches[i] == NULL || atomic_load(&pool->batches[i]->references) == 1)
             return i;
 
     /* The caller keeps many. One of them goes its own way, and is freed by its last release. */
-    size_t place = shelf->next_out;
-    shelf->next_out = place + 1 < shelf->size ? place + 1 : 0;
-    smd_batch_t *evicted = shelf->batches[place];
-    shelf->batches[place] = NULL;
+    size_t place = pool->next_out;
+    pool->next_out = place + 1 < pool->size ? place + 1 : 0;
+    smd_batch_buffers_t *evicted = pool->batches[place];
+    pool->batches[place] = NULL;
     shmds_batch_release((shmds_batch_t *)evicted);
     return place;
 }
 
-shmds_status_t smd_shelf_take(smd_shelf_t *shelf, const smd_recipe_t *recipe, uint64_t position,
-                              shmds_batch_t **out)
+shmds_status_t smd_batch_pool_take(smd_batch_pool_t *pool, const smd_batch_config_t *config,
+                                   uint64_t position, shmds_batch_t **out)
 {
-    smd_batch_t **place = &shelf->batches[find_place(shelf)];
+    smd_batch_buffers_t **place = &pool->batches[find_place(pool)];
 
-    if (*place == NULL && (*place = make_batch(recipe)) == NULL)
+    if (*place == NULL && (*place = make_batch(config)) == NULL)
         return smd_fail_memory("a batch");
     atomic_fetch_add(&(*place)->references, 1);
     *out = &(*place)->shown;
     (*out)->position = position;
-    (*out)->count = smd_min(recipe->batch_size, recipe->end - position);
+    (*out)->count = smd_min(config->batch_size, config->end - position);
     return SHMDS_OK;
 }
 
-void smd_shelf_clear(smd_shelf_t *shelf)
+void smd_batch_pool_clear(smd_batch_pool_t *pool)
 {
-    for (size_t i = 0; i < shelf->size; i++)
-        shmds_batch_release((shmds_batch_t *)shelf->batches[i]);
-    free(shelf->batches);
+    for (size_t i = 0; i < pool->size; i++)
+        shmds_batch_release((shmds_batch_t *)pool->batches[i]);
+    free(pool->batches);
 }
 
 /* Gives a measured read the buffers that its column needs. */
@@ -140,17 +140,17 @@ static shmds_status_t fill_column(column_t *column, smd_gather_t *gather)
     return status;
 }
 
-shmds_status_t smd_batch_fill(shmds_batch_t *shown, const smd_recipe_t *recipe,
+shmds_status_t smd_batch_fill(shmds_batch_t *shown, const smd_batch_config_t *config,
                               shmds_progress_t progress)
 {
-    smd_batch_t *batch = (smd_batch_t *)shown;
+    smd_batch_buffers_t *batch = (smd_batch_buffers_t *)shown;
 
     SMD_TRY(smd_buffer_reserve(&batch->rows, shown->count, sizeof(uint64_t)));
     shown->rows = batch->rows.bytes;
-    SMD_TRY(shmds_rows_at(recipe->rows, shown->position, shown->count, batch->rows.bytes));
-    for (size_t i = 0; i < recipe->column_count; i++) {
+    SMD_TRY(shmds_rows_at(config->rows, shown->position, shown->count, batch->rows.bytes));
+    for (size_t i = 0; i < config->column_count; i++) {
         smd_gather_t gather = {
-            .read = recipe->reads[i], .rows = shown->rows, .count = shown->count};
+            .read = config->reads[i], .rows = shown->rows, .count = shown->count};
 
         gather.read.options.progress = progress;
         SMD_TRY(fill_column(&batch->columns[i], &gather));

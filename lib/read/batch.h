@@ -12,30 +12,30 @@ typedef struct {
     uint64_t end; /* the position after the last batch */
     size_t column_count;
     smd_read_t *reads;
-} smd_recipe_t;
+} smd_batch_config_t;
 
-typedef struct smd_batch smd_batch_t;
+typedef struct smd_batch_buffers smd_batch_buffers_t;
 
 /* The batches that an iterator may reuse, once nobody else refers to them. One thread at a time. */
 typedef struct {
-    smd_batch_t **batches; /* NULL where there is none yet */
+    smd_batch_buffers_t **batches; /* NULL where there is none yet */
     size_t size;
     size_t next_out; /* the place to give up when all are in use */
-} smd_shelf_t;
+} smd_batch_pool_t;
 
 /* An unfilled batch for `position`, to be released with shmds_batch_release(). */
-shmds_status_t smd_shelf_take(smd_shelf_t *shelf, const smd_recipe_t *recipe, uint64_t position,
-                              shmds_batch_t **out);
-void smd_shelf_clear(smd_shelf_t *shelf);
+shmds_status_t smd_batch_pool_take(smd_batch_pool_t *pool, const smd_batch_config_t *config,
+                                   uint64_t position, shmds_batch_t **out);
+void smd_batch_pool_clear(smd_batch_pool_t *pool);
 
-shmds_status_t smd_batch_fill(shmds_batch_t *batch, const smd_recipe_t *recipe,
+shmds_status_t smd_batch_fill(shmds_batch_t *batch, const smd_batch_config_t *config,
                               shmds_progress_t progress);
 
 typedef struct smd_ahead smd_ahead_t;
 
 /* Starts threads that keep up to `depth` batches ready, from `position` on. */
-shmds_status_t smd_ahead_start(const smd_recipe_t *recipe, smd_shelf_t *shelf, uint64_t position,
-                               size_t depth, size_t threads, smd_ahead_t **out);
+shmds_status_t smd_ahead_start(const smd_batch_config_t *config, smd_batch_pool_t *pool,
+                               uint64_t position, size_t depth, size_t threads, smd_ahead_t **out);
 
 /* Waits for the next batch, of which there must be one. After a failure, stop. */
 shmds_status_t smd_ahead_next(smd_ahead_t *ahead, const shmds_progress_t *progress,

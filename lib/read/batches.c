@@ -16,14 +16,14 @@ enum {
 };
 
 struct shmds_batches {
-    smd_recipe_t recipe;
+    smd_batch_config_t config;
     void **storage; /* for each column */
     shmds_batches_options_t options;
 
     _Atomic uint64_t generation; /* of the process to which `lock` and `ahead` belong */
     pthread_mutex_t lock;        /* guards the rest */
     uint64_t position;
-    smd_shelf_t shelf;
+    smd_batch_pool_t pool;
     smd_ahead_t *ahead; /* started by the first call, and again after a failure or a fork */
     const shmds_batch_t *lent;
 };
@@ -58,32 +58,32 @@ static shmds_status_t open_column(shmds_batches_t *batches, size_t i,
                                       .fill = column->fill,
                                       .pad = column->pad,
                                       .width = column->width};
-    smd_read_t *read = &batches->recipe.reads[i];
+    smd_read_t *read = &batches->config.reads[i];
 
     if (column->name == NULL)
         return smd_fail(SHMDS_E_INVALID, "column %zu of the batches has no name", i);
-    SMD_TRY(smd_read_open(read, batches->recipe.dataset, column->name, &options));
+    SMD_TRY(smd_read_open(read, batches->config.dataset, column->name, &options));
     return smd_read_detach(read, &batches->storage[i]);
 }
 
 static shmds_status_t open_columns(shmds_batches_t *batches, const shmds_batch_column_t *columns,
                                    size_t count)
 {
-    smd_recipe_t *recipe = &batches->recipe;
-    size_t total = count > 0 ? count : shmds_column_count(recipe->dataset);
+    smd_batch_config_t *config = &batches->config;
+    size_t total = count > 0 ? count : shmds_column_count(config->dataset);
 
-    recipe->reads = calloc(total, sizeof *recipe->reads);
+    config->reads = calloc(total, sizeof *config->reads);
     batches->storage = calloc(total, sizeof *batches->storage);
-    if (recipe->reads == NULL || batches->storage == NULL)
+    if (config->reads == NULL || batches->storage == NULL)
         return smd_fail_memory("the columns of a batch");
-    recipe->column_count = total;
+    config->column_count = total;
     for (size_t i = 0; i < total; i++) {
         shmds_batch_column_t column = {0};
 
         if (count > 0)
             column = columns[i];
         else
-            column.name = shmds_column_at(recipe->dataset, i)->name;
+            column.name = shmds_column_at(config->dataset, i)->name;
         SMD_TRY(open_column(batches, i, &column));
     }
     return SHMDS_OK;
@@ -92,21 +92,21 @@ static shmds_status_t open_columns(shmds_batches_t *batches, const shmds_batch_c
 static shmds_status_t prepare(shmds_batches_t *batches, const shmds_batch_column_t *given,
                               size_t count, const shmds_batches_options_t *options)
 {
-    smd_recipe_t *recipe = &batches->recipe;
+    smd_batch_config_t *config = &batches->config;
     void *columns;
 
-    recipe->end = shmds_rows_count(recipe->rows);
+    config->end = shmds_rows_count(config->rows);
     SMD_TRY(SMD_IMPORT(&batches->options, options));
-    SMD_TRY(settle_options(&batches->options, recipe->end, recipe->batch_size));
+    SMD_TRY(settle_options(&batches->options, config->end, config->batch_size));
     batches->position = batches->options.start;
     if (batches->options.drop_last)
-        recipe->end -= (recipe->end - batches->position) % recipe->batch_size;
+        config->end -= (config->end - batches->position) % config->batch_size;
 
     size_t places = batches->options.prefetch + SPARE_BATCHES;
-    batches->shelf.batches = calloc(places, sizeof *batches->shelf.batches);
-    if (batches->shelf.batches == NULL)
+    batches->pool.batches = calloc(places, sizeof *batches->pool.batches);
+    if (batches->pool.batches == NULL)
         return smd_fail_memory("a batch iterator");
-    batches->shelf.size = places;
+    batches->pool.size = places;
 
     SMD_TRY(smd_import_array(&columns, sizeof *given, given, count));
     shmds_status_t status = open_columns(batches, columns, count);
@@ -126,9 +126,9 @@ shmds_status_t shmds_batches(shmds_dataset_t *dataset, shmds_rows_t *rows, size_
     shmds_batches_t *batches = calloc(1, sizeof *batches);
     if (batches == NULL)
         return smd_fail_memory("a batch iterator");
-    batches->recipe.dataset = shmds_retain(dataset);
-    batches->recipe.rows = shmds_rows_retain(rows);
-    batches->recipe.batch_size = batch_size;
+    batches->config.dataset = shmds_retain(dataset);
+    batches->config.rows = shmds_rows_retain(rows);
+    batches->config.batch_size = batch_size;
     atomic_init(&batches->generation, smd_fork_generation());
     pthread_mutex_init(&batches->lock, NULL);
 
@@ -169,8 +169,8 @@ static void stop_threads(shmds_batches_t *batches)
 
 static shmds_status_t read_now(shmds_batches_t *batches, shmds_batch_t **out)
 {
-    SMD_TRY(smd_shelf_take(&batches->shelf, &batches->recipe, batches->position, out));
-    shmds_status_t status = smd_batch_fill(*out, &batches->recipe, batches->options.progress);
+    SMD_TRY(smd_batch_pool_take(&batches->pool, &batches->config, batches->position, out));
+    shmds_status_t status = smd_batch_fill(*out, &batches->config, batches->options.progress);
     if (status != SHMDS_OK)
         shmds_batch_release(*out);
     return status;
@@ -181,7 +181,7 @@ static shmds_status_t read_ahead(shmds_batches_t *batches, shmds_batch_t **out)
     const shmds_batches_options_t *options = &batches->options;
 
     if (batches->ahead == NULL)
-        SMD_TRY(smd_ahead_start(&batches->recipe, &batches->shelf, batches->position,
+        SMD_TRY(smd_ahead_start(&batches->config, &batches->pool, batches->position,
                                 options->prefetch, options->threads, &batches->ahead));
     return smd_ahead_next(batches->ahead, &options->progress, out);
 }
@@ -192,14 +192,14 @@ static shmds_status_t advance(shmds_batches_t *batches, bool lend, const shmds_b
     shmds_batch_t *batch = NULL;
 
     enter(batches);
-    if (batches->position < batches->recipe.end)
+    if (batches->position < batches->config.end)
         status = (batches->options.prefetch > 0 ? read_ahead : read_now)(batches, &batch);
     if (status == SHMDS_OK) {
         batches->position += batch != NULL ? batch->count : 0;
         batches->lent = lend ? batch : NULL;
         *out = batch;
     }
-    if (status != SHMDS_OK || batches->position == batches->recipe.end)
+    if (status != SHMDS_OK || batches->position == batches->config.end)
         stop_threads(batches);
     pthread_mutex_unlock(&batches->lock);
     return status;
@@ -227,12 +227,12 @@ void shmds_batches_release(shmds_batches_t *batches)
     stop_threads(batches);
     pthread_mutex_unlock(&batches->lock);
     pthread_mutex_destroy(&batches->lock);
-    smd_shelf_clear(&batches->shelf);
-    for (size_t i = 0; i < batches->recipe.column_count; i++)
+    smd_batch_pool_clear(&batches->pool);
+    for (size_t i = 0; i < batches->config.column_count; i++)
         free(batches->storage[i]);
     free(batches->storage);
-    free(batches->recipe.reads);
-    shmds_rows_release(batches->recipe.rows);
-    shmds_release(batches->recipe.dataset);
+    free(batches->config.reads);
+    shmds_rows_release(batches->config.rows);
+    shmds_release(batches->config.dataset);
     free(batches);
 }

@@ -1,8 +1,8 @@
-/* Bringing one stretch of a result from this host and the others. */
+/* Bringing one delivery of a result from this host and the others. */
 #include "read/read.h"
 
+#include "base/outcome.h"
 #include "cluster/fetch.h"
-#include "read/outcome.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -12,10 +12,10 @@ enum {
     SPANS_AHEAD = 8
 };
 
-/* The values or the mask of a stretch, and where they are to go. */
+/* The values or the mask of a delivery, and where they are to go. */
 typedef struct {
     const smd_read_t *read;
-    const smd_stretch_t *stretch;
+    const smd_delivery_t *delivery;
     smd_part_t part;
     size_t unit; /* the size of an element as stored */
     const smd_conversion_t *conversion;
@@ -27,21 +27,21 @@ static uint8_t *span_out(const load_t *load, const smd_row_span_t *span)
     size_t unit = load->conversion != NULL ? load->read->extent.element_size : load->unit;
     uint64_t element = span->place * load->read->column->info.row_elements;
 
-    return load->out + (element - load->stretch->first) * unit;
+    return load->out + (element - load->delivery->first) * unit;
 }
 
 static void copy_spans(const load_t *load, const uint8_t *base)
 {
-    const smd_stretch_t *stretch = load->stretch;
+    const smd_delivery_t *delivery = load->delivery;
     size_t entry = load->read->column->info.row_elements * load->unit;
 
-    for (size_t i = 0; i < stretch->count; i++) {
-        const smd_row_span_t *span = &stretch->spans[i];
+    for (size_t i = 0; i < delivery->count; i++) {
+        const smd_row_span_t *span = &delivery->spans[i];
         size_t next = i + SPANS_AHEAD;
 
-        if (next < stretch->count && smd_read_is_local(load->read, stretch->index[next]))
-            __builtin_prefetch(base + stretch->spans[next].begin * entry);
-        if (smd_read_is_local(load->read, stretch->index[i]))
+        if (next < delivery->count && smd_read_is_local(load->read, delivery->index[next]))
+            __builtin_prefetch(base + delivery->spans[next].begin * entry);
+        if (smd_read_is_local(load->read, delivery->index[i]))
             smd_move(span_out(load, span), base + span->begin * entry, span->length * entry,
                      load->conversion);
     }
@@ -50,24 +50,24 @@ static void copy_spans(const load_t *load, const uint8_t *base)
 static void copy_local(const load_t *load, bool is_final)
 {
     const smd_read_t *read = load->read;
-    const smd_stretch_t *stretch = load->stretch;
+    const smd_delivery_t *delivery = load->delivery;
     uint64_t row_elements = read->column->info.row_elements;
     smd_runs_t runs = {.base = smd_dataset_part(read->dataset, read->column, load->part),
                        .stride = row_elements * load->unit,
-                       .range = read->dataset->layout->resident,
-                       .index = stretch->index,
-                       .count = stretch->count,
+                       .range = read->dataset->directory->resident,
+                       .index = delivery->index,
+                       .count = delivery->count,
                        .size = row_elements * load->unit,
                        .out = load->out,
                        .stream = is_final && read->extent.size >= STREAM_SIZE};
 
-    if (stretch->kind == SMD_LINES) {
+    if (delivery->kind == SMD_LINES) {
         runs.stride = load->unit;
-        runs.size = stretch->length * load->unit;
+        runs.size = delivery->length * load->unit;
         runs.range.first *= row_elements;
         runs.range.count *= row_elements;
     }
-    if (stretch->kind == SMD_SPANS)
+    if (delivery->kind == SMD_SPANS)
         copy_spans(load, runs.base);
     else
         smd_move_runs(&runs, load->conversion);
@@ -75,16 +75,16 @@ static void copy_local(const load_t *load, bool is_final)
 
 static smd_piece_t piece_at(const load_t *load, size_t i)
 {
-    const smd_stretch_t *stretch = load->stretch;
-    uint64_t row_elements = load->read->column->info.row_elements, index = stretch->index[i];
+    const smd_delivery_t *delivery = load->delivery;
+    uint64_t row_elements = load->read->column->info.row_elements, index = delivery->index[i];
 
-    if (stretch->kind == SMD_LINES) {
-        size_t size = stretch->length * load->unit;
+    if (delivery->kind == SMD_LINES) {
+        size_t size = delivery->length * load->unit;
 
         return (smd_piece_t){index / row_elements, index % row_elements * load->unit, size,
                              load->out + i * size};
     }
-    const smd_row_span_t *span = &stretch->spans[i];
+    const smd_row_span_t *span = &delivery->spans[i];
     size_t entry = row_elements * load->unit;
     return (smd_piece_t){index, span->begin * entry, span->length * entry, span_out(load, span)};
 }
@@ -93,17 +93,17 @@ static smd_piece_t piece_at(const load_t *load, size_t i)
 static shmds_status_t start_remote(const load_t *load, smd_fetch_t **fetch)
 {
     const smd_read_t *read = load->read;
-    const smd_stretch_t *stretch = load->stretch;
+    const smd_delivery_t *delivery = load->delivery;
     shmds_status_t status = SHMDS_OK;
     size_t count = 0;
 
-    if (stretch->kind == SMD_WHOLE_ROWS)
-        return smd_fetch_rows(read->dataset, read->column, load->part, stretch->index,
-                              stretch->count, load->out, fetch);
-    smd_piece_t *pieces = malloc(stretch->count * sizeof *pieces);
+    if (delivery->kind == SMD_WHOLE_ROWS)
+        return smd_fetch_rows(read->dataset, read->column, load->part, delivery->index,
+                              delivery->count, load->out, fetch);
+    smd_piece_t *pieces = malloc(delivery->count * sizeof *pieces);
     if (pieces == NULL)
         return smd_fail_memory("a list of remote reads");
-    for (size_t i = 0; i < stretch->count; i++) {
+    for (size_t i = 0; i < delivery->count; i++) {
         pieces[count] = piece_at(load, i);
         count += pieces[count].size > 0 && !smd_read_is_local(read, pieces[count].row);
     }
@@ -150,7 +150,7 @@ static shmds_status_t load_mixed(const load_t *values, const load_t *mask,
 static shmds_status_t load_staged(const load_t *values, const load_t *mask,
                                   const shmds_progress_t *progress)
 {
-    size_t size = values->stretch->elements * values->unit;
+    size_t size = values->delivery->elements * values->unit;
     load_t staged = *values;
 
     staged.conversion = NULL;
@@ -167,7 +167,7 @@ static shmds_status_t load_staged(const load_t *values, const load_t *mask,
 static shmds_status_t load_both(const load_t *values, const load_t *mask,
                                 const shmds_progress_t *progress)
 {
-    if (values->stretch->remote)
+    if (values->delivery->remote)
         return (values->conversion != NULL ? load_staged : load_mixed)(values, mask, progress);
     if (mask->out != NULL)
         copy_local(mask, false);
@@ -175,33 +175,34 @@ static shmds_status_t load_both(const load_t *values, const load_t *mask,
     return SHMDS_OK;
 }
 
-shmds_status_t smd_deliver(const smd_read_t *read, const smd_stretch_t *stretch,
+shmds_status_t smd_deliver(const smd_read_t *read, const smd_delivery_t *delivery,
                            const shmds_progress_t *progress)
 {
     const shmds_column_t *column = &read->column->info;
     const shmds_gather_options_t *options = &read->options;
     uint8_t *scratch = NULL;
 
-    if (stretch->elements == 0)
+    if (delivery->elements == 0)
         return SHMDS_OK;
-    load_t mask = {read, stretch, SMD_MASK, 1, NULL, NULL};
+    load_t mask = {read, delivery, SMD_MASK, 1, NULL, NULL};
     load_t values = {read,
-                     stretch,
+                     delivery,
                      SMD_VALUES,
                      column->element_size,
                      read->converts ? &read->conversion : NULL,
-                     read->out + stretch->first * read->extent.element_size};
+                     read->out + delivery->first * read->extent.element_size};
 
     if (column->masked && options->mask != NULL)
-        mask.out = options->mask + stretch->first;
+        mask.out = options->mask + delivery->first;
     else if (options->mask != NULL)
-        memset(options->mask + stretch->first, 0, stretch->elements);
-    else if (column->masked && (mask.out = scratch = calloc(1, stretch->elements)) == NULL)
+        memset(options->mask + delivery->first, 0, delivery->elements);
+    else if (column->masked && (mask.out = scratch = calloc(1, delivery->elements)) == NULL)
         return smd_fail_memory("the mask of gathered rows");
 
     shmds_status_t status = load_both(&values, &mask, progress);
     if (status == SHMDS_OK && column->masked && options->fill != NULL)
-        smd_fill(values.out, mask.out, stretch->elements, options->fill, read->extent.element_size);
+        smd_fill(values.out, mask.out, delivery->elements, options->fill,
+                 read->extent.element_size);
     free(scratch);
     return status;
 }

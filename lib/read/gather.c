@@ -17,7 +17,7 @@ enum {
 static shmds_status_t check_rows(const smd_read_t *read, const uint64_t *rows, size_t count,
                                  uint64_t position)
 {
-    uint64_t limit = read->dataset->layout->rows;
+    uint64_t limit = read->dataset->directory->rows;
 
     for (size_t i = 0; i < count; i++)
         if (rows[i] >= limit)
@@ -44,7 +44,7 @@ static shmds_status_t check_selection(const smd_gather_t *gather)
     shmds_range_t bounds = smd_rows_bounds(gather->selection);
     uint64_t rows[CHECKED_AT_ONCE];
 
-    if (smd_within(bounds.first, bounds.count, gather->read.dataset->layout->rows))
+    if (smd_within(bounds.first, bounds.count, gather->read.dataset->directory->rows))
         return SHMDS_OK;
     for (uint64_t at = 0; at < gather->count; at += CHECKED_AT_ONCE) {
         if (at > 0 && at % CHECKED_PER_REPORT == 0)
@@ -75,14 +75,14 @@ static shmds_status_t deliver_rows(const smd_read_t *read, const uint64_t *rows,
     if (!smd_dataset_is_whole(read->dataset))
         for (size_t i = 0; i < count; i++)
             remote += !smd_read_is_local(read, rows[i]);
-    smd_stretch_t stretch = {.kind = SMD_WHOLE_ROWS,
-                             .index = rows,
-                             .count = count,
-                             .remote = remote > 0,
-                             .first = first * row_elements,
-                             .elements = count * row_elements};
-    SMD_TRY(smd_deliver(read, &stretch, progress));
-    smd_read_count(read, (smd_traffic_t){count, stretch.elements, remote, remote * row_elements});
+    smd_delivery_t delivery = {.kind = SMD_WHOLE_ROWS,
+                               .index = rows,
+                               .count = count,
+                               .remote = remote > 0,
+                               .first = first * row_elements,
+                               .elements = count * row_elements};
+    SMD_TRY(smd_deliver(read, &delivery, progress));
+    smd_read_count(read, (smd_traffic_t){count, delivery.elements, remote, remote * row_elements});
     return SHMDS_OK;
 }
 

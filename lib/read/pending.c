@@ -3,9 +3,9 @@
 #include "read/gather.h"
 
 #include "base/fork.h"
+#include "base/outcome.h"
 #include "base/thread.h"
 #include "dataset/nearby.h"
-#include "read/outcome.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -35,7 +35,7 @@ static void *run(void *argument)
 {
     shmds_pending_t *pending = argument;
 
-    smd_dataset_approach(pending->read.dataset);
+    smd_dataset_run_near(pending->read.dataset);
     shmds_status_t status = perform(pending, smd_until_set(&pending->cancelled));
     atomic_store(&pending->done, true);
     smd_outcome_post(&pending->outcome, status);

@@ -22,7 +22,7 @@ static shmds_status_t map_step(const void *start, uint64_t first, size_t count,
                           "memory for page tables may have run out");
 }
 
-static shmds_status_t map_part(const shmds_dataset_t *dataset, const smd_column_t *column,
+static shmds_status_t map_part(const shmds_dataset_t *dataset, const smd_column_entry_t *column,
                                smd_part_t part, const shmds_progress_t *progress)
 {
     uint64_t size = column->parts[part].size;
@@ -44,7 +44,7 @@ shmds_status_t shmds_prefault(shmds_dataset_t *dataset, const char *column,
                               const shmds_prefault_options_t *options)
 {
     shmds_prefault_options_t own;
-    const smd_column_t *found;
+    const smd_column_entry_t *found;
 
     SMD_TRY(SMD_IMPORT(&own, options));
     SMD_TRY(smd_dataset_column(dataset, column, &found));

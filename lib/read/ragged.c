@@ -24,7 +24,7 @@ static void read_local_pairs(const smd_gather_t *gather, size_t count)
 {
     const smd_read_t *read = &gather->read;
     const uint8_t *offsets = smd_dataset_part(read->dataset, read->column, SMD_OFFSETS);
-    const uint64_t *rows = gather->block.rows, first = read->dataset->layout->resident.first;
+    const uint64_t *rows = gather->block.rows, first = read->dataset->directory->resident.first;
 
     for (size_t i = 0; i < count; i++) {
         if (i + OFFSETS_AHEAD < count && smd_read_is_local(read, rows[i + OFFSETS_AHEAD]))
@@ -199,14 +199,14 @@ static shmds_status_t ragged_step(const void *context, uint64_t first, size_t co
         traffic.remote_rows += remote;
         traffic.remote_elements += remote ? spans[i].length * entry : 0;
     }
-    smd_stretch_t stretch = {.kind = SMD_SPANS,
-                             .index = rows,
-                             .count = count,
-                             .spans = spans,
-                             .remote = traffic.remote_elements > 0,
-                             .first = spans[0].place * entry,
-                             .elements = (spans[count].place - spans[0].place) * entry};
-    SMD_TRY(smd_deliver(read, &stretch, progress));
+    smd_delivery_t delivery = {.kind = SMD_SPANS,
+                               .index = rows,
+                               .count = count,
+                               .spans = spans,
+                               .remote = traffic.remote_elements > 0,
+                               .first = spans[0].place * entry,
+                               .elements = (spans[count].place - spans[0].place) * entry};
+    SMD_TRY(smd_deliver(read, &delivery, progress));
     for (size_t i = 0; i < count && read->options.pad != NULL; i++)
         pad_row(read, &spans[i]);
     smd_read_count(read, traffic);

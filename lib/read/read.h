@@ -10,7 +10,7 @@
 
 typedef struct {
     shmds_dataset_t *dataset;
-    const smd_column_t *column;
+    const smd_column_entry_t *column;
     shmds_gather_options_t options;
     bool converts;
     smd_conversion_t conversion;
@@ -41,7 +41,8 @@ void smd_read_count(const smd_read_t *read, smd_traffic_t traffic);
 
 static inline bool smd_read_is_local(const smd_read_t *read, uint64_t row)
 {
-    return row - read->dataset->layout->resident.first < read->dataset->layout->resident.count;
+    return row - read->dataset->directory->resident.first <
+           read->dataset->directory->resident.count;
 }
 
 /* A ragged row, in entries. */
@@ -51,7 +52,7 @@ typedef struct {
     uint64_t place; /* in the result */
 } smd_row_span_t;
 
-/* A stretch of the result, as `count` runs of elements, none of which lies on two hosts. */
+/* A delivery of the result, as `count` runs of elements, none of which lies on two hosts. */
 typedef struct {
     enum {
         SMD_WHOLE_ROWS, /* `index` has row numbers */
@@ -65,10 +66,10 @@ typedef struct {
     bool remote;     /* some run may be on another host */
     size_t first;    /* element of the result */
     size_t elements; /* of the result, padding included */
-} smd_stretch_t;
+} smd_delivery_t;
 
-/* Writes the values and the mask of a stretch. What lies between spans is left unspecified. */
-shmds_status_t smd_deliver(const smd_read_t *read, const smd_stretch_t *stretch,
+/* Writes the values and the mask of a delivery. What lies between spans is left unspecified. */
+shmds_status_t smd_deliver(const smd_read_t *read, const smd_delivery_t *delivery,
                            const shmds_progress_t *progress);
 
 /* Does items `first` to `first + count - 1`. `progress` is for waits, and suits the thread. */

@@ -6,10 +6,10 @@
 #include "read/read.h"
 
 #include "base/checked.h"
+#include "base/outcome.h"
 #include "base/thread.h"
 #include "base/wait.h"
 #include "dataset/nearby.h"
-#include "read/outcome.h"
 
 enum {
     STEP_BYTES = 16 << 20, /* of all threads together; it bounds the scratch memory */
@@ -66,7 +66,7 @@ static void *help(void *argument)
     job_t *job = argument;
     shmds_progress_t progress = smd_until_set(&job->failed);
 
-    smd_dataset_approach(job->work->dataset);
+    smd_dataset_run_near(job->work->dataset);
     take_steps(job, &progress);
     sem_post(&job->finished);
     return NULL;

@@ -50,7 +50,7 @@ static shmds_status_t measure(cut_t *cut, const uint64_t *shape)
     SMD_TRY(check_axes(column, cut->ndim));
     cut->elements = 1;
     for (size_t axis = column->ndim + 1; axis-- > 0;) {
-        cut->limit[axis] = axis > 0 ? column->shape[axis - 1] : cut->read.dataset->layout->rows;
+        cut->limit[axis] = axis > 0 ? column->shape[axis - 1] : cut->read.dataset->directory->rows;
         cut->shape[axis] = axis < cut->ndim ? shape[axis] : cut->limit[axis];
         if (cut->shape[axis] > cut->limit[axis])
             return smd_fail(SHMDS_E_RANGE,
@@ -129,30 +129,30 @@ static shmds_status_t cut_step(const void *context, uint64_t first, size_t count
                                const shmds_progress_t *progress)
 {
     const cut_t *cut = context;
-    shmds_range_t resident = cut->read.dataset->layout->resident;
+    shmds_range_t resident = cut->read.dataset->directory->resident;
     uint64_t *index = malloc(count * sizeof *index);
-    smd_stretch_t stretch = {.kind = SMD_LINES,
-                             .index = index,
-                             .count = count,
-                             .length = cut->length,
-                             .first = first * cut->length,
-                             .elements = count * cut->length};
+    smd_delivery_t delivery = {.kind = SMD_LINES,
+                               .index = index,
+                               .count = count,
+                               .length = cut->length,
+                               .first = first * cut->length,
+                               .elements = count * cut->length};
 
     if (index == NULL)
         return smd_fail_memory("the lines of a window");
     list_lines(cut, first, count, index);
     if (!smd_dataset_is_whole(cut->read.dataset))
         for (size_t i = 0; i < count; i++)
-            stretch.remote |=
+            delivery.remote |=
                 index[i] - resident.first * cut->stride[0] >= resident.count * cut->stride[0];
-    shmds_status_t status = smd_deliver(&cut->read, &stretch, progress);
+    shmds_status_t status = smd_deliver(&cut->read, &delivery, progress);
     free(index);
     return status;
 }
 
 static void count_rows(const cut_t *cut)
 {
-    shmds_range_t resident = cut->read.dataset->layout->resident;
+    shmds_range_t resident = cut->read.dataset->directory->resident;
     uint64_t rows = cut->count * cut->shape[0], remote = rows;
     uint64_t per_row = cut->elements / cut->shape[0];
 

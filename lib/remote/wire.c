@@ -20,7 +20,7 @@ shmds_status_t smd_request_check(const smd_request_t *request, const uint8_t *se
     if (request->magic != SMD_WIRE_MAGIC || !is_same_secret(request->secret, secret))
         return smd_fail(SHMDS_E_PEER,
                         "its port now belongs to the server of another dataset or release");
-    if (request->kind < SMD_READ || request->kind > (is_local ? SMD_ENROL : SMD_READ))
+    if (request->kind < SMD_READ || request->kind > (is_local ? SMD_REGISTER : SMD_READ))
         return smd_fail(SHMDS_E_FORMAT, "a request of kind %" PRIu32 " is not served here",
                         request->kind);
     if (request->span_count > SMD_MAX_SPANS)

@@ -16,7 +16,7 @@ typedef struct {
 typedef enum {
     SMD_READ = 1, /* of this server's window */
     SMD_RELAY,    /* of host `host`'s window; local only */
-    SMD_ENROL     /* the connection now stands for a group member; local only */
+    SMD_REGISTER  /* the connection now stands for a group member; local only */
 } smd_request_kind_t;
 
 /* Followed by its spans. */

@@ -1,7 +1,7 @@
 #include "segment/catalog.h"
 
 #include "base/error.h"
-#include "format/directory.h"
+#include "format/encoding.h"
 #include "segment/lock.h"
 
 #include <errno.h>
@@ -33,7 +33,7 @@ static shmds_status_t visit_entry(smd_entry_t *entry, const walk_t *walk)
 
     entry->state = smd_segment_state(entry->fd);
     SMD_TRY(smd_header_read(entry->fd, &entry->header));
-    shmds_status_t status = smd_directory_read(entry->fd, &entry->header, &entry->layout);
+    shmds_status_t status = smd_directory_read(entry->fd, &entry->header, &entry->directory);
     if (status != SHMDS_OK && status != SHMDS_E_FORMAT)
         return status;
     bool unfinished = smd_header_is_ours(&entry->header) && entry->header.sealed == 0;
@@ -56,7 +56,7 @@ static shmds_status_t visit_name(const smd_name_t *name, void *walk)
                    ? smd_fail_errno("cannot open %s", name->path)
                    : SHMDS_OK;
     shmds_status_t status = visit_entry(&entry, walk);
-    smd_layout_free(entry.layout);
+    smd_directory_free(entry.directory);
     close(entry.fd);
     return status;
 }

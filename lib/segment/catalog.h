@@ -2,8 +2,8 @@
 #ifndef SMD_SEGMENT_CATALOG_H
 #define SMD_SEGMENT_CATALOG_H
 
+#include "format/directory.h"
 #include "format/header.h"
-#include "format/layout.h"
 #include "segment/name.h"
 
 #include <sys/stat.h>
@@ -24,7 +24,7 @@ typedef struct {
     smd_state_t state;
     smd_header_t header; /* zeros if the file is too short */
     /* NULL if there is none yet, or none that can be read. Set it to NULL to keep it. */
-    smd_layout_t *layout;
+    smd_directory_t *directory;
     const char *problem; /* why a file that is not being built cannot be read; else NULL */
 } smd_entry_t;
 

@@ -25,14 +25,14 @@ bool smd_lock_try(int fd, smd_lock_byte_t byte, int type)
     return false;
 }
 
-void *smd_token_make(int fd)
+void *smd_lock_mapping_make(int fd)
 {
     void *token = mmap(NULL, 1, PROT_NONE, MAP_SHARED, fd, 0);
 
     return token != MAP_FAILED ? token : NULL;
 }
 
-void smd_token_drop(void **token)
+void smd_lock_mapping_drop(void **token)
 {
     if (*token != NULL)
         munmap(*token, 1);

@@ -22,9 +22,9 @@ int smd_lock_probe(int fd, smd_lock_byte_t byte);
 bool smd_lock_try(int fd, smd_lock_byte_t byte, int type);
 
 /* A mapping that keeps the description, and so its locks, once `fd` is closed. NULL on failure. */
-void *smd_token_make(int fd);
+void *smd_lock_mapping_make(int fd);
 /* Unmaps the token, if there is one, and clears the pointer. */
-void smd_token_drop(void **token);
+void smd_lock_mapping_drop(void **token);
 
 /* The path through which a file without a name can be opened or linked. */
 typedef struct {

@@ -2,7 +2,7 @@
 #include "base/error.h"
 #include "base/fork.h"
 #include "base/wait.h"
-#include "format/directory.h"
+#include "format/encoding.h"
 #include "segment/lock.h"
 #include "segment/reap.h"
 #include "segment/registry.h"
@@ -37,7 +37,7 @@ static bool is_alive(int fd)
 static bool hold(smd_segment_t *segment, int fd, const struct stat *file)
 {
     if (!is_alive(fd) || !smd_lock_try(fd, SMD_HELD, F_RDLCK) ||
-        (segment->hold_token = smd_token_make(fd)) == NULL)
+        (segment->hold_mapping = smd_lock_mapping_make(fd)) == NULL)
         return false;
     segment->fd = smd_open_own(segment->name.path, O_RDONLY, &segment->file);
     if (segment->fd < 0)
@@ -89,7 +89,7 @@ static shmds_status_t attach(smd_segment_t *segment, const shmds_progress_t *pro
     SMD_TRY(smd_header_read(segment->fd, &segment->header));
     if (smd_header_is_ours(&segment->header) && segment->header.sealed == 0)
         return SHMDS_OK;
-    shmds_status_t status = smd_directory_read(segment->fd, &segment->header, &segment->layout);
+    shmds_status_t status = smd_directory_read(segment->fd, &segment->header, &segment->directory);
     if (status == SHMDS_E_FORMAT && smd_header_is_newer(&segment->header))
         return smd_fail(status, "cannot open \"%s\" (%s): %s", name->name, name->path,
                         shmds_last_error());

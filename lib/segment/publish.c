@@ -1,7 +1,7 @@
 /* The "Create" step of the lock protocol in docs/format.md, and sealing. */
 #include "base/fork.h"
 #include "base/system.h"
-#include "format/directory.h"
+#include "format/encoding.h"
 #include "segment/catalog.h"
 #include "segment/lock.h"
 #include "segment/reap.h"
@@ -11,13 +11,13 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-static void *take_token(int fd, smd_lock_byte_t byte, int type)
+static void *take_lock(int fd, smd_lock_byte_t byte, int type)
 {
     int own = smd_reopen(fd, O_RDWR);
 
     if (own < 0)
         return NULL;
-    void *token = smd_lock_try(own, byte, type) ? smd_token_make(own) : NULL;
+    void *token = smd_lock_try(own, byte, type) ? smd_lock_mapping_make(own) : NULL;
     smd_close(own);
     return token;
 }
@@ -36,9 +36,9 @@ static shmds_status_t prepare(smd_segment_t *segment, shmds_lifetime_t lifetime)
                               "with free space)",
                               folder);
     segment->maker = smd_fork_generation();
-    if ((segment->hold_token = take_token(segment->fd, SMD_HELD, F_RDLCK)) == NULL ||
-        (segment->build_token = take_token(segment->fd, SMD_BEING_BUILT, F_WRLCK)) == NULL ||
-        madvise(segment->build_token, 1, MADV_DONTFORK) != 0)
+    if ((segment->hold_mapping = take_lock(segment->fd, SMD_HELD, F_RDLCK)) == NULL ||
+        (segment->build_mapping = take_lock(segment->fd, SMD_BEING_BUILT, F_WRLCK)) == NULL ||
+        madvise(segment->build_mapping, 1, MADV_DONTFORK) != 0)
         return smd_fail_errno("cannot lock a segment in %s (/proc must be mounted)", folder);
     return SHMDS_OK;
 }
@@ -99,9 +99,9 @@ shmds_status_t smd_segment_claim(const smd_name_t *name, shmds_lifetime_t lifeti
 
 shmds_status_t smd_segment_set_peers(smd_segment_t *segment, const void *block, size_t size)
 {
-    if (!smd_write_at(segment->fd, block, size, segment->layout->peers.offset))
+    if (!smd_write_at(segment->fd, block, size, segment->directory->peers.offset))
         return smd_fail_errno("cannot store the peers of \"%s\"", segment->name.name);
-    segment->layout->peers.size = size;
+    segment->directory->peers.size = size;
     return SHMDS_OK;
 }
 
@@ -110,10 +110,10 @@ shmds_status_t smd_segment_set_peers(smd_segment_t *segment, const void *block, 
 static shmds_status_t mark_sealed(smd_segment_t *segment, int writable)
 {
     /* After shmds_at_exit() the file may have been reaped, and its pages dropped. */
-    if (segment->build_token == NULL || segment->maker != smd_fork_generation())
+    if (segment->build_mapping == NULL || segment->maker != smd_fork_generation())
         return smd_fail(SHMDS_E_INVALID, "only the process that began \"%s\" can seal it",
                         segment->name.name);
-    uint64_t size = segment->layout->data_end;
+    uint64_t size = segment->directory->data_end;
     uint8_t *data = smd_map_aligned(segment->fd, size, PROT_READ);
     if (data == NULL)
         return smd_fail_errno("cannot map \"%s\" (see ulimit -v)", segment->name.name);
@@ -124,7 +124,7 @@ static shmds_status_t mark_sealed(smd_segment_t *segment, int writable)
         return status;
     }
     segment->data = data;
-    smd_token_drop(&segment->build_token);
+    smd_lock_mapping_drop(&segment->build_mapping);
     return SHMDS_OK;
 }
 
@@ -133,7 +133,7 @@ shmds_status_t smd_segment_seal(smd_segment_t *segment)
     shmds_status_t status;
     int writable = segment->fd;
 
-    SMD_TRY(smd_directory_write(writable, &segment->header, segment->layout));
+    SMD_TRY(smd_directory_write(writable, &segment->header, segment->directory));
     smd_fork_lock();
     int readable = smd_reopen(writable, O_RDONLY);
     if (readable >= 0) {

@@ -3,8 +3,8 @@
 #include "base/error.h"
 #include "base/fork.h"
 #include "base/wait.h"
+#include "format/directory.h"
 #include "format/header.h"
-#include "format/layout.h"
 #include "segment/lock.h"
 
 #include <errno.h>

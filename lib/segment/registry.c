@@ -31,7 +31,7 @@ smd_segment_t *smd_registry_add(const smd_name_t *name)
 smd_segment_t *smd_registry_share(const struct stat *file)
 {
     for (smd_segment_t *segment = segments; segment != NULL; segment = segment->next) {
-        if (segment->data != NULL && segment->hold_token != NULL &&
+        if (segment->data != NULL && segment->hold_mapping != NULL &&
             smd_same_file(&segment->file, file)) {
             segment->references++;
             return segment;
@@ -66,7 +66,7 @@ uint8_t *smd_map_aligned(int fd, uint64_t size, int protection)
 
 shmds_status_t smd_registry_map(smd_segment_t *segment)
 {
-    uint64_t size = segment->layout->data_end;
+    uint64_t size = segment->directory->data_end;
 
     smd_fork_lock();
     const uint8_t *data = segment->data = smd_map_aligned(segment->fd, size, PROT_READ);
@@ -88,10 +88,10 @@ smd_segment_t *smd_segment_retain(smd_segment_t *segment)
 static void let_go(smd_segment_t *segment)
 {
     if (segment->maker == smd_fork_generation())
-        smd_token_drop(&segment->build_token);
-    if (segment->hold_token == NULL)
+        smd_lock_mapping_drop(&segment->build_mapping);
+    if (segment->hold_mapping == NULL)
         return;
-    smd_token_drop(&segment->hold_token);
+    smd_lock_mapping_drop(&segment->hold_mapping);
     smd_reap_locked(&segment->name);
 }
 
@@ -106,11 +106,11 @@ void smd_segment_release(smd_segment_t *segment)
         if (segment->next != NULL)
             segment->next->link = segment->link;
         if (segment->data != NULL)
-            munmap((void *)segment->data, segment->layout->data_end);
+            munmap((void *)segment->data, segment->directory->data_end);
         if (segment->fd >= 0)
             close(segment->fd);
         let_go(segment);
-        smd_layout_free(segment->layout);
+        smd_directory_free(segment->directory);
         free(segment);
     }
     smd_fork_unlock();
@@ -123,7 +123,7 @@ bool smd_segments_contain(const void *address, size_t size)
     smd_fork_lock();
     for (smd_segment_t *segment = segments; segment != NULL && !found; segment = segment->next)
         found = segment->data != NULL && smd_within((uintptr_t)address - (uintptr_t)segment->data,
-                                                    size, segment->layout->data_end);
+                                                    size, segment->directory->data_end);
     smd_fork_unlock();
     return found;
 }

@@ -5,7 +5,7 @@
 #include "base/system.h"
 #include "base/text.h"
 #include "base/wait.h"
-#include "format/directory.h"
+#include "format/encoding.h"
 #include "segment/segment.h"
 
 #include <errno.h>
@@ -90,22 +90,24 @@ static shmds_status_t check_room(const smd_name_t *name, uint64_t size, uint64_t
     return SHMDS_OK;
 }
 
-shmds_status_t smd_segment_extend(smd_segment_t *segment, smd_layout_t *layout, uint8_t **writable)
+shmds_status_t smd_segment_extend(smd_segment_t *segment, smd_directory_t *directory,
+                                  uint8_t **writable)
 {
     const smd_name_t *name = &segment->name;
 
-    segment->layout = layout;
-    SMD_TRY(check_room(name, layout->data_end - layout->data_offset, 0));
-    if (layout->data_end > smd_file_size_limit())
+    segment->directory = directory;
+    SMD_TRY(check_room(name, directory->data_end - directory->data_offset, 0));
+    if (directory->data_end > smd_file_size_limit())
         return smd_fail(SHMDS_E_NO_SPACE, "\"%s\" needs %s but ulimit -f allows %s; raise it",
-                        name->name, SMD_SIZE(layout->data_end), SMD_SIZE(smd_file_size_limit()));
-    if (ftruncate(segment->fd, (off_t)layout->data_end) != 0)
-        return smd_fail_errno("cannot grow \"%s\" to %s", name->name, SMD_SIZE(layout->data_end));
-    SMD_TRY(smd_directory_write(segment->fd, &segment->header, layout));
-    uint8_t *mapping = smd_map_aligned(segment->fd, layout->data_end, PROT_READ | PROT_WRITE);
+                        name->name, SMD_SIZE(directory->data_end), SMD_SIZE(smd_file_size_limit()));
+    if (ftruncate(segment->fd, (off_t)directory->data_end) != 0)
+        return smd_fail_errno("cannot grow \"%s\" to %s", name->name,
+                              SMD_SIZE(directory->data_end));
+    SMD_TRY(smd_directory_write(segment->fd, &segment->header, directory));
+    uint8_t *mapping = smd_map_aligned(segment->fd, directory->data_end, PROT_READ | PROT_WRITE);
     if (mapping == NULL)
         return smd_fail_errno("cannot map the %s of \"%s\" (see ulimit -v)",
-                              SMD_SIZE(layout->data_end), name->name);
+                              SMD_SIZE(directory->data_end), name->name);
     *writable = mapping;
     return SHMDS_OK;
 }
@@ -147,7 +149,7 @@ shmds_status_t smd_segment_reserve(smd_segment_t *segment, uint8_t *writable, ui
                                    const shmds_progress_t *progress)
 {
     const smd_name_t *name = &segment->name;
-    uint64_t start = segment->layout->data_offset, size = segment->layout->data_end - start;
+    uint64_t start = segment->directory->data_offset, size = segment->directory->data_end - start;
     int failures = 0;
 
     for (uint64_t done = 0; done < size; done += SMD_HUGE_PAGE) {

@@ -2,8 +2,8 @@
 #ifndef SMD_SEGMENT_SEGMENT_H
 #define SMD_SEGMENT_SEGMENT_H
 
+#include "format/directory.h"
 #include "format/header.h"
-#include "format/layout.h"
 #include "segment/name.h"
 
 #include <sys/mman.h>
@@ -18,13 +18,13 @@ struct smd_segment {
     struct stat file;
     int fd; /* has no locks; writable only while this process builds */
     smd_header_t header;
-    smd_layout_t *layout;
+    smd_directory_t *directory;
     const uint8_t *data; /* the file up to layout->data_end, read-only; NULL until sealed */
 
     /* Under the fork lock. */
     size_t references;
-    void *hold_token;
-    void *build_token; /* mapped only in the fork generation `maker` */
+    void *hold_mapping;
+    void *build_mapping; /* mapped only in the fork generation `maker` */
     uint64_t maker;
     smd_segment_t *next, **link;
 };
@@ -49,7 +49,8 @@ shmds_status_t smd_segment_claim(const smd_name_t *name, shmds_lifetime_t lifeti
 /* Takes over `layout`, even if it fails. Checks that there is room, sizes the file and stores the
  * directory. Gives a writable mapping of layout->data_end bytes, for the caller to unmap, whose
  * pages do not exist yet. */
-shmds_status_t smd_segment_extend(smd_segment_t *segment, smd_layout_t *layout, uint8_t **writable);
+shmds_status_t smd_segment_extend(smd_segment_t *segment, smd_directory_t *directory,
+                                  uint8_t **writable);
 
 /* Allocates every page, as huge pages where the kernel agrees, so that no access can raise SIGBUS.
  * `ways` is the number of NUMA nodes that the mapping is interleaved over, or 1. */

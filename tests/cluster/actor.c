@@ -50,7 +50,7 @@ static shmds_status_t read_words(size_t count)
 {
     uint64_t first = shmds_local_range(dataset).count, *words = allocate(count * sizeof *words);
     smd_piece_t *pieces = allocate(count * sizeof *pieces);
-    const smd_column_t *column;
+    const smd_column_entry_t *column;
     smd_fetch_t *fetch;
 
     OK(smd_dataset_column(dataset, "4096", &column));

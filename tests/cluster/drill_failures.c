@@ -20,7 +20,7 @@ static const smd_contact_t *contact_of(shmds_dataset_t *dataset, size_t host)
     smd_route_t *route;
 
     OK(smd_route_of(dataset, &route));
-    return &smd_peers_card(route->peers, host)->contact;
+    return &smd_peers_record(route->peers, host)->contact;
 }
 
 static pid_t own_server(const drill_t *drill)

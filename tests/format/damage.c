@@ -1,6 +1,6 @@
 #include "base/checked.h"
 #include "base/system.h"
-#include "format/directory.h"
+#include "format/encoding.h"
 #include "support/datasets.h"
 #include "support/support.h"
 
@@ -64,15 +64,15 @@ Test(damage, a_truncated_segment_is_refused_and_raises_no_signal)
     }
 }
 
-static void assert_inside(const smd_layout_t *layout, uint64_t file_size)
+static void assert_inside(const smd_directory_t *directory, uint64_t file_size)
 {
-    cr_assert_leq(layout->data_end, file_size);
-    for (size_t i = 0; i < layout->column_count; i++) {
-        const smd_column_t *column = &layout->columns[i];
+    cr_assert_leq(directory->data_end, file_size);
+    for (size_t i = 0; i < directory->column_count; i++) {
+        const smd_column_entry_t *column = &directory->columns[i];
         for (int part = 0; part < SMD_PART_COUNT; part++)
-            cr_assert(smd_within(
-                smd_layout_offset(layout, layout->copies.copy_count - 1, column, (smd_part_t)part),
-                column->parts[part].size, layout->data_end));
+            cr_assert(smd_within(smd_directory_offset(directory, directory->mirrors.count - 1,
+                                                      column, (smd_part_t)part),
+                                 column->parts[part].size, directory->data_end));
     }
 }
 
@@ -83,30 +83,30 @@ Test(damage, a_directory_with_random_faults_is_refused_or_stays_inside_the_file)
         {.name = "text", .dtype = "uint8", .ragged = true, .entries = 900}};
     smd_plan_t plan = {.rows = 100,
                        .resident = {20, 50},
-                       .kind = SHMDS_SHARD,
-                       .copies = {.copy_count = 2},
+                       .layout = SHMDS_SHARD,
+                       .mirrors = {.count = 2},
                        .key = "key:v1",
                        .columns = columns,
                        .column_count = 2};
     uint64_t words[128], random = 1, accepted = 0;
-    smd_layout_t *layout, *decoded;
+    smd_directory_t *directory, *decoded;
 
-    assert_ok(smd_layout_plan(&plan, &layout));
+    assert_ok(smd_directory_plan(&plan, &directory));
     for (int round = 0; round < 20000; round++) {
-        size_t size = smd_directory_encode(layout, (uint8_t *)words);
+        size_t size = smd_directory_encode(directory, (uint8_t *)words);
         for (int faults = round % 3; faults > 0; faults--)
             words[next_random(&random) % (size / 8)] =
                 next_random(&random) >> next_random(&random) % 64;
         size -= round % 7 == 6 ? next_random(&random) % size : 0;
         shmds_status_t status =
-            smd_directory_decode((uint8_t *)words, size, layout->data_end, &decoded);
+            smd_directory_decode((uint8_t *)words, size, directory->data_end, &decoded);
         cr_assert(status == SHMDS_OK || (status == SHMDS_E_FORMAT && round > 0));
         if (status != SHMDS_OK)
             continue;
-        assert_inside(decoded, layout->data_end);
-        smd_layout_free(decoded);
+        assert_inside(decoded, directory->data_end);
+        smd_directory_free(decoded);
         accepted++;
     }
     cr_assert(accepted > 1000 && accepted < 19000);
-    smd_layout_free(layout);
+    smd_directory_free(directory);
 }

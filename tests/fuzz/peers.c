@@ -11,24 +11,25 @@
 
 static void keep_block(keep_fn keep, size_t hosts, size_t columns, smd_transport_t transport)
 {
-    char *cards = calloc(hosts, smd_card_size(columns));
+    char *records = calloc(hosts, smd_peer_record_size(columns));
     void *block;
     size_t size;
 
-    MUST(cards != NULL);
+    MUST(records != NULL);
     for (size_t host = 0; host < hosts; host++) {
-        smd_card_t *card = (smd_card_t *)(cards + host * smd_card_size(columns));
+        smd_peer_record_t *record =
+            (smd_peer_record_t *)(records + host * smd_peer_record_size(columns));
 
-        card->rows = (shmds_range_t){host * 10, 10};
-        card->contact = (smd_contact_t){.transport = transport, .window_size = 9000, .host = "h"};
-        memcpy(card->contact.address, &(sa_family_t){AF_INET}, sizeof(sa_family_t));
+        record->rows = (shmds_range_t){host * 10, 10};
+        record->contact = (smd_contact_t){.transport = transport, .window_size = 9000, .host = "h"};
+        memcpy(record->contact.address, &(sa_family_t){AF_INET}, sizeof(sa_family_t));
         for (size_t i = 0; i < columns * SMD_PART_COUNT; i++)
-            card->parts[i] = (smd_extent_t){8192 + 80 * i, 80};
+            record->parts[i] = (smd_byte_range_t){8192 + 80 * i, 80};
     }
-    MUST(smd_peers_encode(cards, hosts, columns, hosts - 1, &block, &size) == SHMDS_OK);
+    MUST(smd_peers_encode(records, hosts, columns, hosts - 1, &block, &size) == SHMDS_OK);
     keep(block, size);
     free(block);
-    free(cards);
+    free(records);
 }
 
 static void seed(keep_fn keep)
@@ -39,18 +40,19 @@ static void seed(keep_fn keep)
 }
 
 /* Reads no address: nothing here connects. */
-static void check_card(const smd_peers_t *peers, size_t host)
+static void check_record(const smd_peers_t *peers, size_t host)
 {
-    const smd_card_t *card = smd_peers_card(peers, host);
+    const smd_peer_record_t *record = smd_peers_record(peers, host);
 
-    MUST(strlen(card->contact.host) < sizeof card->contact.host);
-    MUST(strlen(card->contact.device) < sizeof card->contact.device);
+    MUST(strlen(record->contact.host) < sizeof record->contact.host);
+    MUST(strlen(record->contact.device) < sizeof record->contact.device);
     for (size_t i = 0; i < peers->column_count * SMD_PART_COUNT; i++)
-        MUST(smd_within(card->parts[i].offset, card->parts[i].size, card->contact.window_size));
-    if (card->rows.count == 0)
+        MUST(smd_within(record->parts[i].offset, record->parts[i].size,
+                        record->contact.window_size));
+    if (record->rows.count == 0)
         return;
-    MUST(smd_peers_owner(peers, card->rows.first) == host);
-    MUST(smd_peers_owner(peers, card->rows.first + card->rows.count - 1) == host);
+    MUST(smd_peers_owner(peers, record->rows.first) == host);
+    MUST(smd_peers_owner(peers, record->rows.first + record->rows.count - 1) == host);
 }
 
 static bool run(const uint8_t *bytes, size_t size)
@@ -60,7 +62,7 @@ static bool run(const uint8_t *bytes, size_t size)
 
     MUST(!is_valid || (peers->self < peers->count && smd_peers_transport(peers) != NULL));
     for (size_t host = 0; is_valid && host < peers->count; host++)
-        check_card(peers, host);
+        check_record(peers, host);
     free(peers);
     return is_valid;
 }

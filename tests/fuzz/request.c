@@ -15,7 +15,7 @@
 static _Alignas(uint64_t) uint8_t window[3 * SMD_WINDOW_FILE];
 /* Another member, so that an enrolled one never waits for other hosts. */
 static server_t server = {
-    .order.contact = {.window_size = sizeof window, .secret = SECRET},
+    .config.contact = {.window_size = sizeof window, .secret = SECRET},
     .window = window,
     .vitals = (_Atomic uint64_t *)window,
     .members = 1,
@@ -26,7 +26,7 @@ static void seed(keep_fn keep)
     const smd_span_t spans[] = {{4096, 32}, {8, 1}, {5000, 7000}};
     uint8_t input[1 + 2 * (sizeof(smd_request_t) + sizeof spans)];
 
-    for (uint32_t kind = SMD_READ; kind <= SMD_ENROL; kind++) {
+    for (uint32_t kind = SMD_READ; kind <= SMD_REGISTER; kind++) {
         smd_request_t request = {SMD_WIRE_MAGIC, SMD_READ, 0, 2, SECRET};
         uint8_t *at = mempcpy(input + 1, &request, sizeof request);
 

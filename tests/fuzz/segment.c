@@ -2,7 +2,7 @@
  * of the file. */
 #include "base/checked.h"
 #include "base/system.h"
-#include "format/directory.h"
+#include "format/encoding.h"
 #include "fuzz/target.h"
 
 #include <stdlib.h>
@@ -15,17 +15,17 @@ static void keep_plan(keep_fn keep, const smd_plan_t *plan)
 {
     uint8_t file[FUZZ_MAX_SIZE];
     smd_header_t header;
-    smd_layout_t *layout;
+    smd_directory_t *directory;
 
     MUST(smd_header_init(&header, SHMDS_HELD) == SHMDS_OK);
-    MUST(smd_layout_plan(plan, &layout) == SHMDS_OK);
+    MUST(smd_directory_plan(plan, &directory) == SHMDS_OK);
     memset(header.id, 1, sizeof header.id);
     header.sealed = 1;
-    header.created = layout->data_end;
-    header.directory_size = smd_directory_encode(layout, file + sizeof header);
+    header.created = directory->data_end;
+    header.directory_size = smd_directory_encode(directory, file + sizeof header);
     memcpy(file, &header, sizeof header);
     keep(file, sizeof header + header.directory_size);
-    smd_layout_free(layout);
+    smd_directory_free(directory);
 }
 
 static void seed(keep_fn keep)
@@ -37,73 +37,74 @@ static void seed(keep_fn keep)
     };
     smd_plan_t plan = {.rows = 100,
                        .resident = {0, 100},
-                       .copies = {.copy_count = 1},
+                       .mirrors = {.count = 1},
                        .columns = columns,
                        .column_count = 1};
 
     keep_plan(keep, &plan);
-    plan.kind = SHMDS_SHARD;
+    plan.layout = SHMDS_SHARD;
     plan.resident = (shmds_range_t){30, 50};
-    plan.copies = (smd_copies_t){.copy_count = 2, .copy_nodes = {0, 1}};
+    plan.mirrors = (smd_mirrors_t){.count = 2, .nodes = {0, 1}};
     plan.key = "version 2";
     plan.column_count = SMD_COUNT(columns);
     keep_plan(keep, &plan);
 }
 
 /* Views trust that every part of every copy lies in the file, and is as long as its rows. */
-static void check_layout(const smd_layout_t *layout, uint64_t file_size)
+static void check_directory(const smd_directory_t *directory, uint64_t file_size)
 {
-    MUST(layout->data_end <= file_size && layout->copies.copy_count >= 1);
-    for (size_t i = 0; i < layout->column_count; i++) {
-        const smd_column_t *column = &layout->columns[i];
+    MUST(directory->data_end <= file_size && directory->mirrors.count >= 1);
+    for (size_t i = 0; i < directory->column_count; i++) {
+        const smd_column_entry_t *column = &directory->columns[i];
         uint64_t size;
 
-        MUST(smd_layout_find(layout, column->name) == column);
+        MUST(smd_directory_find(directory, column->name) == column);
         MUST(smd_multiply(column->resident_entries, column->info.row_size, &size));
         MUST(column->parts[SMD_VALUES].size == size);
         for (smd_part_t part = 0; part < SMD_PART_COUNT; part++)
-            MUST(smd_within(smd_layout_offset(layout, layout->copies.copy_count - 1, column, part),
-                            column->parts[part].size, layout->data_end));
+            MUST(smd_within(
+                smd_directory_offset(directory, directory->mirrors.count - 1, column, part),
+                column->parts[part].size, directory->data_end));
     }
 }
 
-static bool check_outcome(shmds_status_t status, smd_layout_t *layout, uint64_t file_size)
+static bool check_outcome(shmds_status_t status, smd_directory_t *directory, uint64_t file_size)
 {
     MUST(status == SHMDS_OK || status == SHMDS_E_FORMAT);
     if (accepted(status))
-        check_layout(layout, file_size);
-    smd_layout_free(layout);
+        check_directory(directory, file_size);
+    smd_directory_free(directory);
     return status == SHMDS_OK;
 }
 
 /* As an opener does, from a file. The checksum is put right, or nothing would get past it. */
-static bool read_file(smd_header_t header, const uint8_t *directory, size_t size)
+static bool read_file(smd_header_t header, const uint8_t *bytes, size_t size)
 {
     uint64_t file_size = smd_max(header.created % ((uint64_t)1 << 60), sizeof header + size);
-    smd_layout_t *layout = NULL;
+    smd_directory_t *directory = NULL;
     int fd = memfd_create("segment", MFD_CLOEXEC);
 
-    header.directory_crc = (uint32_t)crc32_z(0, directory, smd_min(header.directory_size, size));
+    header.directory_crc = (uint32_t)crc32_z(0, bytes, smd_min(header.directory_size, size));
     MUST(fd >= 0 && smd_write_at(fd, &header, sizeof header, 0));
-    MUST(smd_write_at(fd, directory, size, sizeof header) && ftruncate(fd, (off_t)file_size) == 0);
+    MUST(smd_write_at(fd, bytes, size, sizeof header) && ftruncate(fd, (off_t)file_size) == 0);
     MUST(smd_header_read(fd, &header) == SHMDS_OK);
-    shmds_status_t status = smd_directory_read(fd, &header, &layout);
+    shmds_status_t status = smd_directory_read(fd, &header, &directory);
     close(fd);
-    return check_outcome(status, layout, file_size);
+    return check_outcome(status, directory, file_size);
 }
 
 static bool run(const uint8_t *bytes, size_t size)
 {
     smd_header_t header;
-    smd_layout_t *layout = NULL;
+    smd_directory_t *directory = NULL;
 
     if (size < sizeof header)
         return false;
     memcpy(&header, bytes, sizeof header);
     bytes += sizeof header;
     size -= sizeof header;
-    shmds_status_t status = smd_directory_decode(bytes, size, header.created, &layout);
-    check_outcome(status, layout, header.created);
+    shmds_status_t status = smd_directory_decode(bytes, size, header.created, &directory);
+    check_outcome(status, directory, header.created);
     return read_file(header, bytes, size);
 }
 

@@ -151,7 +151,7 @@ static int create_without_mbind(void *unused)
         CHILD_CHECK(strstr(shmds_last_error(), "--cap-add SYS_NICE") != NULL);
         CHILD_CHECK(segment_file_count() == 0);
     }
-    CHILD_CHECK(create("auto", &dataset) == SHMDS_OK && dataset->layout->copies.refused);
+    CHILD_CHECK(create("auto", &dataset) == SHMDS_OK && dataset->directory->mirrors.refused);
     CHILD_CHECK(shmds_view(dataset, "x", &view) == SHMDS_OK);
     CHILD_CHECK(memcmp(shmds_view_data(view), "\3\1\4", 3) == 0);
     shmds_view_release(view);

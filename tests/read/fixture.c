@@ -31,7 +31,8 @@ shmds_dataset_t *counting(uint64_t rows, uint64_t width)
 
 void set_offset(shmds_dataset_t *dataset, size_t index, uint64_t value)
 {
-    uint64_t at = smd_layout_offset(dataset->layout, 0, dataset->layout->columns, SMD_OFFSETS);
+    uint64_t at =
+        smd_directory_offset(dataset->directory, 0, dataset->directory->columns, SMD_OFFSETS);
     char pattern[512];
     glob_t found;
 

@@ -49,7 +49,7 @@ static void check_faults(uint64_t rows)
     assert_ok(shmds_view(dataset, "X", &view));
     cr_assert_gt(faults_of_a_pass(view), 8);
     /* A forked child starts like this, with nothing mapped. */
-    cr_assert_eq(madvise((void *)dataset->base, dataset->layout->data_end, MADV_DONTNEED), 0);
+    cr_assert_eq(madvise((void *)dataset->base, dataset->directory->data_end, MADV_DONTNEED), 0);
     assert_ok(shmds_prefault(dataset, "X", NULL));
     cr_assert_eq(faults_of_a_pass(view), 0);
     assert_ok(shmds_prefault(dataset, "before", NULL));

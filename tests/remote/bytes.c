@@ -30,12 +30,12 @@ Test(requests, every_byte_of_the_secret_counts)
 
 Test(requests, only_a_local_process_may_relay_or_enrol)
 {
-    for (uint32_t kind = 0; kind <= SMD_ENROL + 1; kind++) {
+    for (uint32_t kind = 0; kind <= SMD_REGISTER + 1; kind++) {
         smd_request_t request = request_of(kind, 0);
 
         cr_assert_eq(smd_request_check(&request, secret, false) == SHMDS_OK, kind == SMD_READ);
         cr_assert_eq(smd_request_check(&request, secret, true) == SHMDS_OK,
-                     kind >= SMD_READ && kind <= SMD_ENROL);
+                     kind >= SMD_READ && kind <= SMD_REGISTER);
     }
 }
 
@@ -64,19 +64,19 @@ Test(requests, spans_must_lie_in_the_window)
 static smd_peers_t *make_peers(size_t *size)
 {
     const shmds_range_t ranges[] = {{0, 0}, {0, 3}, {3, 0}, {3, 4}, {7, 0}};
-    char *cards = calloc(5, smd_card_size(1));
+    char *records = calloc(5, smd_peer_record_size(1));
     void *block;
 
-    cr_assert_not_null(cards);
+    cr_assert_not_null(records);
     for (size_t i = 0; i < 5; i++) {
-        smd_card_t *card = (void *)(cards + i * smd_card_size(1));
+        smd_peer_record_t *record = (void *)(records + i * smd_peer_record_size(1));
 
-        card->rows = ranges[i];
-        card->contact = (smd_contact_t){.transport = SMD_RDMA, .window_size = 8192, .host = "a"};
-        card->parts[SMD_VALUES] = (smd_extent_t){4096, 4096};
+        record->rows = ranges[i];
+        record->contact = (smd_contact_t){.transport = SMD_RDMA, .window_size = 8192, .host = "a"};
+        record->parts[SMD_VALUES] = (smd_byte_range_t){4096, 4096};
     }
-    assert_ok(smd_peers_encode(cards, 5, 1, 1, &block, size));
-    free(cards);
+    assert_ok(smd_peers_encode(records, 5, 1, 1, &block, size));
+    free(records);
     return block;
 }
 
@@ -94,12 +94,17 @@ Test(peers, damage_is_refused)
 {
     size_t size;
     smd_peers_t *peers = make_peers(&size);
-    smd_card_t *card = (smd_card_t *)smd_peers_card(peers, 3);
-    uint64_t *fields[] = {&peers->magic,          &peers->count,
-                          &peers->self,           &peers->column_count,
-                          &card->rows.first,      &card->rows.count,
-                          &card->parts[0].size,   &card->contact.window_size,
-                          &card->parts[2].offset, &card->contact.transport};
+    smd_peer_record_t *record = (smd_peer_record_t *)smd_peers_record(peers, 3);
+    uint64_t *fields[] = {&peers->magic,
+                          &peers->count,
+                          &peers->self,
+                          &peers->column_count,
+                          &record->rows.first,
+                          &record->rows.count,
+                          &record->parts[0].size,
+                          &record->contact.window_size,
+                          &record->parts[2].offset,
+                          &record->contact.transport};
 
     for (size_t i = 0; i < sizeof fields / sizeof *fields; i++) {
         *fields[i] = ~*fields[i];
@@ -109,7 +114,7 @@ Test(peers, damage_is_refused)
     for (size_t shorter = 0; shorter < size; shorter += 8)
         assert_fails(smd_peers_check(peers, shorter), SHMDS_E_FORMAT, "damaged");
     assert_ok(smd_peers_check(peers, size));
-    memset(card->contact.host, 'a', sizeof card->contact.host);
+    memset(record->contact.host, 'a', sizeof record->contact.host);
     assert_fails(smd_peers_check(peers, size), SHMDS_E_FORMAT, "address");
     free(peers);
 }

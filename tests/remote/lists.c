@@ -1,6 +1,6 @@
 /* Sorting a fetch's items, and streaming scattered memory. */
 #include "base/checked.h"
-#include "cluster/order.h"
+#include "cluster/sort.h"
 #include "remote/pieces.h"
 #include "support/support.h"
 
@@ -11,15 +11,15 @@ enum {
 Test(order, items_come_out_sorted_and_repeats_keep_their_order)
 {
     const uint64_t masks[] = {0, 0x7, 0xff00ff, 0xf000000000000003, UINT64_MAX};
-    smd_item_t items[MOST], spare[MOST];
+    smd_sort_item_t items[MOST], spare[MOST];
     uint64_t keys[MOST], seed = 1;
 
     for (size_t count = 0; count < MOST; count++) {
         for (size_t i = 0; i < count; i++) {
             keys[i] = next_random(&seed) & masks[count % SMD_COUNT(masks)];
-            items[i] = (smd_item_t){keys[i], i};
+            items[i] = (smd_sort_item_t){keys[i], i};
         }
-        const smd_item_t *sorted = smd_items_sort(items, spare, count);
+        const smd_sort_item_t *sorted = smd_sort_items(items, spare, count);
         bool is_right = true;
         for (size_t i = 0; i < count; i++)
             is_right &=

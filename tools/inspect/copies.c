@@ -81,23 +81,24 @@ static void search_latecomers(json_t *dataset, smd_search_t *search, int fd)
 void search_holders(json_t *dataset, const smd_entry_t *entry, const smd_holders_t *holders,
                     uint64_t min_bytes)
 {
-    const smd_layout_t *layout = entry->layout;
+    const smd_directory_t *directory = entry->directory;
 
     set_array(dataset, "copies");
     set_array(dataset, "unsearched");
-    if (entry->state != SMD_READY || layout == NULL)
+    if (entry->state != SMD_READY || directory == NULL)
         return;
-    uint8_t *mapping = smd_map_aligned(entry->fd, layout->data_end, PROT_READ);
+    uint8_t *mapping = smd_map_aligned(entry->fd, directory->data_end, PROT_READ);
     if (mapping == NULL) {
         smd_set_system_error("cannot map the dataset (see ulimit -v)");
         add_unsearched(dataset, 0);
         return;
     }
-    smd_search_t search = {
-        .target = {layout, mapping + layout->data_offset, {entry->file.st_dev, entry->file.st_ino}},
-        .min_bytes = min_bytes};
+    smd_search_t search = {.target = {directory,
+                                      mapping + directory->data_offset,
+                                      {entry->file.st_dev, entry->file.st_ino}},
+                           .min_bytes = min_bytes};
     if (search_each(dataset, &search, holders) == 0)
         search_latecomers(dataset, &search, entry->fd);
     smd_copy_index_free(search.index);
-    munmap(mapping, layout->data_end);
+    munmap(mapping, directory->data_end);
 }

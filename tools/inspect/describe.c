@@ -26,7 +26,7 @@ uint64_t own_huge_bytes(void)
  * extent, and see how much came with it. mincore() keeps that from allocating anything. */
 static uint64_t huge_bytes(const smd_entry_t *entry)
 {
-    uint64_t size = entry->layout != NULL ? entry->layout->data_end : 0;
+    uint64_t size = entry->directory != NULL ? entry->directory->data_end : 0;
 
     /* Touching a page would disturb a builder that is making it huge. */
     if (size < SMD_HUGE_PAGE || entry->state == SMD_BUILDING || entry->file.st_blocks == 0)
@@ -50,7 +50,7 @@ static void describe_placement(json_t *dataset, const smd_entry_t *entry)
     smd_census_t census;
     char key[16];
 
-    uint64_t body = entry->layout != NULL ? entry->layout->data_offset : 0;
+    uint64_t body = entry->directory != NULL ? entry->directory->data_offset : 0;
     if (smd_census_take(entry->fd, body, &census) != SHMDS_OK)
         census.node_limit = 0;
     for (uint32_t node = 0; node < census.node_limit; node++) {
@@ -58,10 +58,10 @@ static void describe_placement(json_t *dataset, const smd_entry_t *entry)
         if (census.bytes[node] > 0)
             set_number(nodes, key, census.bytes[node]);
     }
-    if (entry->layout == NULL)
+    if (entry->directory == NULL)
         return;
-    set_text(dataset, "numa_policy", smd_policy_name(entry->layout->copies.policy));
-    set_flag(dataset, "numa_refused", entry->layout->copies.refused);
+    set_text(dataset, "numa_policy", smd_policy_name(entry->directory->mirrors.policy));
+    set_flag(dataset, "numa_refused", entry->directory->mirrors.refused);
 }
 
 static void describe_range(json_t *object, shmds_range_t range)
@@ -74,7 +74,7 @@ static void describe_peers(json_t *dataset, const smd_entry_t *entry)
 {
     smd_peers_t *peers;
 
-    if (smd_peers_read(entry->fd, entry->layout, &peers) != SHMDS_OK) {
+    if (smd_peers_read(entry->fd, entry->directory, &peers) != SHMDS_OK) {
         set_text(dataset, "problem", shmds_last_error());
         return;
     }
@@ -83,11 +83,11 @@ static void describe_peers(json_t *dataset, const smd_entry_t *entry)
     set_text(dataset, "transport", smd_peers_transport(peers));
     json_t *list = set_array(dataset, "peers");
     for (size_t i = 0; i < peers->count; i++) {
-        const smd_card_t *card = smd_peers_card(peers, i);
+        const smd_peer_record_t *record = smd_peers_record(peers, i);
         json_t *peer = append_object(list);
 
-        set_text(peer, "host", card->contact.host);
-        describe_range(peer, card->rows);
+        set_text(peer, "host", record->contact.host);
+        describe_range(peer, record->rows);
         set_flag(peer, "self", i == peers->self);
         json_object_set_new(peer, "alive", asked ? json_boolean(alive[i]) : json_null());
     }
@@ -107,19 +107,19 @@ static void describe_column(json_t *object, const shmds_column_t *column)
     set_number(object, "bytes", column->bytes);
 }
 
-static void describe_layout(json_t *dataset, const smd_entry_t *entry)
+static void describe_directory(json_t *dataset, const smd_entry_t *entry)
 {
     static const char *const kinds[] = {"single", "shard", "replicate"};
-    const smd_layout_t *layout = entry->layout;
+    const smd_directory_t *directory = entry->directory;
     json_t *columns = set_array(dataset, "columns");
 
-    if (layout == NULL)
+    if (directory == NULL)
         return;
-    for (size_t i = 0; i < layout->column_count; i++)
-        describe_column(append_object(columns), &layout->columns[i].info);
-    set_text(dataset, "layout", kinds[layout->kind]);
-    describe_range(set_object(dataset, "local_range"), layout->resident);
-    if (layout->peers.size > 0 && entry->header.sealed)
+    for (size_t i = 0; i < directory->column_count; i++)
+        describe_column(append_object(columns), &directory->columns[i].info);
+    set_text(dataset, "layout", kinds[directory->layout]);
+    describe_range(set_object(dataset, "local_range"), directory->resident);
+    if (directory->peers.size > 0 && entry->header.sealed)
         describe_peers(dataset, entry);
 }
 
@@ -132,12 +132,12 @@ json_t *describe_dataset(const smd_entry_t *entry)
     set_text(dataset, "namespace", entry->name->name_space);
     set_text(dataset, "state", states[entry->state]);
     set_text(dataset, "lifetime", entry->header.lifetime == SHMDS_HELD ? "held" : "persistent");
-    set_number(dataset, "rows", entry->layout != NULL ? entry->layout->rows : 0);
-    set_number(dataset, "bytes", entry->layout != NULL ? entry->layout->bytes : 0);
+    set_number(dataset, "rows", entry->directory != NULL ? entry->directory->rows : 0);
+    set_number(dataset, "bytes", entry->directory != NULL ? entry->directory->bytes : 0);
     set_number(dataset, "resident_bytes", (uint64_t)entry->file.st_blocks * 512);
     set_number(dataset, "huge_bytes", huge_bytes(entry));
     describe_placement(dataset, entry);
-    describe_layout(dataset, entry);
+    describe_directory(dataset, entry);
     if (entry->problem != NULL)
         set_text(dataset, "problem", entry->problem);
     return dataset;

@@ -20,7 +20,7 @@ static void let_go(server_t *server)
     if (server->hold < 0)
         return;
     close(server->hold);
-    smd_reap(&server->order.name);
+    smd_reap(&server->config.name);
 }
 
 /* _exit(), since other threads are still inside UCX. */
@@ -39,12 +39,12 @@ static _Noreturn void finish(server_t *server)
     _exit(EXIT_SUCCESS);
 }
 
-static void answer(server_t *server, shmds_status_t status)
+static void reply_to_maker(server_t *server, shmds_status_t status)
 {
-    smd_answer_t answer = {.status = status, .contact = server->order.contact};
+    smd_server_reply_t reply = {.status = status, .contact = server->config.contact};
 
-    snprintf(answer.message, sizeof answer.message, "%s", shmds_last_error());
-    if (!smd_send_all(SMD_CONTROL_FD, &answer, sizeof answer, 0) || status != SHMDS_OK)
+    snprintf(reply.message, sizeof reply.message, "%s", shmds_last_error());
+    if (!smd_send_all(SMD_CONTROL_FD, &reply, sizeof reply, 0) || status != SHMDS_OK)
         stop(server);
 }
 
@@ -76,7 +76,7 @@ static bool hear_maker(server_t *server)
         return false;
     if (has_hung_up || size == 0 || server->network != NULL)
         stop(server);
-    answer(server, meet_peers(server, size));
+    reply_to_maker(server, meet_peers(server, size));
     return true;
 }
 
@@ -137,9 +137,9 @@ int main(void)
         return 2;
     }
     become_daemon();
-    if (!smd_receive_all(SMD_CONTROL_FD, &server.order, sizeof server.order, 0) ||
-        server.order.version != SMD_CONTROL_VERSION)
+    if (!smd_receive_all(SMD_CONTROL_FD, &server.config, sizeof server.config, 0) ||
+        server.config.version != SMD_CONTROL_VERSION)
         return EXIT_FAILURE;
-    answer(&server, open_shard(&server));
+    reply_to_maker(&server, open_shard(&server));
     serve(&server);
 }

@@ -9,10 +9,10 @@
 #include "cluster/vitals.h"
 
 typedef struct {
-    smd_order_t order;
+    smd_server_config_t config;
     uint8_t *window;
     _Atomic uint64_t *vitals; /* the start of the window */
-    int hold;                 /* a description with a shared lock on byte 0; -1 for a stage */
+    int hold;                 /* a description with a shared lock on byte 0; -1 for a send buffer */
     int local_listener, tcp_listener;
     smd_engine_t *engine;             /* NULL over TCP */
     _Atomic(smd_network_t *) network; /* NULL until the peers are introduced */

@@ -121,7 +121,7 @@ static shmds_status_t serve_read(session_t *session)
     const server_t *server = session->server;
     uint64_t vitals[SMD_VITAL_COUNT];
 
-    SMD_TRY(receive_spans(session, server->order.contact.window_size));
+    SMD_TRY(receive_spans(session, server->config.contact.window_size));
     for (size_t i = 0; i < SMD_VITAL_COUNT; i++)
         vitals[i] = server->vitals[i];
     smd_pieces_t sources = {session->sources, session->request.span_count};
@@ -203,8 +203,8 @@ static bool serve_request(session_t *session)
         return false;
     session->has_replied = false;
     shmds_status_t status =
-        smd_request_check(request, session->server->order.contact.secret, session->is_local);
-    if (status == SHMDS_OK && request->kind == SMD_ENROL) {
+        smd_request_check(request, session->server->config.contact.secret, session->is_local);
+    if (status == SHMDS_OK && request->kind == SMD_REGISTER) {
         serve_member(session);
         return false;
     }
@@ -244,7 +244,7 @@ void start_session(server_t *server, int fd, bool is_local)
                smd_fail(SHMDS_E_NO_MEMORY,
                         "the server on %s cannot start another thread; raise "
                         "ulimit -u there",
-                        server->order.contact.host));
+                        server->config.contact.host));
         close(fd);
         free(session);
     }

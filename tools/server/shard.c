@@ -12,7 +12,7 @@ static shmds_status_t take_hold(server_t *server)
 {
     server->hold = smd_reopen(SMD_SERVED_FD, O_RDWR);
     if (server->hold < 0 || !smd_lock_try(server->hold, SMD_HELD, F_RDLCK))
-        return smd_fail_errno("the server cannot hold %s", server->order.name.path);
+        return smd_fail_errno("the server cannot hold %s", server->config.name.path);
     return SHMDS_OK;
 }
 
@@ -20,7 +20,7 @@ static shmds_status_t take_hold(server_t *server)
  * which huge pages map whole. UCX registers only what is writable. */
 static shmds_status_t map_window(server_t *server)
 {
-    const smd_contact_t *contact = &server->order.contact;
+    const smd_contact_t *contact = &server->config.contact;
     uint64_t size = contact->window_size - SMD_WINDOW_FILE;
     int protection = contact->transport == SMD_TCP ? PROT_READ : PROT_READ | PROT_WRITE;
     int fd = smd_reopen(SMD_SERVED_FD, O_RDWR);
@@ -44,7 +44,7 @@ static shmds_status_t map_window(server_t *server)
 
 static shmds_status_t start_listening(server_t *server)
 {
-    smd_contact_t *contact = &server->order.contact;
+    smd_contact_t *contact = &server->config.contact;
 
     SMD_TRY(smd_random(contact->secret, sizeof contact->secret));
     SMD_TRY(smd_random(&contact->local_socket, sizeof contact->local_socket));
@@ -61,7 +61,7 @@ static shmds_status_t start_listening(server_t *server)
 
 shmds_status_t open_shard(server_t *server)
 {
-    if (server->order.name.path[0] != '\0')
+    if (server->config.name.path[0] != '\0')
         SMD_TRY(take_hold(server));
     SMD_TRY(map_window(server));
     close(SMD_SERVED_FD);

@@ -1,0 +1,17 @@
+noinst_PROGRAMS += %D%/accidental-copy
+%C%_accidental_copy_LDADD = lib/libshmds.la
+
+noinst_PROGRAMS += %D%/bagging
+%C%_bagging_SOURCES = %D%/bagging.c %D%/softmax.h
+%C%_bagging_LDADD = lib/libinternal.la
+
+noinst_PROGRAMS += %D%/cross-validation
+%C%_cross_validation_LDADD = lib/libshmds.la
+
+noinst_PROGRAMS += %D%/placement
+%C%_placement_LDADD = lib/libshmds.la
+
+noinst_PROGRAMS += %D%/weather
+%C%_weather_LDADD = lib/libshmds.la
+
+EXTRA_DIST += %D%/bagged_trees.py %D%/mpi_bagging.py %D%/train_shard.py %D%/jobs

@@ -1,0 +1,1 @@
+include_HEADERS = %D%/shmds.h %D%/shmds_mpi.h

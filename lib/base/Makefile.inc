@@ -1,0 +1,16 @@
+lib_libinternal_la_SOURCES += \
+	%D%/checked.h \
+	%D%/dtype.c %D%/dtype.h \
+	%D%/error.c %D%/error.h \
+	%D%/fork.c %D%/fork.h \
+	%D%/half.h \
+	%D%/hash.h \
+	%D%/list.h \
+	%D%/memory.c %D%/memory.h \
+	%D%/options.c %D%/options.h \
+	%D%/outcome.c %D%/outcome.h \
+	%D%/system.c %D%/system.h \
+	%D%/text.c %D%/text.h \
+	%D%/thread.c %D%/thread.h \
+	%D%/timeout.c %D%/timeout.h \
+	%D%/wait.c %D%/wait.h

@@ -1,0 +1,9 @@
+lib_libinternal_la_SOURCES += \
+	%D%/begin.c \
+	%D%/claim.c \
+	%D%/collective.h \
+	%D%/define.c \
+	%D%/divide.c \
+	%D%/move.c %D%/move.h \
+	%D%/seal.c \
+	%D%/shares.c %D%/shares.h

@@ -1,0 +1,212 @@
+/* Taking a name on all of a group's hosts, or finding the dataset there already.
+ *
+ * A claim is never kept while waiting for someone else's. Two groups that each won the name on one
+ * host would otherwise wait for each other for ever. */
+#include "base/error.h"
+#include "base/wait.h"
+#include "cluster/peers.h"
+#include "collective/collective.h"
+#include "create/once.h"
+#include "format/encoding.h"
+#include "group/group.h"
+#include "segment/lock.h"
+#include "segment/reap.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+/* A shard's servers keep its name for a moment after its last holder has gone, so a shard in the
+ * way is an error only after this many tries. */
+#define LINGER_TRIES 5
+
+typedef enum {
+    FREE,
+    FOUND, /* the dataset that was asked for */
+    OTHER  /* another, which may be about to go */
+} state_t;
+
+typedef struct {
+    uint64_t state;
+    uint8_t id[SHMDS_ID_SIZE];
+} report_t;
+
+typedef struct {
+    shmds_draft_t *draft;
+    bool may_retry;
+    bool again;
+} attempt_t;
+
+static bool may_attach(const smd_collective_t *collective)
+{
+    return collective->call == SMD_CALL_LOAD || collective->call == SMD_CALL_OPEN_OR_CREATE;
+}
+
+/* Does not hold the dataset, which would keep it from going. */
+static bool may_go_soon(const attempt_t *attempt)
+{
+    smd_directory_t *directory = NULL;
+    smd_header_t header;
+    struct stat file;
+
+    if (!attempt->may_retry)
+        return false;
+    int fd = smd_open_own(attempt->draft->collective->name.path, O_RDONLY, &file);
+    if (fd < 0)
+        return true;
+    bool goes = smd_header_peek(fd, &header) &&
+                smd_directory_read(fd, &header, &directory) == SHMDS_OK &&
+                directory->peers.size > 0;
+    smd_directory_free(directory);
+    close(fd);
+    return goes;
+}
+
+/* The group's ranks would miss the rows of further hosts, which may well have died. */
+static shmds_status_t check_hosts(const smd_collective_t *collective)
+{
+    uint32_t ours = shmds_group_host_count(collective->group);
+    smd_peers_t *peers;
+
+    SMD_TRY(smd_peers_read(collective->found->fd, collective->found->directory, &peers));
+    uint64_t hosts = peers->count;
+    free(peers);
+    if (hosts <= ours)
+        return SHMDS_OK;
+    return smd_fail(SHMDS_E_CONFLICT,
+                    "\"%s\" is a shard on %" PRIu64
+                    " hosts, but the group has %u; end its holders, "
+                    "open it by name, or use another name",
+                    collective->name.name, hosts, ours);
+}
+
+static shmds_status_t check_found(const shmds_draft_t *draft)
+{
+    const smd_collective_t *collective = draft->collective;
+    bool is_shard = collective->found->directory->layout == SHMDS_SHARD;
+
+    SMD_TRY(smd_check_match(collective->found, draft->key, collective->lifetime));
+    if (is_shard != (collective->layout == SHMDS_SHARD))
+        return smd_fail(
+            SHMDS_E_CONFLICT,
+            "\"%s\" exists, but is %s shard; use another name or namespace, or remove it",
+            collective->name.name, is_shard ? "a" : "not a");
+    return collective->found->directory->peers.size > 0 ? check_hosts(collective) : SHMDS_OK;
+}
+
+static shmds_status_t look_for_dataset(const attempt_t *attempt, report_t *report)
+{
+    smd_collective_t *collective = attempt->draft->collective;
+
+    if (may_attach(collective))
+        SMD_TRY(smd_segment_open(&collective->name, &attempt->draft->progress, &collective->found));
+    if (collective->found == NULL)
+        return SHMDS_OK;
+    bool may_linger = collective->found->directory->peers.size > 0 && attempt->may_retry;
+    shmds_status_t status = check_found(attempt->draft);
+    report->state = status == SHMDS_OK ? FOUND : OTHER;
+    memcpy(report->id, collective->found->header.id, sizeof report->id);
+    return may_linger ? SHMDS_OK : status;
+}
+
+/* Hosts that lack a replica of files can load their own. A shard, or what a function made, must be
+ * one dataset on all hosts or on none. */
+static shmds_status_t compare_reports(attempt_t *attempt, const report_t *all)
+{
+    smd_collective_t *collective = attempt->draft->collective;
+    shmds_group_t *group = collective->group;
+    bool independent = collective->call == SMD_CALL_LOAD && collective->layout == SHMDS_REPLICATE;
+    uint32_t odd = 0;
+
+    collective->found_everywhere = true;
+    for (uint32_t rank = shmds_group_size(group); rank-- > 0;) {
+        uint32_t peer =
+            independent ? smd_group_host_at(group, smd_group_host_of(group, rank))->leader : 0;
+        if (memcmp(&all[rank], &all[peer], sizeof *all) != 0)
+            odd = rank;
+        attempt->again |= all[rank].state == OTHER;
+        collective->found_everywhere &= all[rank].state == FOUND;
+    }
+    attempt->again |= odd != 0;
+    if (odd != 0 && !attempt->may_retry)
+        return smd_fail(SHMDS_E_CONFLICT,
+                        "\"%s\" exists on only some of the group's hosts, or is not the same on "
+                        "all (compare %s with %s); end its holders, or use another name",
+                        collective->name.name, smd_group_host_at(group, 0)->name,
+                        smd_group_host_at(group, smd_group_host_of(group, odd))->name);
+    for (uint32_t rank = shmds_group_size(group); !attempt->again && rank-- > 0;)
+        if (all[rank].state == FOUND)
+            memcpy(collective->id, all[rank].id, sizeof collective->id);
+    return SHMDS_OK;
+}
+
+static shmds_status_t take_name(const attempt_t *attempt, uint8_t *lost)
+{
+    shmds_draft_t *draft = attempt->draft;
+    smd_collective_t *collective = draft->collective;
+
+    if (attempt->again || collective->found != NULL ||
+        shmds_group_local_rank(collective->group) != 0)
+        return SHMDS_OK;
+    smd_sweep(&collective->name);
+    SMD_TRY(smd_segment_claim(&collective->name, collective->lifetime, &draft->segment));
+    *lost = draft->segment == NULL;
+    if (*lost)
+        return may_attach(collective) || may_go_soon(attempt) ? SHMDS_OK
+                                                              : smd_fail_exists(&collective->name);
+    memcpy(draft->segment->header.id, collective->id, sizeof collective->id);
+    return SHMDS_OK;
+}
+
+static shmds_status_t try_once(attempt_t *attempt, shmds_status_t status)
+{
+    shmds_group_t *group = attempt->draft->collective->group;
+    const shmds_progress_t *progress = &attempt->draft->progress;
+    report_t report = {.state = FREE};
+    uint8_t lost = 0;
+    void *all;
+
+    if (status == SHMDS_OK)
+        status = look_for_dataset(attempt, &report);
+    SMD_TRY(smd_group_allgather(group, status, &report, sizeof report, &all, progress));
+    status = compare_reports(attempt, all);
+    free(all);
+    if (status == SHMDS_OK)
+        status = take_name(attempt, &lost);
+    SMD_TRY(smd_group_allgather(group, status, &lost, sizeof lost, &all, progress));
+    attempt->again |= memchr(all, 1, shmds_group_size(group)) != NULL;
+    free(all);
+    return SHMDS_OK;
+}
+
+/* Long enough for servers to see that nobody holds their shard, and uneven, so that two groups do
+ * not keep colliding. */
+static shmds_status_t back_off(const shmds_draft_t *draft, unsigned tries)
+{
+    double until = smd_now() + 0.4 + draft->collective->id[tries % SHMDS_ID_SIZE] / 1024.0;
+    smd_poll_t poll = {.progress = &draft->progress};
+
+    while (smd_now() < until)
+        SMD_TRY(smd_poll_pause(&poll));
+    return SHMDS_OK;
+}
+
+shmds_status_t smd_collective_claim(shmds_draft_t *draft)
+{
+    smd_collective_t *collective = draft->collective;
+    shmds_status_t status = SHMDS_OK;
+
+    for (unsigned tries = 0;; tries++) {
+        attempt_t attempt = {.draft = draft, .may_retry = tries < LINGER_TRIES};
+        status = try_once(&attempt, status);
+        if (status == SHMDS_OK && !attempt.again)
+            return SHMDS_OK;
+        smd_segment_release(draft->segment);
+        smd_segment_release(collective->found);
+        draft->segment = collective->found = NULL;
+        if (status != SHMDS_OK) /* no rank returns before every claim is gone */
+            return smd_failure(smd_group_agree(collective->group, status, NULL));
+        status = back_off(draft, tries);
+    }
+}

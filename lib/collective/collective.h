@@ -1,0 +1,92 @@
+/* Making a dataset as a group. Every rank has a draft. On each host the lowest rank *leads*: its
+ * draft has the segment, and the other ranks' drafts map that segment to fill their rows.
+ *
+ * All of these are collective. Each takes this rank's `status` so far, and fails on all ranks if
+ * that is a failure on any. After a failure of define or seal the draft is discarded. */
+#ifndef SMD_COLLECTIVE_COLLECTIVE_H
+#define SMD_COLLECTIVE_COLLECTIVE_H
+
+#include "base/error.h"
+#include "cluster/serve.h"
+#include "collective/shares.h"
+#include "draft/draft.h"
+
+typedef enum {
+    SMD_CALL_CREATE,
+    SMD_CALL_BUILD,
+    SMD_CALL_LOAD,
+    SMD_CALL_OPEN_OR_CREATE
+} smd_call_t;
+
+struct smd_collective {
+    shmds_group_t *group;
+    uint64_t generation;
+    smd_call_t call;
+    shmds_layout_t layout;
+    shmds_lifetime_t lifetime;
+    bool balance;
+    smd_name_t name;
+    uint8_t id[SHMDS_ID_SIZE];
+
+    smd_segment_t *found; /* this host had the dataset already, so nobody here builds */
+    bool found_everywhere;
+
+    bool defined;
+    smd_shares_t shares;
+    smd_server_t *server;       /* of a leader, if the dataset is a shard on several hosts */
+    uint8_t *records;           /* likewise */
+    smd_directory_t *directory; /* of a rank that has mapped its leader's segment */
+    int fd;                     /* likewise, or -1 */
+};
+
+/* The group in a caller's options, or NULL. */
+shmds_group_t *smd_collective_group(const shmds_create_options_t *given);
+
+/* Returns a failure that came before smd_collective_begin(), after telling the group if there is
+ * one. */
+shmds_status_t smd_collective_refuse(const shmds_create_options_t *given, shmds_status_t status);
+
+/* SMD_TRY and SMD_REQUIRE for such places. */
+#define SMD_TRY_COLLECTIVELY(given, call)                                                          \
+    do {                                                                                           \
+        shmds_status_t tried_ = (call);                                                            \
+        if (tried_ != SHMDS_OK)                                                                    \
+            return smd_failure(smd_collective_refuse((given), tried_));                            \
+    } while (0)
+
+#define SMD_REQUIRE_COLLECTIVELY(given, argument)                                                  \
+    SMD_TRY_COLLECTIVELY((given), (argument) != NULL                                               \
+                                      ? SHMDS_OK                                                   \
+                                      : smd_fail(SHMDS_E_INVALID, "%s: `%s` must not be NULL",     \
+                                                 __func__, #argument))
+
+/* Agrees on the name and the options, and takes the name on every host. A load or an
+ * open-or-create may instead find the dataset there under the same `key`. */
+shmds_status_t smd_collective_begin(smd_call_t call, const char *name, const char *key,
+                                    const shmds_create_options_t *given, shmds_draft_t **out);
+
+/* The second half of that. */
+shmds_status_t smd_collective_claim(shmds_draft_t *draft);
+
+/* Agrees on the columns, divides the rows, reserves each host's and brings any parts there. */
+shmds_status_t smd_collective_define(shmds_draft_t *draft, shmds_status_t status, uint64_t rows,
+                                     const shmds_column_spec_t *columns, size_t count);
+
+shmds_status_t smd_collective_seal(shmds_draft_t *draft, shmds_status_t status,
+                                   shmds_dataset_t **out);
+
+/* Takes the place of the define or seal that the other ranks are making, and fails it. */
+shmds_status_t smd_collective_abandon(shmds_draft_t *draft, shmds_status_t failure);
+
+/* Discards the draft after a failure that all ranks share, and returns that. */
+shmds_status_t smd_collective_clear(shmds_draft_t *draft, shmds_status_t failure);
+
+/* Not collective. */
+void smd_collective_free(smd_collective_t *collective);
+
+static inline bool smd_collective_has_peers(const smd_collective_t *collective)
+{
+    return collective->layout == SHMDS_SHARD && shmds_group_host_count(collective->group) > 1;
+}
+
+#endif

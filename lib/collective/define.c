@@ -1,0 +1,210 @@
+/* From the ranks' columns to a reserved segment on each host. */
+#include "base/error.h"
+#include "collective/collective.h"
+#include "collective/move.h"
+#include "draft/columns.h"
+#include "format/encoding.h"
+#include "group/group.h"
+#include "segment/lock.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+
+static uint64_t room_for_a_mirror(const shmds_draft_t *draft)
+{
+    uint32_t mirrors = draft->policy.kind == SMD_POLICY_MIRROR ? draft->policy.node_count : 1;
+
+    return draft->segment != NULL ? smd_segment_room(draft->collective->name.folder) / mirrors : 0;
+}
+
+static shmds_status_t check_part(const smd_contribution_t *contribution)
+{
+    if (contribution->count == 0 && contribution->rows > 0)
+        return smd_fail(SHMDS_E_INVALID, "a part without columns has no rows, not %" PRIu64,
+                        contribution->rows);
+    for (size_t i = 0; i < contribution->count; i++) {
+        const shmds_column_spec_t *spec = &contribution->columns[i];
+        if (spec->offsets != NULL)
+            SMD_TRY(
+                smd_offsets_check(spec->name, spec->offsets, contribution->rows, spec->entries));
+        else if (spec->ragged && (contribution->rows > 0 || spec->entries > 0))
+            return smd_fail(SHMDS_E_INVALID, "ragged column \"%s\" has no offsets; set them",
+                            spec->name);
+    }
+    return smd_columns_require_data(contribution->columns, contribution->count, contribution->rows);
+}
+
+static shmds_status_t check_whole(const smd_shares_t *shares,
+                                  const smd_contribution_t *contribution)
+{
+    for (size_t i = 0; i < shares->column_count; i++)
+        if (shares->columns[i].ragged)
+            return smd_fail(SHMDS_E_UNSUPPORTED,
+                            "a group cannot build ragged column \"%s\" in place, since a rank's "
+                            "space depends on its rows' lengths; create it from parts",
+                            shares->columns[i].name);
+    for (size_t i = 0; i < contribution->count; i++) {
+        const shmds_column_spec_t *spec = &contribution->columns[i];
+        if (spec->data != NULL || spec->mask != NULL)
+            return smd_fail(SHMDS_E_INVALID,
+                            "column \"%s\" brings data, but in a group's build each rank fills its "
+                            "own range; leave it out, or create the dataset from parts",
+                            spec->name);
+    }
+    return SHMDS_OK;
+}
+
+static shmds_status_t share_out(shmds_draft_t *draft, shmds_status_t status,
+                                const smd_contribution_t *contribution)
+{
+    static const smd_rows_given_t scopes[] = {[SMD_CALL_CREATE] = SMD_OF_PART,
+                                              [SMD_CALL_BUILD] = SMD_OF_WHOLE,
+                                              [SMD_CALL_LOAD] = SMD_OF_WHOLE,
+                                              [SMD_CALL_OPEN_OR_CREATE] = SMD_OF_EITHER};
+    smd_collective_t *collective = draft->collective;
+    smd_shares_t *shares = &collective->shares;
+
+    status = smd_shares_exchange(shares, status, scopes[collective->call], contribution,
+                                 &draft->progress);
+    if (status == SHMDS_OK)
+        status = shares->from_parts ? check_part(contribution) : check_whole(shares, contribution);
+    if (collective->layout != SHMDS_SHARD)
+        return status;
+    return smd_shares_divide(shares, status, collective->balance || !shares->from_parts,
+                             contribution, &draft->progress);
+}
+
+static shmds_status_t reserve(shmds_draft_t *draft)
+{
+    const smd_shares_t *shares = &draft->collective->shares;
+    smd_share_t host = smd_share_of_host(shares, shmds_group_host(shares->group));
+    uint64_t *entries = calloc(shares->column_count, sizeof *entries);
+
+    if (entries == NULL)
+        return smd_fail_memory("a list of columns");
+    for (size_t i = 0; i < shares->column_count; i++)
+        entries[i] = host.end[i] - host.start[i];
+    shmds_status_t status =
+        smd_draft_reserve(draft, (smd_plan_t){.rows = shares->rows,
+                                              .resident = smd_share_rows(shares, host),
+                                              .layout = draft->collective->layout,
+                                              .columns = shares->columns,
+                                              .column_count = shares->column_count,
+                                              .resident_entries = entries});
+    free(entries);
+    return status;
+}
+
+/* Before anything is read, so that a fault in the network is reported at once. */
+static shmds_status_t start_server(shmds_draft_t *draft, size_t record_size)
+{
+    smd_collective_t *collective = draft->collective;
+
+    if ((collective->records = calloc(shmds_group_host_count(collective->group), record_size)) ==
+        NULL)
+        return smd_fail_memory("a list of hosts");
+    return smd_server_start(draft->segment->fd, collective->name.path, draft->directory,
+                            &draft->progress, collective->records, &collective->server);
+}
+
+/* Also the barrier after which every host's segment is reserved. */
+static shmds_status_t exchange_records(shmds_draft_t *draft, shmds_status_t status)
+{
+    smd_collective_t *collective = draft->collective;
+    bool serves = draft->segment != NULL && smd_collective_has_peers(collective);
+    size_t size = serves ? smd_peer_record_size(collective->shares.column_count) : 0;
+    smd_bytes_t *all;
+
+    if (status == SHMDS_OK && serves)
+        status = start_server(draft, size);
+    SMD_TRY(smd_group_allgatherv(collective->group, status, collective->records, size, &all,
+                                 &draft->progress));
+    for (uint32_t host = 0; serves && host < shmds_group_host_count(collective->group); host++) {
+        smd_bytes_t record = all[smd_group_host_at(collective->group, host)->leader];
+        if (record.size == size)
+            memcpy(collective->records + host * size, record.bytes, size);
+        else
+            status = smd_fail(SHMDS_E_INVALID, "the hosts run different releases of shmds");
+    }
+    free(all);
+    return status;
+}
+
+/* Takes no lock: the leader holds the segment, and waits for this rank before sealing it. */
+static shmds_status_t map_leaders_segment(shmds_draft_t *draft)
+{
+    smd_collective_t *collective = draft->collective;
+    smd_header_t header;
+    struct stat file;
+
+    if ((collective->fd = smd_open_own(collective->name.path, O_RDWR, &file)) < 0)
+        return smd_fail_errno("cannot open %s to fill it", collective->name.path);
+    SMD_TRY(smd_header_read(collective->fd, &header));
+    if (memcmp(header.id, collective->id, sizeof header.id) != 0)
+        return smd_fail(SHMDS_E_CONFLICT, "\"%s\" was replaced while it was being made",
+                        collective->name.name);
+    SMD_TRY(smd_directory_read(collective->fd, &header, &collective->directory));
+    draft->directory = collective->directory;
+    draft->mapping_size = collective->directory->data_end;
+    draft->mapping = smd_map_aligned(collective->fd, draft->mapping_size, PROT_READ | PROT_WRITE);
+    return draft->mapping != NULL
+               ? SHMDS_OK
+               : smd_fail_errno("cannot map \"%s\" (see ulimit -v)", collective->name.name);
+}
+
+/* The rows that this rank is to fill in place. */
+static shmds_range_t range_to_fill(const shmds_draft_t *draft)
+{
+    const smd_collective_t *collective = draft->collective;
+    const smd_shares_t *shares = &collective->shares;
+    shmds_range_t resident = draft->directory->resident;
+
+    if (collective->call == SMD_CALL_LOAD)
+        return resident;
+    if (shares->from_parts)
+        return (shmds_range_t){resident.first, 0};
+    if (collective->layout == SHMDS_REPLICATE)
+        return smd_share_rows(shares,
+                              smd_share_of_rank(shares, shmds_group_rank(collective->group)));
+    return smd_range_split(resident, shmds_group_local_rank(collective->group),
+                           shmds_group_local_size(collective->group));
+}
+
+static shmds_status_t define(shmds_draft_t *draft, shmds_status_t status,
+                             const smd_contribution_t *contribution)
+{
+    smd_collective_t *collective = draft->collective;
+
+    status = share_out(draft, status, contribution);
+    if (status == SHMDS_OK && draft->segment != NULL)
+        status = reserve(draft);
+    status = exchange_records(draft, status);
+    if (status == SHMDS_OK && draft->segment == NULL && collective->call != SMD_CALL_LOAD)
+        status = map_leaders_segment(draft);
+    SMD_TRY(smd_group_agree(collective->group, status, &draft->progress));
+    if (draft->directory != NULL)
+        draft->range = range_to_fill(draft);
+    if (!collective->shares.from_parts)
+        return SHMDS_OK;
+    status = smd_move_within_host(&collective->shares, contribution->columns, draft);
+    SMD_TRY(smd_move_between_hosts(&collective->shares, status, contribution->columns, draft));
+    if (draft->segment != NULL)
+        smd_move_rebase(&collective->shares, draft);
+    return SHMDS_OK;
+}
+
+shmds_status_t smd_collective_define(shmds_draft_t *draft, shmds_status_t status, uint64_t rows,
+                                     const shmds_column_spec_t *columns, size_t count)
+{
+    shmds_column_spec_t *specs = NULL;
+
+    if (status == SHMDS_OK)
+        status = smd_columns_import(columns, count, rows, &specs);
+    status =
+        define(draft, status, &(smd_contribution_t){rows, specs, count, room_for_a_mirror(draft)});
+    free(specs);
+    draft->collective->defined = true;
+    return status == SHMDS_OK ? SHMDS_OK : smd_collective_clear(draft, status);
+}

@@ -1,0 +1,318 @@
+/* What a rank must send is one *stream*: first its rows that come before its own host's, then
+ * those after, each as the parts of all columns end to end. Every rank can work out every stream,
+ * so only bytes travel. In each round the senders put the next window of theirs on their send
+ * buffers, and each host's leader then reads what it needs straight into the draft. A send buffer
+ * has two windows, used in turn, so that one barrier a round is enough. */
+#include "collective/move.h"
+
+#include "base/checked.h"
+#include "base/error.h"
+#include "base/wait.h"
+#include "cluster/serve.h"
+#include "draft/columns.h"
+#include "group/group.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#define WINDOWS_OF_A_HOST ((uint64_t)8 << 20) /* shared among its senders */
+#define SMALLEST_WINDOW   ((uint64_t)64 << 10)
+
+/* Bytes of one part of a column, counted from the dataset's first row. The bytes of the offsets
+ * are those at which rows end, so the leading zero is none of them. */
+typedef struct {
+    size_t column;
+    smd_part_t part;
+    uint64_t start, end;
+} run_t;
+
+static run_t run_of(const smd_shares_t *shares, smd_share_t share, size_t column, smd_part_t part)
+{
+    const shmds_column_t *info = &shares->model->columns[column].info;
+    const uint64_t units[SMD_PART_COUNT] = {info->row_size,
+                                            shares->columns[column].masked ? info->row_elements : 0,
+                                            info->ragged ? sizeof(uint64_t) : 0};
+    size_t index = part == SMD_OFFSETS ? shares->column_count : column;
+
+    return (run_t){column, part, share.start[index] * units[part], share.end[index] * units[part]};
+}
+
+static run_t clip(run_t run, uint64_t start, uint64_t end)
+{
+    run.start = smd_max(run.start, start);
+    run.end = smd_max(run.start, smd_min(run.end, end));
+    return run;
+}
+
+static run_t on_this_host(const smd_shares_t *shares, run_t run)
+{
+    smd_share_t host = smd_share_of_host(shares, shmds_group_host(shares->group));
+    run_t held = run_of(shares, host, run.column, run.part);
+
+    return clip(run, held.start, held.end);
+}
+
+static uint8_t *target_of(const smd_shares_t *shares, shmds_draft_t *draft, run_t run)
+{
+    smd_share_t host = smd_share_of_host(shares, shmds_group_host(shares->group));
+    shmds_buffers_t to = smd_draft_column(draft, run.column);
+    uint8_t *base = run.part == SMD_VALUES ? to.data
+                    : run.part == SMD_MASK ? to.mask
+                                           : (uint8_t *)(to.offsets + 1);
+
+    return base + (run.start - run_of(shares, host, run.column, run.part).start);
+}
+
+static const uint8_t *source_of(const smd_shares_t *shares, const shmds_column_spec_t *own,
+                                run_t run)
+{
+    smd_share_t rank = smd_share_of_rank(shares, shmds_group_rank(shares->group));
+    const shmds_column_spec_t *from = &own[run.column];
+    const uint8_t *base = run.part == SMD_VALUES ? from->data
+                          : run.part == SMD_MASK ? from->mask
+                                                 : (const uint8_t *)(from->offsets + 1);
+
+    return base != NULL ? base + (run.start - run_of(shares, rank, run.column, run.part).start)
+                        : NULL;
+}
+
+shmds_status_t smd_move_within_host(const smd_shares_t *shares, const shmds_column_spec_t *own,
+                                    shmds_draft_t *draft)
+{
+    smd_share_t rank = smd_share_of_rank(shares, shmds_group_rank(shares->group));
+
+    for (size_t i = 0; i < shares->column_count * SMD_PART_COUNT; i++) {
+        run_t run =
+            on_this_host(shares, run_of(shares, rank, i / SMD_PART_COUNT, i % SMD_PART_COUNT));
+        const uint8_t *source = run.end > run.start ? source_of(shares, own, run) : NULL;
+        if (source != NULL)
+            SMD_TRY(smd_copy(target_of(shares, draft, run), source, run.end - run.start, "copying",
+                             &draft->progress));
+    }
+    return SHMDS_OK;
+}
+
+static size_t runs_in_stream(const smd_shares_t *shares)
+{
+    return 2 * shares->column_count * SMD_PART_COUNT;
+}
+
+static run_t stream_run(const smd_shares_t *shares, uint32_t rank, size_t index)
+{
+    size_t column = index / SMD_PART_COUNT % shares->column_count;
+    smd_part_t part = index % SMD_PART_COUNT;
+    bool before = index < runs_in_stream(shares) / 2;
+    run_t run = run_of(shares, smd_share_of_rank(shares, rank), column, part);
+
+    if (shares->host_boundaries == NULL) /* every other host wants all of it */
+        return clip(run, 0, before ? UINT64_MAX : 0);
+    smd_share_t home = smd_share_of_host(shares, smd_group_host_of(shares->group, rank));
+    run_t kept = run_of(shares, home, column, part);
+    return before ? clip(run, 0, kept.start) : clip(run, kept.end, UINT64_MAX);
+}
+
+typedef struct {
+    uint64_t length; /* of its stream */
+    uint64_t window;
+    size_t send_buffer; /* its number among the send buffers */
+} sender_t;
+
+typedef struct {
+    const smd_shares_t *shares;
+    const shmds_column_spec_t *own;
+    shmds_draft_t *draft;
+    sender_t *senders; /* by rank */
+    uint64_t rounds;
+    smd_send_buffer_t *send_buffer; /* NULL on a rank that neither sends nor leads */
+} move_t;
+
+static shmds_status_t plan(move_t *move)
+{
+    const smd_shares_t *shares = move->shares;
+    uint32_t ranks = shmds_group_size(shares->group);
+    uint32_t *sending = calloc(shmds_group_host_count(shares->group), sizeof *sending);
+
+    move->senders = calloc(ranks, sizeof *move->senders);
+    if (move->senders == NULL || sending == NULL) {
+        free(sending);
+        return smd_fail_memory("a list of ranks");
+    }
+    for (uint32_t rank = 0; rank < ranks; rank++) {
+        for (size_t i = 0; i < runs_in_stream(shares); i++) {
+            run_t run = stream_run(shares, rank, i);
+            move->senders[rank].length += run.end - run.start;
+        }
+        sending[smd_group_host_of(shares->group, rank)] += move->senders[rank].length > 0;
+    }
+    for (uint32_t rank = 0; rank < ranks; rank++) {
+        sender_t *sender = &move->senders[rank];
+        uint64_t fair =
+            WINDOWS_OF_A_HOST / smd_max(sending[smd_group_host_of(shares->group, rank)], 1);
+        sender->window = smd_max(smd_min(fair, sender->length), SMALLEST_WINDOW);
+        move->rounds =
+            smd_max(move->rounds, (sender->length + sender->window - 1) / sender->window);
+    }
+    free(sending);
+    return SHMDS_OK;
+}
+
+/* Only senders and leaders have a send buffer. */
+static size_t record_size_of(const move_t *move, uint32_t rank)
+{
+    const shmds_group_t *group = move->shares->group;
+    bool leads = smd_group_host_at(group, smd_group_host_of(group, rank))->leader == rank;
+
+    return leads || move->senders[rank].length > 0 ? smd_peer_record_size(0) : 0;
+}
+
+static shmds_status_t connect_send_buffers(move_t *move, const smd_bytes_t *all)
+{
+    shmds_group_t *group = move->shares->group;
+    size_t record_size = smd_peer_record_size(0), count = 0;
+
+    for (uint32_t rank = 0; rank < shmds_group_size(group); rank++)
+        if (all[rank].size != record_size_of(move, rank))
+            return smd_fail(SHMDS_E_INVALID,
+                            "rank %u is making another collective call, or runs another release",
+                            rank);
+    uint8_t *records = malloc(shmds_group_size(group) * record_size);
+    if (records == NULL)
+        return smd_fail_memory("a list of ranks");
+    for (uint32_t rank = 0; rank < shmds_group_size(group); rank++) {
+        move->senders[rank].send_buffer = count;
+        if (all[rank].size == record_size)
+            memcpy(records + count++ * record_size, all[rank].bytes, record_size);
+    }
+    shmds_status_t status = smd_send_buffer_connect(
+        move->send_buffer, records, count, move->senders[shmds_group_rank(group)].send_buffer);
+    free(records);
+    return status;
+}
+
+static shmds_status_t open_send_buffers(move_t *move)
+{
+    shmds_group_t *group = move->shares->group;
+    const shmds_progress_t *progress = &move->draft->progress;
+    const sender_t *self = &move->senders[shmds_group_rank(group)];
+    size_t size = record_size_of(move, shmds_group_rank(group));
+    void *record = calloc(1, smd_peer_record_size(0));
+    shmds_status_t status = record != NULL ? SHMDS_OK : smd_fail_memory("a stage");
+    smd_bytes_t *all = NULL;
+
+    if (status == SHMDS_OK && size > 0)
+        status = smd_send_buffer_open(2 * self->window, progress, record, &move->send_buffer);
+    status = smd_group_allgatherv(group, status, record, size, &all, progress);
+    if (status == SHMDS_OK && size > 0)
+        status = connect_send_buffers(move, all);
+    free(record);
+    free(all);
+    return status;
+}
+
+/* `at` is where the run lies on the rank's send buffer. */
+typedef shmds_status_t (*transfer_fn)(move_t *move, uint32_t rank, run_t run, uint64_t at);
+
+static shmds_status_t put(move_t *move, uint32_t rank, run_t run, uint64_t at)
+{
+    uint8_t *to = (uint8_t *)smd_send_buffer_bytes(move->send_buffer) + at;
+    const uint8_t *from = source_of(move->shares, move->own, run);
+
+    (void)rank;
+    if (from != NULL)
+        memcpy(to, from, run.end - run.start);
+    else
+        memset(to, 0, run.end - run.start);
+    return SHMDS_OK;
+}
+
+static shmds_status_t fetch(move_t *move, uint32_t rank, run_t run, uint64_t at)
+{
+    run_t wanted = on_this_host(move->shares, run);
+
+    if (wanted.start == wanted.end)
+        return SHMDS_OK;
+    return smd_send_buffer_read(move->send_buffer, move->senders[rank].send_buffer,
+                                at + (wanted.start - run.start), wanted.end - wanted.start,
+                                target_of(move->shares, move->draft, wanted),
+                                &move->draft->progress);
+}
+
+/* Transfers each run in one window of a rank's stream. */
+static shmds_status_t each_run(move_t *move, uint32_t rank, uint64_t round, transfer_fn transfer)
+{
+    const sender_t *sender = &move->senders[rank];
+    uint64_t skip = round * sender->window, used = 0;
+
+    if (skip >= sender->length)
+        return SHMDS_OK;
+    for (size_t i = 0; i < runs_in_stream(move->shares) && used < sender->window; i++) {
+        run_t whole = stream_run(move->shares, rank, i);
+        run_t run = clip(whole, whole.start + skip, whole.start + skip + (sender->window - used));
+        skip -= smd_min(skip, whole.end - whole.start);
+        if (run.end > run.start)
+            SMD_TRY(transfer(move, rank, run, round % 2 * sender->window + used));
+        used += run.end - run.start;
+    }
+    return SHMDS_OK;
+}
+
+/* Starts after its own rank, so that the leaders do not all ask one sender at once. */
+static shmds_status_t take_round(move_t *move, uint64_t round)
+{
+    shmds_group_t *group = move->shares->group;
+    uint32_t ranks = shmds_group_size(group);
+
+    for (uint32_t step = 1; shmds_group_local_rank(group) == 0 && step < ranks; step++) {
+        uint32_t rank = (shmds_group_rank(group) + step) % ranks;
+        if (smd_group_host_of(group, rank) != shmds_group_host(group))
+            SMD_TRY(each_run(move, rank, round, fetch));
+    }
+    return smd_report(&move->draft->progress, "moving", round + 1, move->rounds);
+}
+
+static shmds_status_t run_rounds(move_t *move)
+{
+    shmds_group_t *group = move->shares->group;
+    shmds_status_t status = open_send_buffers(move);
+
+    for (uint64_t round = 0; round < move->rounds; round++) {
+        if (status == SHMDS_OK)
+            status = each_run(move, shmds_group_rank(group), round, put);
+        SMD_TRY(smd_group_agree(group, status, &move->draft->progress));
+        status = take_round(move, round);
+    }
+    return smd_group_agree(group, status, &move->draft->progress); /* before any send buffer goes */
+}
+
+shmds_status_t smd_move_between_hosts(const smd_shares_t *shares, shmds_status_t status,
+                                      const shmds_column_spec_t *own, shmds_draft_t *draft)
+{
+    move_t move = {.shares = shares, .own = own, .draft = draft};
+
+    if (status == SHMDS_OK && shmds_group_host_count(shares->group) > 1)
+        status = plan(&move);
+    status = smd_group_agree(shares->group, status, &draft->progress);
+    if (status == SHMDS_OK && move.rounds > 0)
+        status = run_rounds(&move);
+    if (move.send_buffer != NULL)
+        smd_send_buffer_close(move.send_buffer);
+    free(move.senders);
+    return status;
+}
+
+void smd_move_rebase(const smd_shares_t *shares, shmds_draft_t *draft)
+{
+    smd_share_t host = smd_share_of_host(shares, shmds_group_host(shares->group));
+
+    for (size_t column = 0; column < shares->column_count; column++) {
+        for (uint32_t rank = 0; rank < shmds_group_size(shares->group); rank++) {
+            smd_share_t part = smd_share_of_rank(shares, rank);
+            run_t run = on_this_host(shares, run_of(shares, part, column, SMD_OFFSETS));
+            if (run.start == run.end)
+                continue;
+            uint64_t *ends = (uint64_t *)target_of(shares, draft, run);
+            for (uint64_t i = 0; i < (run.end - run.start) / sizeof *ends; i++)
+                ends[i] += part.start[column] - host.start[column];
+        }
+    }
+}

@@ -1,0 +1,23 @@
+/* Bringing each rank's rows to the hosts that are to hold them. */
+#ifndef SMD_COLLECTIVE_MOVE_H
+#define SMD_COLLECTIVE_MOVE_H
+
+#include "collective/shares.h"
+#include "draft/draft.h"
+
+/* `own` has this rank's rows of each column, each part from the first of them; NULL for a part
+ * means zeros. It is not read if the rank has no rows. */
+
+/* Copies those that stay on this host into the draft. */
+shmds_status_t smd_move_within_host(const smd_shares_t *shares, const shmds_column_spec_t *own,
+                                    shmds_draft_t *draft);
+
+/* Collective: sends the others through buffers of a fixed size. */
+shmds_status_t smd_move_between_hosts(const smd_shares_t *shares, shmds_status_t status,
+                                      const shmds_column_spec_t *own, shmds_draft_t *draft);
+
+/* Ragged offsets arrive counting from the start of their part. Once all have, one rank a host
+ * makes them count from the host's first entry. */
+void smd_move_rebase(const smd_shares_t *shares, shmds_draft_t *draft);
+
+#endif

@@ -1,0 +1,140 @@
+/* Publishing a group's dataset on every host, or on none. */
+#include "base/error.h"
+#include "base/fork.h"
+#include "collective/collective.h"
+#include "collective/move.h"
+#include "group/group.h"
+#include "segment/reap.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+/* In a replica built in place each rank has filled its range on its own host only. */
+static shmds_status_t spread_ranges(shmds_draft_t *draft, shmds_status_t status)
+{
+    const smd_shares_t *shares = &draft->collective->shares;
+    shmds_column_spec_t *own = calloc(shares->column_count, sizeof *own);
+
+    for (size_t i = 0; own != NULL && i < shares->column_count; i++) {
+        shmds_buffers_t filled = smd_draft_range_buffers(draft, i);
+        own[i] = (shmds_column_spec_t){.data = filled.data, .mask = filled.mask};
+    }
+    if (status == SHMDS_OK && own == NULL)
+        status = smd_fail_memory("a list of columns");
+    status = smd_move_between_hosts(shares, status, own, draft);
+    free(own);
+    return status;
+}
+
+static shmds_status_t store_peers(shmds_draft_t *draft)
+{
+    smd_collective_t *collective = draft->collective;
+    void *block;
+    size_t size;
+
+    SMD_TRY(smd_peers_encode(collective->records, shmds_group_host_count(collective->group),
+                             collective->shares.column_count, shmds_group_host(collective->group),
+                             &block, &size));
+    shmds_status_t status = smd_segment_set_peers(draft->segment, block, size);
+    if (status == SHMDS_OK)
+        status = smd_server_introduce(collective->server, block, size);
+    free(block);
+    return status;
+}
+
+static shmds_status_t hold(shmds_draft_t *draft, shmds_dataset_t **out)
+{
+    smd_collective_t *collective = draft->collective;
+    smd_segment_t *own = draft->segment != NULL ? draft->segment : collective->found;
+
+    if (own == NULL) {
+        SMD_TRY(smd_segment_open(&collective->name, &draft->progress, &collective->found));
+        own = collective->found;
+        if (own == NULL || memcmp(own->header.id, collective->id, sizeof collective->id) != 0)
+            return smd_fail(SHMDS_E_CONFLICT, "\"%s\" was removed while it was being made",
+                            collective->name.name);
+    }
+    SMD_TRY(smd_dataset_adopt(smd_segment_retain(own), out));
+    return smd_member_register(*out);
+}
+
+/* No host seals until all are complete, since an opener may read from any of them at once. */
+static shmds_status_t seal(shmds_draft_t *draft, shmds_status_t status, shmds_dataset_t **out)
+{
+    smd_collective_t *collective = draft->collective;
+    const shmds_progress_t *progress = &draft->progress;
+    bool leads = draft->segment != NULL;
+
+    if (collective->layout == SHMDS_REPLICATE && collective->call != SMD_CALL_LOAD &&
+        collective->defined && !collective->shares.from_parts)
+        status = spread_ranges(draft, status);
+    if (status == SHMDS_OK && !leads)
+        status = smd_draft_withdraw(draft, collective->fd);
+    SMD_TRY(smd_group_agree(collective->group, status, progress));
+
+    status = leads ? smd_draft_complete(draft) : SHMDS_OK;
+    if (status == SHMDS_OK && collective->server != NULL)
+        status = store_peers(draft);
+    SMD_TRY(smd_group_agree(collective->group, status, progress));
+
+    status = leads ? smd_segment_seal(draft->segment) : SHMDS_OK;
+    SMD_TRY(smd_group_agree(collective->group, status, progress));
+    /* Nobody cancels this one, or the others could succeed without it. */
+    return smd_group_agree(collective->group, hold(draft, out), NULL);
+}
+
+shmds_status_t smd_collective_seal(shmds_draft_t *draft, shmds_status_t status,
+                                   shmds_dataset_t **out)
+{
+    shmds_dataset_t *dataset = NULL;
+
+    status = seal(draft, status, &dataset);
+    if (status != SHMDS_OK) {
+        shmds_release(dataset);
+        return smd_collective_clear(draft, status);
+    }
+    smd_server_detach(draft->collective->server);
+    draft->collective->server = NULL;
+    draft->finished = true;
+    *out = dataset;
+    return SHMDS_OK;
+}
+
+shmds_status_t smd_collective_abandon(shmds_draft_t *draft, shmds_status_t failure)
+{
+    shmds_dataset_t *none;
+
+    return smd_failure(draft->collective->defined
+                           ? smd_collective_seal(draft, failure, &none)
+                           : smd_collective_define(draft, failure, 0, NULL, 0));
+}
+
+static void clear_host(shmds_draft_t *draft)
+{
+    smd_collective_t *collective = draft->collective;
+
+    smd_server_stop(collective->server);
+    collective->server = NULL;
+    if (draft->segment != NULL && draft->segment->data != NULL)
+        smd_remove(&collective->name, NULL); /* sealed, so it may be persistent or have holders */
+    smd_segment_release(collective->found);
+    collective->found = NULL;
+    smd_draft_drop(draft);
+    smd_reap(&collective->name); /* in case the leader has died */
+}
+
+shmds_status_t smd_collective_clear(shmds_draft_t *draft, shmds_status_t failure)
+{
+    char reason[SMD_MESSAGE_SIZE];
+
+    if (draft->collective->generation != smd_fork_generation()) {
+        smd_draft_drop(draft);
+        return failure;
+    }
+    snprintf(reason, sizeof reason, "%s", shmds_last_error());
+    clear_host(draft);
+    /* No rank returns until all hosts are clear: a launcher kills the job when one rank exits. */
+    return smd_failure(
+        smd_group_agree(draft->collective->group, smd_fail(failure, "%s", reason), NULL));
+}

@@ -1,0 +1,62 @@
+/* What a group's dataset consists of, which rank brings which rows, and which host gets them. */
+#ifndef SMD_COLLECTIVE_SHARES_H
+#define SMD_COLLECTIVE_SHARES_H
+
+#include "format/directory.h"
+
+/* What the ranks' rows and columns describe. */
+typedef enum {
+    SMD_OF_PART,  /* each rank's own part */
+    SMD_OF_WHOLE, /* the whole dataset */
+    SMD_OF_EITHER /* parts if any rank brings data */
+} smd_rows_given_t;
+
+typedef struct {
+    uint64_t rows;
+    const shmds_column_spec_t *columns; /* imported; a rank may have none */
+    size_t count;
+    uint64_t room; /* of this host, for one copy; only its leader's counts */
+} smd_contribution_t;
+
+/* A *boundary* is a place between two rows, as a number for each column and one more: how many
+ * entries of that column come before it, and how many rows. In a plain column an entry is a row. */
+typedef struct {
+    shmds_group_t *group;
+    bool from_parts;
+    uint64_t rows;
+    size_t column_count;
+    shmds_column_spec_t *columns; /* of the whole; they point into `model` */
+    smd_directory_t *model;       /* the first contribution with columns */
+    uint64_t *rooms;              /* by host */
+    /* Where each rank's rows start, and then the end. Without parts they are split evenly. */
+    uint64_t *rank_boundaries;
+    uint64_t *host_boundaries; /* the same for the hosts of a shard; else NULL */
+} smd_shares_t;
+
+/* Collective. Fills `shares`, which starts as {.group = ...}. The result can differ between ranks
+ * if memory is short, so pass it to the next exchange. */
+shmds_status_t smd_shares_exchange(smd_shares_t *shares, shmds_status_t status,
+                                   smd_rows_given_t scope, const smd_contribution_t *contribution,
+                                   const shmds_progress_t *progress);
+
+/* Collective. Gives each host a range: with `by_room` in proportion to its room, or else as many
+ * rows as its ranks brought. */
+shmds_status_t smd_shares_divide(smd_shares_t *shares, shmds_status_t status, bool by_room,
+                                 const smd_contribution_t *contribution,
+                                 const shmds_progress_t *progress);
+
+void smd_shares_free(smd_shares_t *shares);
+
+typedef struct {
+    const uint64_t *start, *end;
+} smd_share_t;
+
+smd_share_t smd_share_of_rank(const smd_shares_t *shares, uint32_t rank);
+/* Everything, unless the rows were divided. */
+smd_share_t smd_share_of_host(const smd_shares_t *shares, uint32_t host);
+shmds_range_t smd_share_rows(const smd_shares_t *shares, smd_share_t share);
+
+/* Piece `index` of `count` nearly equal ones. */
+shmds_range_t smd_range_split(shmds_range_t range, uint32_t index, uint32_t count);
+
+#endif

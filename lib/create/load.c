@@ -1,0 +1,97 @@
+/* Making a dataset from files. */
+#include "base/error.h"
+#include "base/options.h"
+#include "create/once.h"
+#include "source/source.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+typedef struct {
+    const shmds_source_t *sources;
+    size_t count;
+    char *key;
+} load_t;
+
+static shmds_status_t fill(shmds_draft_t *draft, smd_reader_t *reader)
+{
+    size_t count;
+    const shmds_column_spec_t *columns = smd_reader_columns(reader, &count);
+
+    SMD_TRY(shmds_draft_define(draft, smd_reader_rows(reader), columns, count));
+    if (draft->segment == NULL) /* only the group's other hosts lack this replica */
+        return SHMDS_OK;
+    shmds_buffers_t *targets = calloc(count, sizeof *targets);
+    if (targets == NULL)
+        return smd_fail_memory("a list of columns");
+    for (size_t i = 0; i < count; i++)
+        targets[i] = smd_draft_column(draft, i);
+    shmds_status_t status = smd_reader_fill(reader, draft->range, targets, &draft->progress);
+    free(targets);
+    return status;
+}
+
+/* The key was taken before any wait; the dataset must not claim files that it does not hold. */
+static shmds_status_t check_unchanged(const load_t *load)
+{
+    char *key;
+
+    SMD_TRY(smd_sources_key(load->sources, load->count, &key));
+    bool same = strcmp(key, load->key) == 0;
+    free(key);
+    return same ? SHMDS_OK
+                : smd_fail(SHMDS_E_CONFLICT, "the files changed while they were being loaded; wait "
+                                             "for their writer to finish, and load again");
+}
+
+static shmds_status_t read_files(void *context, shmds_draft_t *draft)
+{
+    const load_t *load = context;
+    smd_reader_t *reader;
+
+    /* One rank a host reads, and the others learn the columns from it. */
+    if (draft->collective != NULL && shmds_group_local_rank(draft->collective->group) != 0)
+        return shmds_draft_define(draft, 0, NULL, 0);
+    SMD_TRY(smd_reader_open(load->sources, load->count, &reader));
+    shmds_status_t status = fill(draft, reader);
+    smd_reader_close(reader);
+    return status == SHMDS_OK ? check_unchanged(load) : status;
+}
+
+/* Frees `sources`. */
+static shmds_status_t load_from(const char *name, shmds_source_t *sources, size_t count,
+                                const shmds_create_options_t *options, shmds_dataset_t **out)
+{
+    load_t load = {.sources = sources, .count = count};
+    shmds_status_t status = smd_sources_key(sources, count, &load.key);
+
+    if (status == SHMDS_OK)
+        status = smd_make_once(SMD_CALL_LOAD, name, load.key, read_files, &load, options, out);
+    else
+        status = smd_collective_refuse(options, status);
+    free(load.key);
+    free(sources);
+    return status;
+}
+
+shmds_status_t shmds_load(const char *name, const char *const *sources, size_t count,
+                          const shmds_create_options_t *options, shmds_dataset_t **out)
+{
+    shmds_source_t *parsed;
+
+    SMD_REQUIRE_COLLECTIVELY(options, sources);
+    SMD_REQUIRE_COLLECTIVELY(options, out);
+    SMD_TRY_COLLECTIVELY(options, smd_sources_parse(sources, count, &parsed));
+    return load_from(name, parsed, count, options, out);
+}
+
+shmds_status_t shmds_load_sources(const char *name, const shmds_source_t *sources, size_t count,
+                                  const shmds_create_options_t *options, shmds_dataset_t **out)
+{
+    void *imported;
+
+    SMD_REQUIRE_COLLECTIVELY(options, sources);
+    SMD_REQUIRE_COLLECTIVELY(options, out);
+    SMD_TRY_COLLECTIVELY(options, smd_import_array(&imported, sizeof *sources, sources, count));
+    return load_from(name, imported, count, options, out);
+}

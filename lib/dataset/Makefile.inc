@@ -1,0 +1,5 @@
+lib_libinternal_la_SOURCES += \
+	%D%/dataset.c %D%/dataset.h \
+	%D%/nearby.h \
+	%D%/open.c \
+	%D%/view.c

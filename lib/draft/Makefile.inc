@@ -1,0 +1,3 @@
+lib_libinternal_la_SOURCES += \
+	%D%/columns.c %D%/columns.h \
+	%D%/draft.c %D%/draft.h

@@ -1,0 +1,188 @@
+#include "draft/draft.h"
+
+#include "base/error.h"
+#include "base/options.h"
+#include "collective/collective.h"
+#include "draft/columns.h"
+#include "segment/reap.h"
+
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+
+shmds_status_t smd_draft_prepare(const char *name, const shmds_create_options_t *given,
+                                 shmds_create_options_t *options, smd_name_t *resolved)
+{
+    SMD_TRY(SMD_IMPORT(options, given));
+    if (options->lifetime != SHMDS_HELD && options->lifetime != SHMDS_PERSISTENT)
+        return smd_fail(SHMDS_E_INVALID, "lifetime %d is neither SHMDS_HELD nor SHMDS_PERSISTENT",
+                        (int)options->lifetime);
+    if (options->group == NULL && (options->layout != SHMDS_SINGLE || options->balance))
+        return smd_fail(SHMDS_E_INVALID, "a layout or balance needs a group; pass one");
+    SMD_TRY(smd_name_resolve(name, options->name_space, resolved));
+    if (options->group == NULL) /* in a group one rank a host sweeps */
+        smd_sweep(resolved);
+    return SHMDS_OK;
+}
+
+shmds_status_t smd_draft_new(const char *key, const shmds_create_options_t *options,
+                             shmds_draft_t **out)
+{
+    shmds_draft_t *draft = calloc(1, sizeof *draft);
+
+    if (draft == NULL || (draft->key = strdup(key)) == NULL) {
+        free(draft);
+        return smd_fail_memory("a draft");
+    }
+    draft->references = 1;
+    draft->progress = options->progress;
+    shmds_status_t status = smd_policy_choose(options->numa, &draft->policy);
+    if (status == SHMDS_OK)
+        *out = draft;
+    else
+        smd_draft_free(draft);
+    return status;
+}
+
+void smd_draft_free(shmds_draft_t *draft)
+{
+    if (draft == NULL)
+        return;
+    if (draft->mapping != NULL)
+        munmap(draft->mapping, draft->mapping_size);
+    smd_segment_release(draft->segment);
+    smd_collective_free(draft->collective);
+    free(draft->key);
+    free(draft);
+}
+
+shmds_status_t smd_fail_exists(const smd_name_t *name)
+{
+    return smd_fail(SHMDS_E_EXISTS,
+                    "namespace \"%s\" already has a dataset \"%s\"; open it, remove it, or use "
+                    "another name",
+                    name->name_space, name->name);
+}
+
+shmds_status_t smd_draft_claim(const smd_name_t *name, const char *key,
+                               const shmds_create_options_t *options, shmds_draft_t **out)
+{
+    shmds_draft_t *draft;
+
+    SMD_TRY(smd_draft_new(key, options, &draft));
+    shmds_status_t status = smd_segment_claim(name, options->lifetime, &draft->segment);
+    if (draft->segment == NULL) {
+        smd_draft_free(draft);
+        draft = NULL;
+    }
+    SMD_TRY(status);
+    *out = draft;
+    return SHMDS_OK;
+}
+
+static shmds_status_t plan_mirrors(const smd_policy_t *policy, smd_mirrors_t *mirrors)
+{
+    bool mirrored = policy->kind == SMD_POLICY_MIRROR;
+
+    if (mirrored && policy->node_count > SMD_MAX_MIRRORS)
+        return smd_fail(SHMDS_E_UNSUPPORTED,
+                        "\"mirror\" keeps at most %d copies, but there are %u NUMA nodes; use "
+                        "\"auto\", or fewer NUMA nodes",
+                        SMD_MAX_MIRRORS, policy->node_count);
+    *mirrors = (smd_mirrors_t){.policy = policy->kind, .count = mirrored ? policy->node_count : 1};
+    for (uint32_t mirror = 0; mirror < mirrors->count; mirror++)
+        mirrors->nodes[mirror] =
+            policy->kind == SMD_POLICY_AUTO ? UINT32_MAX : policy->nodes[mirror];
+    return SHMDS_OK;
+}
+
+shmds_status_t smd_draft_reserve(shmds_draft_t *draft, smd_plan_t plan)
+{
+    smd_policy_t *policy = &draft->policy;
+    smd_directory_t *directory;
+
+    plan.key = draft->key;
+    SMD_TRY(plan_mirrors(policy, &plan.mirrors));
+    SMD_TRY(smd_directory_plan(&plan, &directory));
+    SMD_TRY(smd_segment_extend(draft->segment, directory, &draft->mapping));
+    draft->directory = directory;
+    draft->mapping_size = directory->data_end;
+    draft->range = plan.resident;
+
+    SMD_TRY(smd_policy_check_room(policy, draft->segment->name.name, directory->mirror_size));
+    for (uint32_t mirror = 0; mirror < directory->mirrors.count; mirror++)
+        SMD_TRY(smd_policy_apply(policy, mirror,
+                                 draft->mapping + directory->data_offset +
+                                     mirror * directory->mirror_size,
+                                 directory->mirror_size));
+    directory->mirrors.refused = policy->refused;
+    bool interleaved =
+        policy->kind == SMD_POLICY_AUTO && !policy->refused && policy->node_count > 1;
+    return smd_segment_reserve(draft->segment, draft->mapping, interleaved ? policy->node_count : 1,
+                               &draft->progress);
+}
+
+shmds_buffers_t smd_draft_column(const shmds_draft_t *draft, size_t index)
+{
+    const smd_directory_t *directory = draft->directory;
+    const smd_column_entry_t *column = &directory->columns[index];
+    uint8_t *mask = draft->mapping + smd_directory_offset(directory, 0, column, SMD_MASK);
+    uint8_t *offsets = draft->mapping + smd_directory_offset(directory, 0, column, SMD_OFFSETS);
+
+    return (shmds_buffers_t){.data = draft->mapping +
+                                     smd_directory_offset(directory, 0, column, SMD_VALUES),
+                             .mask = column->info.masked ? mask : NULL,
+                             .offsets = column->info.ragged ? (uint64_t *)offsets : NULL};
+}
+
+shmds_buffers_t smd_draft_range_buffers(const shmds_draft_t *draft, size_t index)
+{
+    const shmds_column_t *info = &draft->directory->columns[index].info;
+    shmds_buffers_t buffers = smd_draft_column(draft, index);
+    /* 0 for a ragged column, which only a draft of all resident rows can fill. */
+    uint64_t skipped = draft->range.first - draft->directory->resident.first;
+
+    buffers.data = (uint8_t *)buffers.data + skipped * info->row_size;
+    if (buffers.mask != NULL)
+        buffers.mask += skipped * info->row_elements;
+    return buffers;
+}
+
+shmds_status_t smd_draft_withdraw(shmds_draft_t *draft, int fd)
+{
+    int flags = MAP_PRIVATE | MAP_FIXED | MAP_NORESERVE | (fd < 0 ? MAP_ANONYMOUS : 0);
+
+    if (draft->mapping == NULL)
+        return SHMDS_OK;
+    if (!draft->lent) {
+        munmap(draft->mapping, draft->mapping_size);
+        draft->mapping = NULL;
+    } else if (mmap(draft->mapping, draft->mapping_size, PROT_READ | PROT_WRITE, flags, fd, 0) ==
+               MAP_FAILED) {
+        return smd_fail_errno("cannot make a draft's buffers private");
+    }
+    return SHMDS_OK;
+}
+
+shmds_status_t smd_draft_complete(shmds_draft_t *draft)
+{
+    const smd_directory_t *directory = draft->directory;
+    uint8_t *first = draft->mapping + directory->data_offset;
+
+    for (size_t i = 0; i < directory->column_count; i++)
+        SMD_TRY(smd_column_finish(&directory->columns[i], directory->resident.count,
+                                  smd_draft_column(draft, i), &draft->progress));
+    for (uint32_t mirror = 1; mirror < directory->mirrors.count; mirror++)
+        SMD_TRY(smd_copy(first + mirror * directory->mirror_size, first, directory->mirror_size,
+                         "mirroring", &draft->progress));
+    return smd_draft_withdraw(draft, draft->segment->fd);
+}
+
+void smd_draft_drop(shmds_draft_t *draft)
+{
+    draft->finished = true;
+    smd_draft_withdraw(draft, -1);
+    smd_segment_release(draft->segment);
+    draft->segment = NULL;
+    draft->directory = NULL;
+}

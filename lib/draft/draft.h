@@ -1,0 +1,62 @@
+/* This host's segment while it is being made: claim, reserve, fill, seal. */
+#ifndef SMD_DRAFT_DRAFT_H
+#define SMD_DRAFT_DRAFT_H
+
+#include "place/policy.h"
+#include "segment/segment.h"
+
+#include <stdatomic.h>
+
+typedef struct smd_collective smd_collective_t;
+
+struct shmds_draft {
+    atomic_size_t references;
+    smd_segment_t *segment; /* NULL once discarded, and on a rank that does not lead its host */
+    smd_collective_t *collective;     /* NULL without a group */
+    const smd_directory_t *directory; /* NULL until the columns are defined */
+    smd_policy_t policy;
+    shmds_progress_t progress;
+    char *key;
+    shmds_range_t range;
+
+    /* Shared with the segment until it is sealed or discarded, and private afterwards. */
+    uint8_t *mapping;
+    size_t mapping_size;
+    bool lent; /* a caller has pointers into it */
+    bool finished;
+};
+
+/* Imports and checks the options, and resolves the name. */
+shmds_status_t smd_draft_prepare(const char *name, const shmds_create_options_t *given,
+                                 shmds_create_options_t *options, smd_name_t *resolved);
+
+/* A draft without a segment, and the end of one whatever its references. */
+shmds_status_t smd_draft_new(const char *key, const shmds_create_options_t *options,
+                             shmds_draft_t **out);
+void smd_draft_free(shmds_draft_t *draft);
+
+shmds_status_t smd_fail_exists(const smd_name_t *name);
+
+/* Takes the name. If a live dataset has it, *out is NULL. */
+shmds_status_t smd_draft_claim(const smd_name_t *name, const char *key,
+                               const shmds_create_options_t *options, shmds_draft_t **out);
+
+/* Lays out, places and reserves the columns. The draft supplies the plan's key and copies. */
+shmds_status_t smd_draft_reserve(shmds_draft_t *draft, smd_plan_t plan);
+
+/* A column of a reserved draft, from the first resident row of the first copy. */
+shmds_buffers_t smd_draft_column(const shmds_draft_t *draft, size_t index);
+/* The same from the first row of the draft's range. */
+shmds_buffers_t smd_draft_range_buffers(const shmds_draft_t *draft, size_t index);
+
+/* Ends this process's write access. Pointers that were lent stay valid: they lead to a
+ * copy-on-write mapping of `fd`, or to zeros if that is -1. */
+shmds_status_t smd_draft_withdraw(shmds_draft_t *draft, int fd);
+
+/* Everything between filling a segment and sealing it. */
+shmds_status_t smd_draft_complete(shmds_draft_t *draft);
+
+/* Discards the draft without telling its group. */
+void smd_draft_drop(shmds_draft_t *draft);
+
+#endif

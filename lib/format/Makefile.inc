@@ -1,0 +1,7 @@
+lib_libinternal_la_SOURCES += \
+	%D%/decode.c \
+	%D%/directory.c %D%/directory.h \
+	%D%/encode.c \
+	%D%/encoding.h \
+	%D%/header.c %D%/header.h \
+	%D%/plan.c

@@ -1,0 +1,32 @@
+lib_libinternal_la_SOURCES += \
+	%D%/contact.c %D%/contact.h \
+	%D%/engine.c %D%/engine.h \
+	%D%/gets.c %D%/gets.h \
+	%D%/leg.h \
+	%D%/load.c \
+	%D%/locate.c %D%/locate.h \
+	%D%/network.c %D%/network.h \
+	%D%/pieces.c %D%/pieces.h \
+	%D%/socket.c %D%/socket.h \
+	%D%/stream.c %D%/stream.h \
+	%D%/transfer.c %D%/transfer.h \
+	%D%/ucx.h \
+	%D%/wire.c %D%/wire.h
+
+# A header rather than flags, so that one file alone depends on these paths. It follows the
+# Makefile, and so what configure was told.
+%D%/locate.lo: remote-folders.h
+remote-folders.h: Makefile
+	$(AM_V_GEN)printf '#define SMD_%s_FOLDER "%s"\n' \
+		HELPER '$(pkglibexecdir)' BUILD '$(abs_builddir)' >$@
+CLEANFILES += remote-folders.h
+
+# The module lies beside the server, so that a moved tree needs only one folder to be found.
+if HAVE_UCX
+execmoduledir = $(pkglibexecdir)
+execmodule_LTLIBRARIES = %D%/shmds-ucx.la
+%C%_shmds_ucx_la_SOURCES = %D%/ucx.c
+%C%_shmds_ucx_la_CPPFLAGS = $(AM_CPPFLAGS) $(UCX_CFLAGS)
+%C%_shmds_ucx_la_LDFLAGS = -module -avoid-version -shared
+%C%_shmds_ucx_la_LIBADD = $(UCX_LIBS)
+endif

@@ -1,0 +1,15 @@
+# The calls that tests/faults/inject.c stands in for.
+FAULT_CALLS = \
+	aligned_alloc calloc connect eaccess fallocate64 fchmod fcntl64 fopen64 fstat64 \
+	fstatat64 ftruncate64 get_mempolicy getifaddrs getrandom getrlimit64 getsockopt linkat \
+	lstat64 madvise malloc mbind memfd_create mincore mkdir mmap64 munmap open64 openat64 \
+	opendir poll posix_fallocate64 posix_spawn pread64 pthread_create pthread_join pwrite64 \
+	readdir64 readlink realloc realpath recv recvmsg renameat sched_getaffinity send \
+	sendmsg setsockopt socket socketpair stat64 statfs64 symlink unlink unlinkat
+
+SUITES += %D%/suite
+%C%_suite_SOURCES = %D%/endurance.c %D%/failures.c %D%/forks.c %D%/inject.c %D%/inject.h \
+	%D%/limits.c %D%/paths.c %D%/paths.h %D%/races.c %D%/sample.c %D%/sample.h %D%/sweep.c \
+	%D%/sweep.h %D%/together.c
+%C%_suite_LDFLAGS = $(FAULT_CALLS:%=-Wl,--wrap=%)
+%C%_suite_LDADD = $(SUITE_LIBS)

@@ -1,0 +1,5 @@
+SUITES += %D%/suite
+%C%_suite_SOURCES = %D%/damage.c %D%/stored.c
+%C%_suite_LDADD = $(SUITE_LIBS)
+
+EXTRA_DIST += %D%/format-1.segment

@@ -1,0 +1,1 @@
+SCRIPT_TESTS += %D%/test_installed_library.py

@@ -1,0 +1,11 @@
+SUITES += %D%/suite
+%C%_suite_SOURCES = %D%/forbid.h %D%/gpus.c %D%/group.c %D%/machine.c %D%/machine.h %D%/map.c \
+	%D%/policy.c
+%C%_suite_LDADD = $(SUITE_LIBS)
+
+TEST_TOOLS += %D%/probe
+%C%_probe_SOURCES = %D%/forbid.h %D%/probe.c
+%C%_probe_LDADD = lib/libinternal.la
+
+SCRIPT_TESTS += %D%/test_topology.py
+EXTRA_DIST += %D%/expect.bash %D%/two-sockets.xml
