@@ -6,7 +6,6 @@ lib_libinternal_la_SOURCES += \
 	%D%/index.c %D%/index.h \
 	%D%/number.c %D%/number.h \
 	%D%/pages.c %D%/pages.h \
-	%D%/process.c %D%/process.h \
 	%D%/report.c \
 	%D%/run.c %D%/run.h \
 	%D%/scan.c %D%/scan.h \

@@ -2,7 +2,7 @@
 #ifndef SMD_AUDIT_HOLDERS_H
 #define SMD_AUDIT_HOLDERS_H
 
-#include "audit/process.h"
+#include "base/maps.h"
 #include "segment/catalog.h"
 
 typedef struct {

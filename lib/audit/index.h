@@ -8,7 +8,7 @@
 #define SMD_AUDIT_INDEX_H
 
 #include "audit/form.h"
-#include "audit/process.h"
+#include "base/maps.h"
 
 enum {
     SMD_BLOCK = 16384,  /* bytes that a scan reads at a time */

@@ -2,7 +2,7 @@
 #ifndef SMD_AUDIT_PAGES_H
 #define SMD_AUDIT_PAGES_H
 
-#include "audit/process.h"
+#include "base/maps.h"
 
 /* Neighbouring pages of one mapping. */
 typedef struct {

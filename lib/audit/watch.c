@@ -6,8 +6,8 @@
 #include "base/error.h"
 #include "base/fork.h"
 #include "base/options.h"
+#include "base/periodic.h"
 #include "base/text.h"
-#include "base/thread.h"
 #include "base/wait.h"
 
 #include <errno.h>
@@ -15,7 +15,6 @@
 #include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <time.h>
 #include <unistd.h>
 
 #define SHORTEST_DEFAULT 0.002
@@ -38,7 +37,8 @@ struct shmds_watch {
     int statm;
     uint64_t start_bytes;
     smd_pages_t start_pages;
-    pthread_t thread;
+    smd_periodic_t thread;
+    double cpu_seconds, last_cost; /* of that thread: in all, and for its last sample */
 
     /* One search at a time. Taken before `lock`. */
     pthread_mutex_t search_lock;
@@ -50,8 +50,7 @@ struct shmds_watch {
     bool is_blind; /* the last sample could not be read */
 
     pthread_mutex_t lock;
-    pthread_cond_t wake;
-    bool stopping, stopped, abandoned;
+    bool stopped, abandoned;
     shmds_watch_report_t report;
     shmds_copies_t *copies;
     bool blames_copies;
@@ -187,56 +186,28 @@ static void sample_unless_stopped(shmds_watch_t *watch, bool insist)
     pthread_mutex_unlock(&watch->search_lock);
 }
 
-/* False once the watch is being stopped. */
-static bool pause_between_samples(shmds_watch_t *watch, double seconds)
-{
-    double due = smd_now() + seconds;
-    struct timespec deadline = {(time_t)due, (long)((due - (double)(time_t)due) * 1e9)};
-
-    pthread_mutex_lock(&watch->lock);
-    if (!watch->stopping)
-        pthread_cond_timedwait(&watch->wake, &watch->lock, &deadline);
-    bool carry_on = !watch->stopping;
-    pthread_mutex_unlock(&watch->lock);
-    return carry_on;
-}
-
-static double own_cpu_seconds(void)
-{
-    struct timespec time = {0};
-
-    clock_gettime(CLOCK_THREAD_CPUTIME_ID, &time);
-    return (double)time.tv_sec + (double)time.tv_nsec * 1e-9;
-}
-
 /* Waking a thread takes from 10 to 70 µs, the most in virtual machines, so the default interval
  * follows what a sample costs. That is the lesser of the last two, as one may have had a search. */
-static void *run(void *argument)
+static double tick(void *context)
 {
-    shmds_watch_t *watch = argument;
-    double given = watch->options.interval, pause = SHORTEST_DEFAULT, spent = 0, last_cost = 0;
+    shmds_watch_t *watch = context;
 
-    while (pause_between_samples(watch, given > 0 ? given : pause)) {
-        sample_unless_stopped(watch, false);
-        double cost = own_cpu_seconds() - spent;
+    sample_unless_stopped(watch, false);
+    double cost = smd_thread_seconds() - watch->cpu_seconds;
+    double pause = PAUSE_FACTOR * fmin(cost, watch->last_cost);
 
-        pause = fmin(fmax(PAUSE_FACTOR * fmin(cost, last_cost), SHORTEST_DEFAULT), LONGEST_DEFAULT);
-        spent += cost;
-        last_cost = cost;
-    }
-    return NULL;
+    watch->cpu_seconds += cost;
+    watch->last_cost = cost;
+    return watch->options.interval > 0 ? watch->options.interval
+                                       : fmin(fmax(pause, SHORTEST_DEFAULT), LONGEST_DEFAULT);
 }
 
 static void end_thread(shmds_watch_t *watch, bool abandon)
 {
     pthread_mutex_lock(&watch->lock);
-    bool is_first = !watch->stopping;
-    watch->stopping = true;
     watch->abandoned = abandon;
-    pthread_cond_signal(&watch->wake);
     pthread_mutex_unlock(&watch->lock);
-    if (is_first)
-        pthread_join(watch->thread, NULL);
+    smd_periodic_stop(&watch->thread);
 }
 
 static shmds_status_t read_options(const shmds_watch_options_t *given, shmds_watch_options_t *out)
@@ -264,7 +235,8 @@ static shmds_status_t begin(shmds_watch_t *watch, const shmds_watch_options_t *o
         SMD_TRY(smd_pages_list(0, smd_target_of(watch->dataset).file, NULL, &watch->start_pages));
     /* The thread waits, so that its own stack does not count as growth. */
     pthread_mutex_lock(&watch->search_lock);
-    shmds_status_t status = smd_thread_start(&watch->thread, run, watch);
+    double pause = watch->options.interval > 0 ? watch->options.interval : SHORTEST_DEFAULT;
+    shmds_status_t status = smd_periodic_start(&watch->thread, pause, tick, watch);
     bool started = status == SHMDS_OK;
     if (started)
         status = read_private_bytes(watch->statm, &watch->start_bytes);
@@ -281,7 +253,6 @@ static void destroy(shmds_watch_t *watch)
     if (watch->generation == smd_fork_generation()) {
         shmds_copies_release(watch->copies);
         smd_copy_index_free(watch->index);
-        pthread_cond_destroy(&watch->wake);
         pthread_mutex_destroy(&watch->lock);
         pthread_mutex_destroy(&watch->search_lock);
     }
@@ -295,8 +266,6 @@ static void destroy(shmds_watch_t *watch)
 shmds_status_t shmds_watch_start(shmds_dataset_t *dataset, const shmds_watch_options_t *options,
                                  shmds_watch_t **out)
 {
-    pthread_condattr_t monotonic;
-
     SMD_REQUIRE(out);
     shmds_watch_t *watch = malloc(sizeof *watch);
     if (watch == NULL)
@@ -306,10 +275,6 @@ shmds_status_t shmds_watch_start(shmds_dataset_t *dataset, const shmds_watch_opt
                              .statm = -1,
                              .search_lock = PTHREAD_MUTEX_INITIALIZER,
                              .lock = PTHREAD_MUTEX_INITIALIZER};
-    pthread_condattr_init(&monotonic);
-    pthread_condattr_setclock(&monotonic, CLOCK_MONOTONIC);
-    pthread_cond_init(&watch->wake, &monotonic);
-    pthread_condattr_destroy(&monotonic);
 
     shmds_status_t status = begin(watch, options);
     if (status == SHMDS_OK)

@@ -6,7 +6,7 @@
 #include <time.h>
 
 enum {
-    TICK_NS = 50 * 1000 * 1000,
+    TICK_NS = SMD_REPORT_MS * 1000 * 1000,
     SECOND_NS = 1000 * 1000 * 1000
 };
 

@@ -9,12 +9,22 @@ enum {
     LONGEST_PAUSE_NS = 20 * 1000 * 1000
 };
 
+static double read_clock(clockid_t clock)
+{
+    struct timespec now = {0};
+
+    clock_gettime(clock, &now);
+    return (double)now.tv_sec + (double)now.tv_nsec * 1e-9;
+}
+
 double smd_now(void)
 {
-    struct timespec now;
+    return read_clock(CLOCK_MONOTONIC);
+}
 
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    return (double)now.tv_sec + (double)now.tv_nsec * 1e-9;
+double smd_thread_seconds(void)
+{
+    return read_clock(CLOCK_THREAD_CPUTIME_ID);
 }
 
 shmds_status_t smd_report(const shmds_progress_t *progress, const char *stage, uint64_t done,
@@ -24,6 +34,33 @@ shmds_status_t smd_report(const shmds_progress_t *progress, const char *stage, u
         progress->report(progress->context, stage, done, total))
         return SHMDS_OK;
     return smd_fail(SHMDS_E_CANCELLED, "cancelled while %s", stage);
+}
+
+smd_throttle_t smd_throttle_delayed(const shmds_progress_t *progress)
+{
+    return (smd_throttle_t){progress, smd_now() + SMD_REPORT_SECONDS};
+}
+
+shmds_status_t smd_throttle_report(smd_throttle_t *throttle, const char *stage, uint64_t done,
+                                   uint64_t total)
+{
+    const shmds_progress_t *progress = throttle->progress;
+
+    if (progress == NULL || progress->report == NULL || smd_now() < throttle->due)
+        return SHMDS_OK;
+    shmds_status_t status = smd_report(progress, stage, done, total);
+    throttle->due = smd_now() + SMD_REPORT_SECONDS;
+    return status;
+}
+
+static bool report_through(void *throttle, const char *stage, uint64_t done, uint64_t total)
+{
+    return smd_throttle_report(throttle, stage, done, total) == SHMDS_OK;
+}
+
+shmds_progress_t smd_throttle_progress(smd_throttle_t *throttle)
+{
+    return (shmds_progress_t){report_through, throttle};
 }
 
 shmds_status_t smd_poll_pause(smd_poll_t *poll)

@@ -10,8 +10,6 @@
 #include <string.h>
 #include <unistd.h>
 
-#define REPORT_MS 50
-
 struct smd_server {
     int control;
     double timeout;
@@ -47,7 +45,7 @@ static shmds_status_t send_config(const smd_server_t *server, const smd_server_c
     if (!smd_send_all(server->control, config, sizeof *config, server->timeout))
         return fail_server();
     /* No deadline: a terabyte takes minutes to register, and a death closes the socket. */
-    while (poll(&(struct pollfd){.fd = server->control, .events = POLLIN}, 1, REPORT_MS) <= 0)
+    while (poll(&(struct pollfd){.fd = server->control, .events = POLLIN}, 1, SMD_REPORT_MS) <= 0)
         SMD_TRY(smd_report(progress, "serving", 0, 0));
     SMD_TRY(receive_reply(server, &reply));
     *contact = reply.contact;

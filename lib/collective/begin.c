@@ -1,6 +1,7 @@
 /* Checking that all ranks ask for the same dataset. */
 #include "base/checked.h"
 #include "base/fork.h"
+#include "base/hash.h"
 #include "base/options.h"
 #include "base/system.h"
 #include "collective/collective.h"
@@ -9,10 +10,9 @@
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
-#include <zlib.h>
 
 typedef struct {
-    uint32_t call, layout, lifetime, balance, named, key_crc;
+    uint32_t call, layout, lifetime, balance, named, key_hash;
     uint8_t id[SHMDS_ID_SIZE];
     char name[SHMDS_MAX_NAME + 1];
     char name_space[SHMDS_MAX_NAMESPACE + 1];
@@ -86,7 +86,7 @@ static void state_request(const shmds_draft_t *draft, bool named, request_t *req
     request->balance = collective->balance;
     request->named = named;
     if (collective->call == SMD_CALL_OPEN_OR_CREATE)
-        request->key_crc = (uint32_t)crc32_z(0, (const uint8_t *)draft->key, strlen(draft->key));
+        request->key_hash = (uint32_t)smd_hash(0, draft->key, strlen(draft->key));
     memcpy(request->id, collective->id, sizeof request->id);
     memcpy(request->name, collective->name.name, strlen(collective->name.name));
     memcpy(request->name_space, collective->name.name_space, strlen(collective->name.name_space));
@@ -105,7 +105,7 @@ static const char *difference(const request_t *own, const request_t *first, cons
         return "layout";
     if (own->lifetime != first->lifetime)
         return "lifetime";
-    if (own->key_crc != first->key_crc)
+    if (own->key_hash != first->key_hash)
         return "key";
     return own->balance != first->balance ? "setting of balance" : NULL;
 }

@@ -1,6 +1,7 @@
 #include "group/launcher.h"
 
 #include "base/checked.h"
+#include "base/hash.h"
 #include "base/system.h"
 
 #include <limits.h>
@@ -57,15 +58,9 @@ static long number_in(const char *variable)
     return number <= INT_MAX ? (long)number : -1;
 }
 
-/* FNV-1a, with the NUL, so that texts do not run together. */
 static uint64_t mix(uint64_t hash, const char *text)
 {
-    const char *at = text != NULL ? text : "";
-
-    do
-        hash = (hash ^ (unsigned char)*at) * 0x100000001b3u;
-    while (*at++ != '\0');
-    return hash;
+    return smd_hash(hash, text, text != NULL ? strlen(text) : 0);
 }
 
 static const launcher_t *choose(void)
@@ -115,7 +110,7 @@ static const char *scope(void)
 
 shmds_status_t smd_launch_find(const shmds_group_options_t *options, smd_launch_t *out)
 {
-    smd_launch_t launch = {.size = 1, .job = mix(0xcbf29ce484222325u, options->tag)};
+    smd_launch_t launch = {.size = 1, .job = mix(0, options->tag)};
     const launcher_t *launcher = choose();
     char machine[64] = "";
 

@@ -2,8 +2,7 @@
 
 #include "base/error.h"
 #include "base/fork.h"
-#include "base/thread.h"
-#include "base/wait.h"
+#include "base/periodic.h"
 #include "group/files.h"
 
 #include <fcntl.h>
@@ -23,10 +22,8 @@ struct smd_pulse {
     uint32_t rank;
     double period;
     uint64_t generation;
-    pthread_t thread;
-    pthread_mutex_t lock;
-    pthread_cond_t wake;
-    bool stopping;
+    uint64_t beats;
+    smd_periodic_t thread;
 };
 
 static LIST_HEAD(, smd_pulse) pulses; /* under the fork lock */
@@ -65,38 +62,16 @@ bool smd_pulse_read(const char *session, uint32_t rank, uint64_t *out)
     return true;
 }
 
-/* False once the pulse is to stop. */
-static bool rest(smd_pulse_t *pulse)
-{
-    double then = smd_now() + pulse->period;
-    struct timespec until = {(time_t)then, (long)((then - (double)(time_t)then) * 1e9)};
-
-    pthread_mutex_lock(&pulse->lock);
-    if (!pulse->stopping)
-        pthread_cond_timedwait(&pulse->wake, &pulse->lock, &until);
-    bool carry_on = !pulse->stopping;
-    pthread_mutex_unlock(&pulse->lock);
-    return carry_on;
-}
-
 /* Never creates the file, so that a beat cannot bring back what was cleaned up. A beat that fails
  * is silence, which the other ranks report if it lasts. */
-static void *beat(void *argument)
+static double beat(void *context)
 {
-    smd_pulse_t *pulse = argument;
+    smd_pulse_t *pulse = context;
+    word_t word;
+    int length = snprintf(word.text, sizeof word.text, "%" PRIu64, ++pulse->beats);
 
-    for (uint64_t count = 1; rest(pulse); count++) {
-        word_t word;
-        int length = snprintf(word.text, sizeof word.text, "%" PRIu64, count);
-        smd_file_write(pulse->session, name_of(pulse->rank).text, 0, word.text, (size_t)length);
-    }
-    return NULL;
-}
-
-static void destroy(smd_pulse_t *pulse)
-{
-    pthread_cond_destroy(&pulse->wake);
-    pthread_mutex_destroy(&pulse->lock);
+    smd_file_write(pulse->session, name_of(pulse->rank).text, 0, word.text, (size_t)length);
+    return pulse->period;
 }
 
 shmds_status_t smd_pulse_start(const char *session, uint32_t rank, double timeout,
@@ -104,7 +79,6 @@ shmds_status_t smd_pulse_start(const char *session, uint32_t rank, double timeou
 {
     smd_pulse_t *pulse = malloc(sizeof *pulse);
     double period = timeout / BEATS_IN_TIMEOUT;
-    pthread_condattr_t monotonic;
 
     if (pulse == NULL)
         return smd_fail_memory("a group");
@@ -112,15 +86,8 @@ shmds_status_t smd_pulse_start(const char *session, uint32_t rank, double timeou
                            .rank = rank,
                            .period = period < LONGEST_PERIOD ? period : LONGEST_PERIOD,
                            .generation = smd_fork_generation()};
-    pthread_mutex_init(&pulse->lock, NULL);
-    pthread_condattr_init(&monotonic);
-    pthread_condattr_setclock(&monotonic, CLOCK_MONOTONIC);
-    pthread_cond_init(&pulse->wake, &monotonic);
-    pthread_condattr_destroy(&monotonic);
-
-    shmds_status_t status = smd_thread_start(&pulse->thread, beat, pulse);
+    shmds_status_t status = smd_periodic_start(&pulse->thread, pulse->period, beat, pulse);
     if (status != SHMDS_OK) {
-        destroy(pulse);
         free(pulse);
         return status;
     }
@@ -138,14 +105,7 @@ void smd_pulse_stop(smd_pulse_t *pulse)
     smd_fork_lock();
     LIST_REMOVE(pulse, siblings);
     smd_fork_unlock();
-    if (pulse->generation == smd_fork_generation()) {
-        pthread_mutex_lock(&pulse->lock);
-        pulse->stopping = true;
-        pthread_cond_signal(&pulse->wake);
-        pthread_mutex_unlock(&pulse->lock);
-        pthread_join(pulse->thread, NULL);
-        destroy(pulse);
-    }
+    smd_periodic_stop(&pulse->thread);
     free(pulse);
 }
 

@@ -4,7 +4,8 @@
 #include "base/checked.h"
 #include "base/error.h"
 #include "base/options.h"
-#include "base/thread.h"
+#include "base/parallel.h"
+#include "dataset/nearby.h"
 
 enum {
     STEP_BYTES = 16 << 20,
@@ -26,18 +27,16 @@ static shmds_status_t map_part(const shmds_dataset_t *dataset, const smd_column_
                                smd_part_t part, const shmds_progress_t *progress)
 {
     uint64_t size = column->parts[part].size;
-    smd_work_t work = {.dataset = dataset,
-                       .stage = "mapping",
-                       .progress = progress,
-                       .step = map_step,
-                       .context = smd_dataset_part(dataset, column, part),
-                       .items = size,
-                       .per_step = STEP_BYTES};
 
-    if (size == 0)
-        return SHMDS_OK;
-    return smd_run_work(&work,
-                        smd_min(smd_min(size / THREAD_BYTES, MOST_THREADS), smd_cpu_count()));
+    return smd_parallel_for(&(smd_loop_t){.body = map_step,
+                                          .context = smd_dataset_part(dataset, column, part),
+                                          .items = size,
+                                          .per_step = STEP_BYTES,
+                                          .threads = smd_min(size / THREAD_BYTES, MOST_THREADS),
+                                          .stage = "mapping",
+                                          .progress = progress,
+                                          .prepare_thread = smd_dataset_run_near,
+                                          .argument = dataset});
 }
 
 shmds_status_t shmds_prefault(shmds_dataset_t *dataset, const char *column,

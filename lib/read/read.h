@@ -5,6 +5,7 @@
 #ifndef SMD_READ_READ_H
 #define SMD_READ_READ_H
 
+#include "base/parallel.h"
 #include "dataset/dataset.h"
 #include "kernel/kernel.h"
 
@@ -72,26 +73,9 @@ typedef struct {
 shmds_status_t smd_deliver(const smd_read_t *read, const smd_delivery_t *delivery,
                            const shmds_progress_t *progress);
 
-/* Does items `first` to `first + count - 1`. `progress` is for waits, and suits the thread. */
-typedef shmds_status_t (*smd_step_fn)(const void *context, uint64_t first, size_t count,
-                                      const shmds_progress_t *progress);
-
-typedef struct {
-    const shmds_dataset_t *dataset; /* helpers run near its pages */
-    const char *stage;              /* for `progress` */
-    const shmds_progress_t *progress;
-    smd_step_fn step;
-    const void *context;
-    uint64_t items;
-    size_t per_step;
-} smd_work_t;
-
-/* Does all steps on up to `threads`, the caller's included, and stops at the first failure. */
-shmds_status_t smd_run_work(const smd_work_t *work, size_t threads);
-
 /* Does all items, each of about `item_elements`, in steps: on as many threads as the read allows
  * and the work repays. */
 shmds_status_t smd_run_steps(const smd_read_t *read, uint64_t items, uint64_t item_elements,
-                             smd_step_fn step, const void *context);
+                             smd_loop_fn step, const void *context);
 
 #endif

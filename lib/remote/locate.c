@@ -2,38 +2,25 @@
 
 #include "base/checked.h"
 #include "base/error.h"
-#include "base/system.h"
+#include "base/maps.h"
 #include "remote-folders.h"
 
-#include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
-/* From the kernel, since dladdr() gives the main program's argv[0], and paths that may be relative
- * to an earlier working directory. Leaves `folder` alone if it cannot tell. */
-static void find_own_folder(char folder[PATH_MAX])
+/* Sets `folder` if this is the mapping of this very code. The path comes from the kernel, since
+ * dladdr() gives the main program's argv[0], and paths relative to an earlier working folder. */
+static shmds_status_t note_own_folder(void *folder, const smd_mapping_t *mapping)
 {
-    uintptr_t here = (uintptr_t)find_own_folder;
-    FILE *maps = fopen(SMD_OWN_PROC "maps", "re");
-    char *line = NULL, *rest;
-    size_t capacity = 0;
+    uintptr_t here = (uintptr_t)note_own_folder;
+    const char *slash = strrchr(mapping->name, '/');
 
-    if (maps == NULL)
-        return;
-    while (getline(&line, &capacity, maps) > 0) {
-        const char *path = strchr(line, '/');
-
-        if (path != NULL && strtoumax(line, &rest, 16) <= here &&
-            here < strtoumax(rest + 1, NULL, 16)) {
-            snprintf(folder, PATH_MAX, "%.*s", (int)(strrchr(path, '/') - path), path);
-            break;
-        }
-    }
-    free(line);
-    fclose(maps);
+    if (slash != NULL && mapping->start <= here && here < mapping->end)
+        snprintf(folder, PATH_MAX, "%.*s", (int)(slash - mapping->name), mapping->name);
+    return SHMDS_OK;
 }
 
 static bool is_in_build_tree(const char *folder)
@@ -65,7 +52,7 @@ shmds_status_t smd_locate(const char *name, const char *build_folder, char path[
     char own[PATH_MAX] = "";
     struct stat folder;
 
-    find_own_folder(own);
+    smd_process_mappings(0, note_own_folder, own); /* if it fails, the installed folder remains */
     bool is_private = stat(own, &folder) == 0 && (folder.st_mode & S_IWOTH) == 0;
     uid_t supplier = is_private ? folder.st_uid : 0;
 

@@ -16,8 +16,7 @@ enum {
     MAX_LANES = 32
 };
 
-#define SPIN_SECONDS   200e-6
-#define REPORT_SECONDS 0.05
+#define SPIN_SECONDS 200e-6
 
 typedef struct {
     smd_leg_t *leg; /* NULL if the lane is free */
@@ -143,20 +142,21 @@ static void wait_for_sockets(const smd_transfer_t *transfer)
             sockets[count++] = (struct pollfd){
                 .fd = lane->stream.fd, .events = lane->stream.unsent.count > 0 ? POLLOUT : POLLIN};
     if (count > 0)
-        poll(sockets, count, (int)(REPORT_SECONDS * 1000));
+        poll(sockets, count, SMD_REPORT_MS);
 }
 
 /* The longer a get has taken, the less of the CPU it is worth. */
 static void wait_for_gets(double idle)
 {
-    double pause = idle / 8 < REPORT_SECONDS ? idle / 8 : REPORT_SECONDS;
+    double pause = idle / 8 < SMD_REPORT_SECONDS ? idle / 8 : SMD_REPORT_SECONDS;
 
     nanosleep(&(struct timespec){.tv_nsec = (long)(pause * 1e9)}, NULL);
 }
 
 static shmds_status_t complete(smd_transfer_t *transfer, const shmds_progress_t *progress)
 {
-    double now = smd_now(), reported = now, last_move = now;
+    smd_throttle_t throttle = smd_throttle_delayed(progress);
+    double now = smd_now(), last_move = now;
 
     while (transfer->ended < transfer->count) {
         bool moved = false;
@@ -170,10 +170,7 @@ static shmds_status_t complete(smd_transfer_t *transfer, const shmds_progress_t 
             wait_for_gets(now - last_move);
         else
             wait_for_sockets(transfer);
-        if (now - reported >= REPORT_SECONDS) {
-            reported = now;
-            SMD_TRY(smd_report(progress, "reading", transfer->arrived, transfer->size));
-        }
+        SMD_TRY(smd_throttle_report(&throttle, "reading", transfer->arrived, transfer->size));
     }
     return SHMDS_OK;
 }

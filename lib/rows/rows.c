@@ -2,8 +2,6 @@
 #include "base/wait.h"
 #include "rows/step.h"
 
-#define REPORT_INTERVAL 0.05
-
 static shmds_status_t allocate(smd_step_t step, uint64_t count, shmds_rows_t **out)
 {
     if (count > INT64_MAX)
@@ -178,18 +176,9 @@ shmds_status_t smd_rows_check_range(const shmds_rows_t *rows, shmds_range_t rang
 void smd_scan_start(smd_scan_t *scan, const shmds_rows_t *rows, const shmds_progress_t *progress)
 {
     scan->of = rows;
-    scan->progress = progress;
-    scan->next_report = 0;
+    scan->throttle = (smd_throttle_t){.progress = progress};
     scan->status = SHMDS_OK;
     scan->first = scan->count = 0;
-}
-
-static shmds_status_t report_if_due(smd_scan_t *scan)
-{
-    if (scan->progress == NULL || scan->progress->report == NULL || smd_now() < scan->next_report)
-        return SHMDS_OK;
-    scan->next_report = smd_now() + REPORT_INTERVAL;
-    return smd_report(scan->progress, "selecting", scan->first, scan->of->count);
 }
 
 bool smd_scan_next(smd_scan_t *scan)
@@ -199,7 +188,7 @@ bool smd_scan_next(smd_scan_t *scan)
     if (scan->status != SHMDS_OK || scan->count == 0)
         return false;
     fill_block(scan->of, scan->first, scan->count, scan->rows);
-    scan->status = report_if_due(scan);
+    scan->status = smd_throttle_report(&scan->throttle, "selecting", scan->first, scan->of->count);
     return scan->status == SHMDS_OK;
 }
 

@@ -7,6 +7,7 @@
 
 #include "base/checked.h"
 #include "base/error.h"
+#include "base/wait.h"
 #include "rows/bits.h"
 #include "rows/feed.h"
 #include "rows/index.h"
@@ -111,8 +112,7 @@ shmds_status_t smd_rows_check_range(const shmds_rows_t *rows, shmds_range_t rang
  * A failure in `status`, from the callback or the loop's body, ends the pass. */
 typedef struct {
     const shmds_rows_t *of;
-    const shmds_progress_t *progress;
-    double next_report;
+    smd_throttle_t throttle;
     shmds_status_t status;
     uint64_t first; /* the position of rows[0] */
     size_t count;

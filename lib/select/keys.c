@@ -1,6 +1,7 @@
 #include "select/keys.h"
 
 #include "base/error.h"
+#include "base/hash.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -11,20 +12,10 @@ struct smd_key {
     uint8_t bytes[];
 };
 
-/* FNV-1a, with its better upper half folded into the lower. */
-static uint64_t hash(const uint8_t *bytes, size_t size)
-{
-    uint64_t state = UINT64_C(0xcbf29ce484222325);
-
-    for (size_t i = 0; i < size; i++)
-        state = (state ^ bytes[i]) * UINT64_C(0x100000001b3);
-    return state ^ state >> 32;
-}
-
 /* The key's slot, or the empty one where it belongs. */
 static smd_key_t **find(const smd_keys_t *keys, const uint8_t *bytes, size_t size)
 {
-    for (size_t at = hash(bytes, size);; at++) {
+    for (size_t at = smd_hash(0, bytes, size);; at++) {
         smd_key_t **slot = &keys->slots[at & (keys->capacity - 1)];
 
         if (*slot == NULL || ((*slot)->size == size && memcmp((*slot)->bytes, bytes, size) == 0))

@@ -11,8 +11,7 @@
 #include <string.h>
 
 /* Small enough to be still in the cache when it is judged. A larger row is read alone. */
-#define CHUNK_SIZE      (256 << 10)
-#define REPORT_INTERVAL 0.1
+#define CHUNK_SIZE (256 << 10)
 
 /* Rows in a buffer, with their mask behind them. It lasts for one block, so that a selection that
  * reads a thousand columns does not keep a thousand buffers. */
@@ -54,21 +53,10 @@ static shmds_status_t read_array(const smd_value_reader_t *values, const uint64_
     return SHMDS_OK;
 }
 
-/* The selection reports between blocks, so a gather need only speak up when a block is slow. */
-static bool report_if_slow(void *context, const char *stage, uint64_t done, uint64_t total)
-{
-    smd_value_reader_t *values = context;
-
-    if (smd_now() < values->next_report)
-        return true;
-    values->next_report = smd_now() + REPORT_INTERVAL;
-    return smd_report(values->progress, stage, done, total) == SHMDS_OK;
-}
-
 static shmds_status_t read_column(smd_value_reader_t *values, const uint64_t *rows, chunk_t *chunk)
 {
     shmds_gather_options_t options = {.struct_size = sizeof options,
-                                      .progress = {report_if_slow, values}};
+                                      .progress = smd_throttle_progress(&values->throttle)};
     shmds_dataset_t *dataset = values->source.dataset;
     const char *column = values->source.column;
     shmds_extent_t extent;
@@ -111,7 +99,8 @@ static shmds_status_t feed(void *context, const uint64_t *rows, size_t count, ui
     shmds_status_t status = SHMDS_OK;
     chunk_t chunk = {0};
 
-    values->next_report = smd_now() + REPORT_INTERVAL;
+    /* The selection reports between blocks, so a gather reports only if this block is slow. */
+    values->throttle = smd_throttle_delayed(values->throttle.progress);
     for (size_t done = 0; done < count && status == SHMDS_OK; done += chunk.count) {
         chunk.count = count - done;
         status = values->source.dataset != NULL ? read_column(values, rows + done, &chunk)
@@ -179,7 +168,7 @@ shmds_status_t smd_values_open(smd_value_reader_t *values, const shmds_values_t 
                                const shmds_progress_t *progress)
 {
     *values = (smd_value_reader_t){
-        .feed = {feed, values}, .use = use, .argument = argument, .progress = progress};
+        .feed = {feed, values}, .use = use, .argument = argument, .throttle.progress = progress};
     SMD_TRY(SMD_IMPORT(&values->source, source));
     SMD_TRY(describe(values, rows));
     if (use->accepts != NULL && !use->accepts(values->dtype.type))

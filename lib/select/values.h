@@ -3,6 +3,7 @@
 #define SMD_SELECT_VALUES_H
 
 #include "base/dtype.h"
+#include "base/wait.h"
 #include "rows/feed.h"
 #include "select/keys.h"
 
@@ -30,8 +31,7 @@ struct smd_value_reader {
     smd_feed_t feed;
     const smd_use_t *use;
     const char *argument; /* the name by which the caller knows them */
-    const shmds_progress_t *progress;
-    double next_report;
+    smd_throttle_t throttle;
     shmds_values_t source;
     smd_dtype_t dtype;
     bool masked, ragged;

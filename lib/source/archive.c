@@ -143,10 +143,10 @@ static shmds_status_t read_directory(smd_archive_t *archive)
     zip_source_t *source = zip_source_function_create(serve, archive, &error);
     if (source != NULL) {
         /* libzip calls mktime() for each member, and a child must not inherit its lock. */
-        smd_fork_lock();
+        smd_fork_block();
         errno = 0;
         archive->zip = zip_open_from_source(source, ZIP_RDONLY, &error);
-        smd_fork_unlock();
+        smd_fork_unblock();
     }
     shmds_status_t status = archive->zip != NULL ? SHMDS_OK : fail_zip(&error);
     if (archive->zip == NULL)
@@ -321,9 +321,9 @@ shmds_status_t smd_archive_stream(smd_archive_t *archive, uint64_t index, smd_st
     zip_stat_t member;
 
     index = archive->members[index];
-    smd_fork_lock(); /* later releases of libzip call mktime() here */
+    smd_fork_block(); /* later releases of libzip call mktime() here */
     int result = zip_stat_index(archive->zip, index, 0, &member);
-    smd_fork_unlock();
+    smd_fork_unblock();
     if (result != 0)
         return fail_zip(zip_get_error(archive->zip));
     SMD_TRY(check_member(&member, archive->size));

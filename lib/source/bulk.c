@@ -4,7 +4,7 @@
 
 #include "base/checked.h"
 #include "base/error.h"
-#include "base/thread.h"
+#include "base/parallel.h"
 
 #include <stdatomic.h>
 
@@ -14,78 +14,45 @@ enum {
 };
 
 typedef struct {
+    smd_stream_t *stream;
     uint8_t *out;
-    uint64_t size;
     uint64_t offset;
-    _Atomic uint64_t next;      /* the first byte that nobody has taken */
     _Atomic uint64_t uncounted; /* bytes that were read but are not on the meter yet */
 } job_t;
 
-typedef struct {
-    job_t *job;
-    smd_stream_t stream;
-    pthread_t thread;
-    uint64_t at; /* its last chunk, which lies past the end unless it failed */
-} helper_t;
-
-static shmds_status_t read_chunk(job_t *job, smd_stream_t *stream, uint64_t at)
+static shmds_status_t read_chunk(const void *context, uint64_t first, size_t size,
+                                 const shmds_progress_t *progress)
 {
-    size_t size = smd_min(SMD_CHUNK_SIZE, job->size - at);
+    job_t *job = (job_t *)context;
+    smd_stream_t own = *job->stream; /* a position for each thread, if there are several */
 
-    SMD_TRY(smd_stream_read(stream, job->out + at, size, job->offset + at));
+    (void)progress;
+    SMD_TRY(smd_stream_read(own.plain ? &own : job->stream, job->out + first, size,
+                            job->offset + first));
     job->uncounted += size;
     return SHMDS_OK;
 }
 
-static void *help(void *argument)
+/* The loop counts within this read, but the caller wants to hear of all the files. */
+static bool update_meter(void *context, const char *stage, uint64_t done, uint64_t total)
 {
-    helper_t *helper = argument;
-    job_t *job = helper->job;
+    job_t *job = context;
 
-    do
-        helper->at = atomic_fetch_add(&job->next, SMD_CHUNK_SIZE);
-    while (helper->at < job->size && read_chunk(job, &helper->stream, helper->at) == SHMDS_OK);
-    return NULL;
-}
-
-static shmds_status_t lead(job_t *job, smd_stream_t *stream)
-{
-    for (uint64_t at; (at = atomic_fetch_add(&job->next, SMD_CHUNK_SIZE)) < job->size;) {
-        SMD_TRY(read_chunk(job, stream, at));
-        SMD_TRY(smd_meter_add(stream->meter, atomic_exchange(&job->uncounted, 0)));
-    }
-    return SHMDS_OK;
-}
-
-/* A thread that cannot be started is merely missed. */
-static size_t start_helpers(job_t *job, const smd_stream_t *stream, helper_t *helpers)
-{
-    uint64_t threads = smd_min(job->size / SMD_CHUNK_SIZE / CHUNKS_FOR_A_THREAD, MAX_THREADS);
-    size_t count = 0;
-
-    if (!stream->plain || threads < 2)
-        return 0;
-    for (threads = smd_min(threads, smd_cpu_count()); count + 1 < threads; count++) {
-        helpers[count] = (helper_t){.job = job, .stream = *stream};
-        if (smd_thread_start(&helpers[count].thread, help, &helpers[count]) != SHMDS_OK)
-            break;
-    }
-    return count;
+    (void)stage, (void)done, (void)total;
+    return smd_meter_add(job->stream->meter, atomic_exchange(&job->uncounted, 0)) == SHMDS_OK;
 }
 
 shmds_status_t smd_stream_read_bulk(smd_stream_t *stream, void *out, uint64_t size, uint64_t offset)
 {
-    job_t job = {.out = out, .size = size, .offset = offset};
-    helper_t helpers[MAX_THREADS - 1];
+    job_t job = {.stream = stream, .out = out, .offset = offset};
+    size_t threads = smd_min(size / SMD_CHUNK_SIZE / CHUNKS_FOR_A_THREAD, MAX_THREADS);
 
-    size_t count = start_helpers(&job, stream, helpers);
-    shmds_status_t status = lead(&job, stream);
-    job.next = size;
-    for (size_t i = 0; i < count; i++) {
-        pthread_join(helpers[i].thread, NULL);
-        /* Messages are per thread, so a chunk that failed there is tried again here. */
-        if (status == SHMDS_OK && helpers[i].at < size)
-            status = read_chunk(&job, stream, helpers[i].at);
-    }
-    return status == SHMDS_OK ? smd_meter_add(stream->meter, job.uncounted) : status;
+    SMD_TRY(smd_parallel_for(&(smd_loop_t){.body = read_chunk,
+                                           .context = &job,
+                                           .items = size,
+                                           .per_step = SMD_CHUNK_SIZE,
+                                           .threads = stream->plain ? threads : 1,
+                                           .stage = "reading",
+                                           .progress = &(shmds_progress_t){update_meter, &job}}));
+    return smd_meter_add(stream->meter, job.uncounted);
 }

@@ -153,7 +153,8 @@ shmds_status_t smd_reader_fill(smd_reader_t *reader, shmds_range_t range,
                                const shmds_buffers_t *targets, const shmds_progress_t *progress)
 {
     uint64_t total = range.count * reader->row_size;
-    fill_t fill = {&reader->columns, range, targets, {.progress = progress, .total = total}};
+    fill_t fill = {
+        &reader->columns, range, targets, {.throttle.progress = progress, .total = total}};
     smd_walk_t walk = {.visit = fill_array, .context = &fill};
 
     if (!smd_within(range.first, range.count, reader->columns.rows))

@@ -6,18 +6,12 @@
 
 #include <inttypes.h>
 
-#define REPORT_SECONDS 0.05
-
 shmds_status_t smd_meter_add(smd_meter_t *meter, uint64_t bytes)
 {
     if (meter == NULL)
         return SHMDS_OK;
     meter->done += bytes;
-    double now = smd_now();
-    if (now < meter->next_report)
-        return SHMDS_OK;
-    meter->next_report = now + REPORT_SECONDS;
-    return smd_report(meter->progress, "reading", meter->done, meter->total);
+    return smd_throttle_report(&meter->throttle, "reading", meter->done, meter->total);
 }
 
 static shmds_status_t pull_plain(smd_stream_t *stream, void *out, size_t size, size_t *got)

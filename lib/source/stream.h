@@ -5,7 +5,7 @@
 #ifndef SMD_SOURCE_STREAM_H
 #define SMD_SOURCE_STREAM_H
 
-#include <shmds.h>
+#include "base/wait.h"
 
 /* The most that one read should take, so that progress is reported and cancelling is prompt. */
 #define SMD_CHUNK_SIZE ((size_t)4 << 20)
@@ -15,10 +15,9 @@
 
 /* Counts bytes, and reports them a few times a second. */
 typedef struct {
-    const shmds_progress_t *progress;
+    smd_throttle_t throttle;
     uint64_t done;
     uint64_t total;
-    double next_report;
 } smd_meter_t;
 
 /* `meter` may be NULL. */

@@ -1,7 +1,7 @@
 /* What is no copy is not reported, and a search harms nobody. */
 #include "audit/samples.h"
 
-#include "audit/process.h"
+#include "base/process.h"
 #include "support/datasets.h"
 
 #include <malloc.h>

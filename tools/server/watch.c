@@ -3,7 +3,7 @@
  * Nobody is asked while this host is at work. After that one busy host is proof enough, so only
  * that witness is watched, and all are asked again when it falls quiet. All first readings come
  * before all second ones: if no count has moved, the hosts were idle at the same moment. */
-#include "base/thread.h"
+#include "base/periodic.h"
 #include "base/wait.h"
 #include "remote/socket.h"
 #include "server.h"
@@ -13,8 +13,8 @@
 #include <stdlib.h>
 #include <string.h>
 
-#define NOBODY   SIZE_MAX
-#define PAUSE_MS 60
+#define NOBODY        SIZE_MAX
+#define PAUSE_SECONDS 0.06
 
 typedef struct {
     server_t *server;
@@ -99,30 +99,27 @@ static bool are_all_quiet(watch_t *watch, smd_vital_t vital)
            are_quiet(watch, vital, NOBODY);
 }
 
-static void *run_watch(void *argument)
+static double tick(void *context)
 {
-    watch_t *watch = argument;
+    watch_t *watch = context;
     server_t *server = watch->server;
+    uint64_t held_beats = server->vitals[SMD_HELD_BEATS];
 
-    for (;; poll(NULL, 0, PAUSE_MS)) {
-        uint64_t held_beats = server->vitals[SMD_HELD_BEATS];
-
-        if (server->waiters > 0) {
-            if (are_all_quiet(watch, SMD_WORKING_BEATS))
-                server->dismissals++;
-        } else if (!server->is_held && are_all_quiet(watch, SMD_HELD_BEATS)) {
-            server->idle_at = held_beats + 1;
-        }
+    if (server->waiters > 0) {
+        if (are_all_quiet(watch, SMD_WORKING_BEATS))
+            server->dismissals++;
+    } else if (!server->is_held && are_all_quiet(watch, SMD_HELD_BEATS)) {
+        server->idle_at = held_beats + 1;
     }
-    return NULL;
+    return PAUSE_SECONDS;
 }
 
 shmds_status_t start_watch(server_t *server)
 {
     static watch_t watch;
+    static smd_periodic_t thread;
     smd_network_t *network = server->network;
     size_t count = network->contacts.count;
-    pthread_t thread;
 
     watch = (watch_t){.server = server,
                       .network = network,
@@ -133,5 +130,5 @@ shmds_status_t start_watch(server_t *server)
                       .gone_until = calloc(count, sizeof *watch.gone_until)};
     if (watch.first == NULL || watch.second == NULL || watch.gone_until == NULL)
         return smd_fail_memory("the server's watch");
-    return smd_thread_start(&thread, run_watch, &watch);
+    return smd_periodic_start(&thread, 0, tick, &watch);
 }

@@ -1,28 +1,12 @@
 /* What /proc says about a process. A pid of 0 is the caller, in whatever PID namespace. */
-#ifndef SMD_AUDIT_PROCESS_H
-#define SMD_AUDIT_PROCESS_H
+#ifndef SMD_BASE_PROCESS_H
+#define SMD_BASE_PROCESS_H
 
 #include <shmds.h>
 #include <sys/types.h>
 
-typedef struct {
-    dev_t device;
-    ino_t inode;
-} smd_file_id_t;
-
-typedef struct {
-    uint64_t start, end, offset;
-    bool readable, shared;
-    smd_file_id_t file; /* the inode is 0 for anonymous memory */
-    const char *name;
-} smd_mapping_t;
-
 /* SHMDS_E_NOT_FOUND if the process has gone, SHMDS_E_UNSUPPORTED if the kernel forbids it. */
 shmds_status_t smd_process_open(pid_t pid, const char *file, int *fd);
-
-/* Visits the mappings in order of address, until `visit` fails. */
-typedef shmds_status_t (*smd_mapping_fn)(void *context, const smd_mapping_t *mapping);
-shmds_status_t smd_process_mappings(pid_t pid, smd_mapping_fn visit, void *context);
 
 typedef struct {
     uint64_t rss, pss;
