@@ -1,4 +1,4 @@
-/* From rows to one leg for each owner, with neighbours merged and repeats read once. */
+/* From rows to one peer read for each owner, with neighbours merged and repeats read once. */
 #include "cluster/fetch.h"
 
 #include "base/checked.h"
@@ -33,7 +33,7 @@ struct smd_fetch {
     smd_span_t *spans, *spans_end;
     struct iovec *targets, *targets_end;
     repeat_t *repeats, *repeats_end;
-    smd_leg_t *legs, *legs_end;
+    smd_peer_read_t *peer_reads, *peer_reads_end;
     smd_transfer_t *transfer;
 };
 
@@ -54,7 +54,8 @@ static shmds_status_t create(shmds_dataset_t *dataset, const smd_column_entry_t 
     smd_route_t *route;
 
     SMD_TRY(smd_route_of(dataset, &route));
-    size_t fixed_size = sizeof **out + smd_min(count, route->peers->count) * sizeof(smd_leg_t);
+    size_t fixed_size =
+        sizeof **out + smd_min(count, route->peers->count) * sizeof(smd_peer_read_t);
     smd_fetch_t *fetch = count <= (SIZE_MAX - fixed_size) / item_size
                              ? malloc(fixed_size + count * item_size)
                              : NULL;
@@ -69,7 +70,7 @@ static shmds_status_t create(shmds_dataset_t *dataset, const smd_column_entry_t 
     fetch->spans = fetch->spans_end = (void *)(fetch->spare + count);
     fetch->targets = fetch->targets_end = (void *)(fetch->spans + count);
     fetch->repeats = fetch->repeats_end = (void *)(fetch->targets + count);
-    fetch->legs = fetch->legs_end = (void *)(fetch->repeats + count);
+    fetch->peer_reads = fetch->peer_reads_end = (void *)(fetch->repeats + count);
     *out = fetch;
     return SHMDS_OK;
 }
@@ -91,29 +92,30 @@ static inline shmds_status_t locate(const smd_fetch_t *fetch, const smd_peer_rec
     return SHMDS_OK;
 }
 
-static inline void extend_leg(smd_fetch_t *fetch, smd_leg_t *leg, smd_span_t span, void *out)
+static inline void extend_peer_read(smd_fetch_t *fetch, smd_peer_read_t *peer_read, smd_span_t span,
+                                    void *out)
 {
     smd_span_t *last_span = fetch->spans_end - 1;
     struct iovec *last_target = fetch->targets_end - 1;
 
-    if (leg->size > 0 && last_span->offset + last_span->size == span.offset) {
+    if (peer_read->size > 0 && last_span->offset + last_span->size == span.offset) {
         last_span->size += span.size;
     } else {
         *fetch->spans_end++ = span;
-        leg->span_count++;
+        peer_read->span_count++;
     }
-    if (leg->size > 0 && (char *)last_target->iov_base + last_target->iov_len == out) {
+    if (peer_read->size > 0 && (char *)last_target->iov_base + last_target->iov_len == out) {
         last_target->iov_len += span.size;
     } else {
         *fetch->targets_end++ = (struct iovec){out, span.size};
-        leg->targets.count++;
+        peer_read->targets.count++;
     }
-    leg->size += span.size;
+    peer_read->size += span.size;
 }
 
 /* The state of adding pieces, which come grouped by owner. */
 typedef struct {
-    const smd_peer_record_t *owner; /* of the last leg */
+    const smd_peer_record_t *owner; /* of the last peer read */
     smd_span_t span;                /* the last that was added to it */
     const void *out;
 } cursor_t;
@@ -126,7 +128,7 @@ static inline shmds_status_t add(smd_fetch_t *fetch, cursor_t *last, const smd_p
         size_t host = smd_peers_owner(fetch->route->peers, piece->row);
 
         *last = (cursor_t){.owner = smd_peers_record(fetch->route->peers, host)};
-        *fetch->legs_end++ = (smd_leg_t){
+        *fetch->peer_reads_end++ = (smd_peer_read_t){
             .host = host, .spans = fetch->spans_end, .targets.next = fetch->targets_end};
     }
     SMD_TRY(locate(fetch, last->owner, piece, &span));
@@ -134,13 +136,14 @@ static inline shmds_status_t add(smd_fetch_t *fetch, cursor_t *last, const smd_p
         *fetch->repeats_end++ = (repeat_t){piece->out, last->out, span.size};
         return SHMDS_OK;
     }
-    extend_leg(fetch, fetch->legs_end - 1, span, piece->out);
+    extend_peer_read(fetch, fetch->peer_reads_end - 1, span, piece->out);
     last->span = span;
     last->out = piece->out;
     return SHMDS_OK;
 }
 
-/* Rows that keep their order within a leg also tend to land side by side, and so need no copy. */
+/* Rows that keep their order within a peer read also tend to land side by side, and so need no
+ * copy. */
 static void key_by_owner(const smd_peers_t *peers, smd_sort_item_t *items, size_t count)
 {
     shmds_range_t owned = {0};
@@ -204,8 +207,9 @@ static shmds_status_t plan_pieces(smd_fetch_t *fetch, const smd_piece_t *pieces,
 static shmds_status_t start(smd_fetch_t *fetch, shmds_status_t status, smd_fetch_t **out)
 {
     if (status == SHMDS_OK)
-        status = smd_transfer_start(fetch->route->network, fetch->legs,
-                                    (size_t)(fetch->legs_end - fetch->legs), &fetch->transfer);
+        status = smd_transfer_start(fetch->route->network, fetch->peer_reads,
+                                    (size_t)(fetch->peer_reads_end - fetch->peer_reads),
+                                    &fetch->transfer);
     if (status == SHMDS_OK)
         *out = fetch;
     else

@@ -82,15 +82,15 @@ shmds_status_t smd_send_buffer_read(smd_send_buffer_t *send_buffer, size_t from,
                                     uint64_t size, void *out, const shmds_progress_t *progress)
 {
     const smd_contact_t *source = smd_network_contact(send_buffer->network, from);
-    smd_leg_t leg = {.host = from,
-                     .spans = &(smd_span_t){SMD_WINDOW_FILE + offset, size},
-                     .span_count = 1,
-                     .size = size,
-                     .targets = {&(struct iovec){out, size}, 1}};
+    smd_peer_read_t peer_read = {.host = from,
+                                 .spans = &(smd_span_t){SMD_WINDOW_FILE + offset, size},
+                                 .span_count = 1,
+                                 .size = size,
+                                 .targets = {&(struct iovec){out, size}, 1}};
 
     if (!smd_within(offset, size, source->window_size - SMD_WINDOW_FILE))
         return smd_fail(SHMDS_E_RANGE, "a read lies outside the buffer on %s", source->host);
-    return smd_transfer_run(send_buffer->network, &leg, progress);
+    return smd_transfer_run(send_buffer->network, &peer_read, progress);
 }
 
 void smd_send_buffer_close(smd_send_buffer_t *send_buffer)

@@ -8,35 +8,36 @@
 
 static const smd_span_t vitals_span = {0, SMD_VITAL_COUNT * sizeof(uint64_t)};
 
-static shmds_status_t ask(smd_network_t *network, smd_reading_t *readings, smd_leg_t *legs,
-                          struct iovec *targets)
+static shmds_status_t ask(smd_network_t *network, smd_reading_t *readings,
+                          smd_peer_read_t *peer_reads, struct iovec *targets)
 {
     size_t count = 0;
 
     for (size_t host = 0; host < network->contacts.count; host++) {
         targets[host] = (struct iovec){readings[host].vitals, vitals_span.size};
         if (readings[host].is_alive)
-            legs[count++] = (smd_leg_t){.host = host,
-                                        .spans = &vitals_span,
-                                        .span_count = 1,
-                                        .size = vitals_span.size,
-                                        .targets = {&targets[host], 1}};
+            peer_reads[count++] = (smd_peer_read_t){.host = host,
+                                                    .spans = &vitals_span,
+                                                    .span_count = 1,
+                                                    .size = vitals_span.size,
+                                                    .targets = {&targets[host], 1}};
     }
-    SMD_TRY(smd_transfer_try(network, legs, count));
+    SMD_TRY(smd_transfer_try(network, peer_reads, count));
     for (size_t i = 0; i < count; i++)
-        readings[legs[i].host].is_alive = legs[i].size == 0;
+        readings[peer_reads[i].host].is_alive = peer_reads[i].size == 0;
     return SHMDS_OK;
 }
 
 shmds_status_t smd_vitals_read(smd_network_t *network, smd_reading_t *readings)
 {
-    smd_leg_t *legs = calloc(network->contacts.count, sizeof *legs);
+    smd_peer_read_t *peer_reads = calloc(network->contacts.count, sizeof *peer_reads);
     struct iovec *targets = calloc(network->contacts.count, sizeof *targets);
-    shmds_status_t status = legs != NULL && targets != NULL ? ask(network, readings, legs, targets)
-                                                            : smd_fail_memory("asking the peers");
+    shmds_status_t status = peer_reads != NULL && targets != NULL
+                                ? ask(network, readings, peer_reads, targets)
+                                : smd_fail_memory("asking the peers");
 
     free(targets);
-    free(legs);
+    free(peer_reads);
     return status;
 }
 

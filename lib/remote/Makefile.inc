@@ -2,11 +2,11 @@ lib_libinternal_la_SOURCES += \
 	%D%/contact.c %D%/contact.h \
 	%D%/engine.c %D%/engine.h \
 	%D%/gets.c %D%/gets.h \
-	%D%/leg.h \
+	%D%/peer_read.h \
 	%D%/load.c \
 	%D%/locate.c %D%/locate.h \
 	%D%/network.c %D%/network.h \
-	%D%/pieces.c %D%/pieces.h \
+	%D%/iovecs.c %D%/iovecs.h \
 	%D%/socket.c %D%/socket.h \
 	%D%/stream.c %D%/stream.h \
 	%D%/transfer.c %D%/transfer.h \

@@ -75,7 +75,7 @@ void smd_engine_disconnect(smd_engine_t *engine, smd_endpoint_t *link)
 {
     const smd_chunk_t *chunk = engine->chunks;
 
-    while (chunk != NULL && chunk->landing.pending == 0)
+    while (chunk != NULL && chunk->buffer.pending == 0)
         chunk = chunk->next;
     engine->call->disconnect(link, chunk == NULL);
 }
@@ -86,7 +86,7 @@ static void drain(smd_engine_t *engine)
     while (engine->call->progress(engine->ucx))
         continue;
     for (const smd_chunk_t *chunk = engine->chunks; chunk != NULL; chunk = chunk->next)
-        for (int round = 0; chunk->landing.pending > 0 && round < CLOSING_ROUNDS; round++)
+        for (int round = 0; chunk->buffer.pending > 0 && round < CLOSING_ROUNDS; round++)
             if (!engine->call->progress(engine->ucx))
                 poll(NULL, 0, 1);
 }
@@ -97,11 +97,11 @@ void smd_engine_close(smd_engine_t *engine)
         return;
     drain(engine);
     for (smd_chunk_t *chunk = engine->chunks; chunk != NULL; chunk = chunk->next)
-        engine->call->unpin(engine->ucx, &chunk->landing);
+        engine->call->unpin(engine->ucx, &chunk->buffer);
     engine->call->close(engine->ucx);
     for (smd_chunk_t *chunk = engine->chunks, *next; chunk != NULL; chunk = next) {
         next = chunk->next;
-        munmap(chunk->landing.bytes, chunk->landing.size);
+        munmap(chunk->buffer.bytes, chunk->buffer.size);
         free(chunk);
     }
     free(engine);
@@ -133,18 +133,18 @@ shmds_status_t smd_engine_serve(smd_contact_t *self, void *window, smd_engine_t 
     return smd_thread_start(&thread, answer, *out);
 }
 
-static shmds_status_t pin_new_memory(smd_engine_t *engine, smd_landing_t *landing)
+static shmds_status_t pin_new_memory(smd_engine_t *engine, smd_receive_buffer_t *buffer)
 {
-    landing->size = CHUNK_SIZE;
-    landing->bytes =
+    buffer->size = CHUNK_SIZE;
+    buffer->bytes =
         mmap(NULL, CHUNK_SIZE, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-    if (landing->bytes == MAP_FAILED)
+    if (buffer->bytes == MAP_FAILED)
         return smd_fail_memory("a buffer for remote rows");
-    madvise(landing->bytes, CHUNK_SIZE, MADV_DONTFORK);
-    const char *reason = engine->call->pin(engine->ucx, landing);
+    madvise(buffer->bytes, CHUNK_SIZE, MADV_DONTFORK);
+    const char *reason = engine->call->pin(engine->ucx, buffer);
     if (reason == NULL)
         return SHMDS_OK;
-    munmap(landing->bytes, CHUNK_SIZE);
+    munmap(buffer->bytes, CHUNK_SIZE);
     return fail_ucx("register a buffer", reason);
 }
 
@@ -154,7 +154,7 @@ static shmds_status_t add_chunk(smd_engine_t *engine)
 
     if (chunk == NULL)
         return smd_fail_memory("a buffer for remote rows");
-    shmds_status_t status = pin_new_memory(engine, &chunk->landing);
+    shmds_status_t status = pin_new_memory(engine, &chunk->buffer);
     if (status != SHMDS_OK) {
         free(chunk);
         return status;
@@ -168,14 +168,14 @@ shmds_status_t smd_engine_take_chunk(smd_engine_t *engine, smd_chunk_t **out)
 {
     smd_chunk_t *chunk = engine->chunks;
 
-    while (chunk != NULL && (chunk->is_taken || chunk->landing.pending > 0))
+    while (chunk != NULL && (chunk->is_taken || chunk->buffer.pending > 0))
         chunk = chunk->next;
     if (chunk == NULL) {
         SMD_TRY(add_chunk(engine));
         chunk = engine->chunks;
     }
     chunk->is_taken = true;
-    chunk->landing.failure = NULL;
+    chunk->buffer.failure = NULL;
     *out = chunk;
     return SHMDS_OK;
 }

@@ -9,13 +9,13 @@
 /* Gets land here, not in the caller's memory: registering costs more than a copy, and heap pages
  * that are registered during a fork vanish from the child. */
 typedef struct smd_chunk {
-    smd_landing_t landing;
+    smd_receive_buffer_t buffer;
     bool is_taken;
     struct smd_chunk *next;
 } smd_chunk_t;
 
 typedef struct {
-    pthread_mutex_t lock; /* around every use of the rest, and of links and landings */
+    pthread_mutex_t lock; /* around every use of the rest, and of links and receive buffers */
     const smd_ucx_table_t *call;
     smd_ucx_t *ucx;
     smd_chunk_t *chunks;

@@ -1,9 +1,9 @@
-/* Carrying a leg as one-sided gets: while one chunk is copied out, the next is on its way. */
+/* Carrying a peer read as one-sided gets: while one chunk is copied out, the next is on its way. */
 #ifndef SMD_REMOTE_GETS_H
 #define SMD_REMOTE_GETS_H
 
 #include "remote/engine.h"
-#include "remote/leg.h"
+#include "remote/peer_read.h"
 
 #define SMD_CHUNKS_IN_FLIGHT 2
 
@@ -11,9 +11,9 @@
 typedef struct {
     smd_engine_t *engine;
     const smd_contact_t *peer;
-    smd_endpoint_t **link; /* shared with other legs to this host; NULL until it is needed */
+    smd_endpoint_t **link; /* shared with other peer reads to this host; NULL until it is needed */
     bool has_begun, is_connected;
-    uint64_t span_done; /* bytes of the leg's first span that have been asked for */
+    uint64_t span_done; /* bytes of the peer read's first span that have been asked for */
     size_t pending;     /* gets of the oldest chunk, when last seen */
     size_t chunk_count;
     struct {
@@ -24,9 +24,9 @@ typedef struct {
 
 /* Does what it can without blocking, and sets `*moved` if that was anything. The message of a
  * failure is only the reason. */
-shmds_status_t smd_gets_step(smd_gets_t *gets, smd_leg_t *leg, bool *moved);
+shmds_status_t smd_gets_step(smd_gets_t *gets, smd_peer_read_t *peer_read, bool *moved);
 
-/* Abandons what is in flight. After `peer_failed` the next leg connects afresh. */
+/* Abandons what is in flight. After `peer_failed` the next peer read connects afresh. */
 void smd_gets_end(smd_gets_t *gets, bool peer_failed);
 
 #endif

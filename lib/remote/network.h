@@ -46,10 +46,10 @@ void smd_network_enter(smd_network_t *network);
 
 const smd_contact_t *smd_network_contact(const smd_network_t *network, size_t host);
 
-/* Whether legs go as gets. Otherwise they go as streams. */
+/* Whether peer reads go as gets. Otherwise they go as streams. */
 bool smd_network_uses_gets(const smd_network_t *network);
 shmds_status_t smd_network_start_gets(smd_network_t *network, size_t host, smd_gets_t *out);
-/* A stream has its socket to itself. After a whole leg, the socket is kept for the next. */
+/* A stream has its socket to itself. After a whole peer read, the socket is kept for the next. */
 shmds_status_t smd_network_start_stream(smd_network_t *network, size_t host, smd_tcp_stream_t *out);
 void smd_network_end_stream(smd_network_t *network, size_t host, int fd, bool is_whole);
 

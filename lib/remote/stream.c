@@ -24,26 +24,27 @@ static shmds_status_t check_stall(ssize_t result)
     return errno == EAGAIN || errno == EINTR ? SHMDS_OK : smd_fail_connection();
 }
 
-static void next_request(smd_tcp_stream_t *stream, smd_leg_t *leg)
+static void next_request(smd_tcp_stream_t *stream, smd_peer_read_t *peer_read)
 {
-    size_t count = smd_min(leg->span_count, SMD_MAX_SPANS);
+    size_t count = smd_min(peer_read->span_count, SMD_MAX_SPANS);
 
     stream->request.span_count = (uint32_t)count;
     stream->message[0] = (struct iovec){&stream->request, sizeof stream->request};
-    stream->message[1] = (struct iovec){(void *)leg->spans, count * sizeof *leg->spans};
-    stream->unsent = (smd_pieces_t){stream->message, SMD_COUNT(stream->message)};
+    stream->message[1] = (struct iovec){(void *)peer_read->spans, count * sizeof *peer_read->spans};
+    stream->unsent = (smd_iovecs_t){stream->message, SMD_COUNT(stream->message)};
     stream->reply_size = 0;
     for (size_t i = 0; i < count; i++)
-        stream->expected += leg->spans[i].size;
-    leg->spans += count;
-    leg->span_count -= count;
-    leg->operations++;
+        stream->expected += peer_read->spans[i].size;
+    peer_read->spans += count;
+    peer_read->span_count -= count;
+    peer_read->operations++;
 }
 
-shmds_status_t smd_tcp_stream_send(smd_tcp_stream_t *stream, smd_leg_t *leg, bool *moved)
+shmds_status_t smd_tcp_stream_send(smd_tcp_stream_t *stream, smd_peer_read_t *peer_read,
+                                   bool *moved)
 {
-    if (stream->expected == 0 && leg->span_count > 0)
-        next_request(stream, leg);
+    if (stream->expected == 0 && peer_read->span_count > 0)
+        next_request(stream, peer_read);
     if (stream->unsent.count == 0)
         return SHMDS_OK;
 
@@ -51,7 +52,7 @@ shmds_status_t smd_tcp_stream_send(smd_tcp_stream_t *stream, smd_leg_t *leg, boo
     ssize_t sent = sendmsg(stream->fd, &message, MSG_NOSIGNAL);
     if (sent <= 0)
         return check_stall(sent);
-    smd_pieces_skip(&stream->unsent, (size_t)sent);
+    smd_iovecs_skip(&stream->unsent, (size_t)sent);
     *moved = true;
     return SHMDS_OK;
 }
@@ -81,43 +82,43 @@ static shmds_status_t receive_reply(smd_tcp_stream_t *stream, bool *moved)
     return stream->reply_size < sizeof stream->reply ? SHMDS_OK : check_reply(stream);
 }
 
-static ssize_t receive_directly(int fd, smd_pieces_t *targets)
+static ssize_t receive_directly(int fd, smd_iovecs_t *targets)
 {
     struct msghdr message = {.msg_iov = targets->next,
                              .msg_iovlen = smd_min(targets->count, IOV_MAX)};
     ssize_t got = recvmsg(fd, &message, 0);
 
     if (got > 0)
-        smd_pieces_skip(targets, (size_t)got);
+        smd_iovecs_skip(targets, (size_t)got);
     return got;
 }
 
-static ssize_t receive_through(int fd, void *bounce, size_t size, smd_pieces_t *targets)
+static ssize_t receive_through(int fd, void *bounce, size_t size, smd_iovecs_t *targets)
 {
     ssize_t got = recv(fd, bounce, smd_min(size, SMD_BOUNCE_SIZE), 0);
 
     if (got > 0)
-        smd_pieces_scatter(targets, bounce, (size_t)got);
+        smd_iovecs_scatter(targets, bounce, (size_t)got);
     return got;
 }
 
-shmds_status_t smd_tcp_stream_receive(smd_tcp_stream_t *stream, smd_leg_t *leg, void *bounce,
-                                      bool *moved)
+shmds_status_t smd_tcp_stream_receive(smd_tcp_stream_t *stream, smd_peer_read_t *peer_read,
+                                      void *bounce, bool *moved)
 {
     if (stream->unsent.count > 0 || stream->expected == 0)
         return SHMDS_OK;
     if (stream->reply_size < sizeof stream->reply)
         return receive_reply(stream, moved);
 
-    ssize_t got = smd_pieces_are_large(&leg->targets, leg->size)
-                      ? receive_directly(stream->fd, &leg->targets)
-                      : receive_through(stream->fd, bounce, stream->expected, &leg->targets);
+    ssize_t got = smd_iovecs_are_large(&peer_read->targets, peer_read->size)
+                      ? receive_directly(stream->fd, &peer_read->targets)
+                      : receive_through(stream->fd, bounce, stream->expected, &peer_read->targets);
     if (got <= 0)
         return check_stall(got);
     if ((uint64_t)got > stream->expected)
         return smd_fail(SHMDS_E_PEER, "it sent more than was asked for");
     stream->expected -= (uint64_t)got;
-    leg->size -= (uint64_t)got;
+    peer_read->size -= (uint64_t)got;
     *moved = true;
     return SHMDS_OK;
 }

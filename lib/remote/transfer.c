@@ -11,36 +11,36 @@
 #include <stdlib.h>
 #include <time.h>
 
-/* Legs of one transfer that move at once, which bounds its sockets and registered memory. */
+/* Peer reads of one transfer that move at once, which bounds its sockets and registered memory. */
 enum {
-    MAX_LANES = 32
+    MAX_SLOTS = 32
 };
 
 #define SPIN_SECONDS 200e-6
 
 typedef struct {
-    smd_leg_t *leg; /* NULL if the lane is free */
+    smd_peer_read_t *peer_read; /* NULL if the slot is free */
     double silence;
     union {
         smd_tcp_stream_t stream;
         smd_gets_t gets;
     };
-} lane_t;
+} slot_t;
 
 struct smd_transfer {
     smd_network_t *network;
     uint64_t generation;
     bool uses_gets;
     bool skips_dead_hosts;
-    smd_leg_t *legs;
+    smd_peer_read_t *peer_reads;
     size_t count, started, ended;
     uint64_t size, arrived;
-    size_t lane_count;
-    lane_t lanes[MAX_LANES];
+    size_t slot_count;
+    slot_t slots[MAX_SLOTS];
     uint8_t bounce[];
 };
 
-static shmds_status_t blame(const smd_transfer_t *transfer, const smd_leg_t *leg,
+static shmds_status_t blame(const smd_transfer_t *transfer, const smd_peer_read_t *peer_read,
                             shmds_status_t status)
 {
     const smd_network_t *network = transfer->network;
@@ -49,98 +49,100 @@ static shmds_status_t blame(const smd_transfer_t *transfer, const smd_leg_t *leg
         return status;
     if (transfer->skips_dead_hosts)
         return SHMDS_OK;
-    if (leg->sink != NULL) /* whoever asked for the relay adds the rest */
+    if (peer_read->sink != NULL) /* whoever asked for the relay adds the rest */
         return status;
     return smd_fail(status,
                     "cannot read from host %s%s: %s; if it is only slow, raise SHMDS_TIMEOUT, and "
                     "otherwise load the dataset again",
-                    smd_network_contact(network, leg->host)->host,
+                    smd_network_contact(network, peer_read->host)->host,
                     network->is_relayed ? " through this host's server" : "", shmds_last_error());
 }
 
-static shmds_status_t fill_lane(smd_transfer_t *transfer, lane_t *lane)
+static shmds_status_t fill_slot(smd_transfer_t *transfer, slot_t *slot)
 {
-    smd_leg_t *leg = &transfer->legs[transfer->started++];
+    smd_peer_read_t *peer_read = &transfer->peer_reads[transfer->started++];
     shmds_status_t status =
-        transfer->uses_gets ? smd_network_start_gets(transfer->network, leg->host, &lane->gets)
-                            : smd_network_start_stream(transfer->network, leg->host, &lane->stream);
+        transfer->uses_gets
+            ? smd_network_start_gets(transfer->network, peer_read->host, &slot->gets)
+            : smd_network_start_stream(transfer->network, peer_read->host, &slot->stream);
 
-    lane->leg = status == SHMDS_OK ? leg : NULL;
-    lane->silence = 0;
+    slot->peer_read = status == SHMDS_OK ? peer_read : NULL;
+    slot->silence = 0;
     transfer->ended += status != SHMDS_OK;
-    return blame(transfer, leg, status);
+    return blame(transfer, peer_read, status);
 }
 
-static void clear_lane(smd_transfer_t *transfer, lane_t *lane, bool peer_failed)
+static void clear_slot(smd_transfer_t *transfer, slot_t *slot, bool peer_failed)
 {
-    const smd_leg_t *leg = lane->leg;
+    const smd_peer_read_t *peer_read = slot->peer_read;
 
     if (transfer->uses_gets)
-        smd_gets_end(&lane->gets, peer_failed);
+        smd_gets_end(&slot->gets, peer_failed);
     else
-        smd_network_end_stream(transfer->network, leg->host, lane->stream.fd, leg->size == 0);
-    transfer->network->operations += leg->operations;
+        smd_network_end_stream(transfer->network, peer_read->host, slot->stream.fd,
+                               peer_read->size == 0);
+    transfer->network->operations += peer_read->operations;
     transfer->ended++;
-    lane->leg = NULL;
+    slot->peer_read = NULL;
 }
 
-static shmds_status_t carry(smd_transfer_t *transfer, lane_t *lane, bool *moved)
+static shmds_status_t carry(smd_transfer_t *transfer, slot_t *slot, bool *moved)
 {
     if (transfer->uses_gets)
-        return smd_gets_step(&lane->gets, lane->leg, moved);
-    SMD_TRY(smd_tcp_stream_send(&lane->stream, lane->leg, moved));
-    return smd_tcp_stream_receive(&lane->stream, lane->leg, transfer->bounce, moved);
+        return smd_gets_step(&slot->gets, slot->peer_read, moved);
+    SMD_TRY(smd_tcp_stream_send(&slot->stream, slot->peer_read, moved));
+    return smd_tcp_stream_receive(&slot->stream, slot->peer_read, transfer->bounce, moved);
 }
 
-static shmds_status_t check_deadline(const smd_transfer_t *transfer, const lane_t *lane)
+static shmds_status_t check_deadline(const smd_transfer_t *transfer, const slot_t *slot)
 {
     double limit = transfer->network->timeout;
 
-    return lane->silence <= limit ? SHMDS_OK
+    return slot->silence <= limit ? SHMDS_OK
                                   : smd_fail(SHMDS_E_PEER, "it was silent for %g s", limit);
 }
 
-static shmds_status_t step_lane(smd_transfer_t *transfer, lane_t *lane, double lap, bool *any_moved)
+static shmds_status_t step_slot(smd_transfer_t *transfer, slot_t *slot, double lap, bool *any_moved)
 {
-    const smd_leg_t *leg = lane->leg;
-    uint64_t before = leg->size;
+    const smd_peer_read_t *peer_read = slot->peer_read;
+    uint64_t before = peer_read->size;
     bool moved = false;
-    shmds_status_t status = carry(transfer, lane, &moved);
+    shmds_status_t status = carry(transfer, slot, &moved);
 
-    transfer->arrived += before - leg->size;
-    lane->silence = moved ? 0 : lane->silence + lap;
+    transfer->arrived += before - peer_read->size;
+    slot->silence = moved ? 0 : slot->silence + lap;
     if (status == SHMDS_OK)
-        status = check_deadline(transfer, lane);
-    if (status != SHMDS_OK || leg->size == 0)
-        clear_lane(transfer, lane, status == SHMDS_E_PEER);
-    *any_moved |= moved || lane->leg == NULL;
-    return blame(transfer, leg, status);
+        status = check_deadline(transfer, slot);
+    if (status != SHMDS_OK || peer_read->size == 0)
+        clear_slot(transfer, slot, status == SHMDS_E_PEER);
+    *any_moved |= moved || slot->peer_read == NULL;
+    return blame(transfer, peer_read, status);
 }
 
 /* `lap` is the time since the last step. */
 static shmds_status_t step(smd_transfer_t *transfer, double lap, bool *moved)
 {
-    for (lane_t *lane = transfer->lanes; lane < transfer->lanes + transfer->lane_count; lane++) {
-        bool is_new = lane->leg == NULL;
+    for (slot_t *slot = transfer->slots; slot < transfer->slots + transfer->slot_count; slot++) {
+        bool is_new = slot->peer_read == NULL;
 
-        while (lane->leg == NULL && transfer->started < transfer->count)
-            SMD_TRY(fill_lane(transfer, lane));
-        if (lane->leg != NULL)
-            SMD_TRY(step_lane(transfer, lane, is_new ? 0 : lap, moved));
+        while (slot->peer_read == NULL && transfer->started < transfer->count)
+            SMD_TRY(fill_slot(transfer, slot));
+        if (slot->peer_read != NULL)
+            SMD_TRY(step_slot(transfer, slot, is_new ? 0 : lap, moved));
     }
     return SHMDS_OK;
 }
 
 static void wait_for_sockets(const smd_transfer_t *transfer)
 {
-    struct pollfd sockets[MAX_LANES];
+    struct pollfd sockets[MAX_SLOTS];
     nfds_t count = 0;
 
-    for (const lane_t *lane = transfer->lanes; lane < transfer->lanes + transfer->lane_count;
-         lane++)
-        if (lane->leg != NULL)
+    for (const slot_t *slot = transfer->slots; slot < transfer->slots + transfer->slot_count;
+         slot++)
+        if (slot->peer_read != NULL)
             sockets[count++] = (struct pollfd){
-                .fd = lane->stream.fd, .events = lane->stream.unsent.count > 0 ? POLLOUT : POLLIN};
+                .fd = slot->stream.fd, .events = slot->stream.unsent.count > 0 ? POLLOUT : POLLIN};
     if (count > 0)
         poll(sockets, count, SMD_REPORT_MS);
 }
@@ -175,7 +177,7 @@ static shmds_status_t complete(smd_transfer_t *transfer, const shmds_progress_t 
     return SHMDS_OK;
 }
 
-static shmds_status_t create(smd_network_t *network, smd_leg_t *legs, size_t count,
+static shmds_status_t create(smd_network_t *network, smd_peer_read_t *peer_reads, size_t count,
                              smd_transfer_t **out)
 {
     smd_transfer_t *transfer = malloc(sizeof *transfer + SMD_BOUNCE_SIZE);
@@ -186,30 +188,30 @@ static shmds_status_t create(smd_network_t *network, smd_leg_t *legs, size_t cou
     *transfer = (smd_transfer_t){.network = network,
                                  .generation = smd_fork_generation(),
                                  .uses_gets = smd_network_uses_gets(network),
-                                 .legs = legs,
+                                 .peer_reads = peer_reads,
                                  .count = count,
-                                 .lane_count = smd_min(count, MAX_LANES)};
+                                 .slot_count = smd_min(count, MAX_SLOTS)};
     for (size_t i = 0; i < count; i++)
-        transfer->size += legs[i].size;
+        transfer->size += peer_reads[i].size;
     *out = transfer;
     return SHMDS_OK;
 }
 
 static void destroy(smd_transfer_t *transfer)
 {
-    for (size_t i = 0; i < transfer->lane_count; i++)
-        if (transfer->lanes[i].leg != NULL)
-            clear_lane(transfer, &transfer->lanes[i], false);
+    for (size_t i = 0; i < transfer->slot_count; i++)
+        if (transfer->slots[i].peer_read != NULL)
+            clear_slot(transfer, &transfer->slots[i], false);
     free(transfer);
 }
 
-shmds_status_t smd_transfer_start(smd_network_t *network, smd_leg_t *legs, size_t count,
+shmds_status_t smd_transfer_start(smd_network_t *network, smd_peer_read_t *peer_reads, size_t count,
                                   smd_transfer_t **out)
 {
     smd_transfer_t *transfer;
     bool moved = false;
 
-    SMD_TRY(create(network, legs, count, &transfer));
+    SMD_TRY(create(network, peer_reads, count, &transfer));
     shmds_status_t status = step(transfer, 0, &moved);
     if (status == SHMDS_OK)
         *out = transfer;
@@ -230,20 +232,20 @@ shmds_status_t smd_transfer_finish(smd_transfer_t *transfer, const shmds_progres
     return status;
 }
 
-shmds_status_t smd_transfer_run(smd_network_t *network, smd_leg_t *leg,
+shmds_status_t smd_transfer_run(smd_network_t *network, smd_peer_read_t *peer_read,
                                 const shmds_progress_t *progress)
 {
     smd_transfer_t *transfer;
 
-    SMD_TRY(create(network, leg, 1, &transfer));
+    SMD_TRY(create(network, peer_read, 1, &transfer));
     return smd_transfer_finish(transfer, progress);
 }
 
-shmds_status_t smd_transfer_try(smd_network_t *network, smd_leg_t *legs, size_t count)
+shmds_status_t smd_transfer_try(smd_network_t *network, smd_peer_read_t *peer_reads, size_t count)
 {
     smd_transfer_t *transfer;
 
-    SMD_TRY(create(network, legs, count, &transfer));
+    SMD_TRY(create(network, peer_reads, count, &transfer));
     transfer->skips_dead_hosts = true;
     return smd_transfer_finish(transfer, NULL);
 }

@@ -7,19 +7,20 @@
 
 typedef struct smd_transfer smd_transfer_t;
 
-/* Sends the first requests or gets. The legs, none of them empty, must stay until the finish. */
-shmds_status_t smd_transfer_start(smd_network_t *network, smd_leg_t *legs, size_t count,
+/* Sends the first requests or gets. The peer reads, none of them empty, must stay until the finish.
+ */
+shmds_status_t smd_transfer_start(smd_network_t *network, smd_peer_read_t *peer_reads, size_t count,
                                   smd_transfer_t **out);
 
 /* Waits, on any thread, and frees the transfer. Nothing is written to its targets afterwards. A
  * host that is dead, or silent for the network's timeout, is SHMDS_E_PEER. */
 shmds_status_t smd_transfer_finish(smd_transfer_t *transfer, const shmds_progress_t *progress);
 
-/* Both at once, for one leg. */
-shmds_status_t smd_transfer_run(smd_network_t *network, smd_leg_t *leg,
+/* Both at once, for one peer read. */
+shmds_status_t smd_transfer_run(smd_network_t *network, smd_peer_read_t *peer_read,
                                 const shmds_progress_t *progress);
 
-/* Both at once, where a dead host fails only its own leg, whose size then stays above 0. */
-shmds_status_t smd_transfer_try(smd_network_t *network, smd_leg_t *legs, size_t count);
+/* Both at once, where a dead host fails only its own peer read, whose size then stays above 0. */
+shmds_status_t smd_transfer_try(smd_network_t *network, smd_peer_read_t *peer_reads, size_t count);
 
 #endif

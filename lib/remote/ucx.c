@@ -310,45 +310,45 @@ static const char *link_state(smd_endpoint_t *link, bool *ready)
     return reason(link->status);
 }
 
-static const char *pin(smd_ucx_t *ucx, smd_landing_t *landing)
+static const char *pin(smd_ucx_t *ucx, smd_receive_buffer_t *buffer)
 {
     ucp_mem_h memory = NULL;
-    ucs_status_t status = map(ucx, landing->bytes, landing->size, &memory);
+    ucs_status_t status = map(ucx, buffer->bytes, buffer->size, &memory);
 
-    landing->registration = memory;
+    buffer->registration = memory;
     return reason(status);
 }
 
-static void unpin(smd_ucx_t *ucx, smd_landing_t *landing)
+static void unpin(smd_ucx_t *ucx, smd_receive_buffer_t *buffer)
 {
-    ucp_mem_unmap(ucx->context, landing->registration);
+    ucp_mem_unmap(ucx->context, buffer->registration);
 }
 
 static void get_done(void *request, ucs_status_t status, void *argument)
 {
-    smd_landing_t *landing = argument;
+    smd_receive_buffer_t *buffer = argument;
 
     if (status != UCS_OK)
-        landing->failure = reason(status);
-    landing->pending--;
+        buffer->failure = reason(status);
+    buffer->pending--;
     ucp_request_free(request);
 }
 
-static const char *get(smd_endpoint_t *link, uint64_t offset, size_t size, smd_landing_t *landing,
-                       size_t at)
+static const char *get(smd_endpoint_t *link, uint64_t offset, size_t size,
+                       smd_receive_buffer_t *buffer, size_t at)
 {
     ucp_request_param_t param = {.op_attr_mask = UCP_OP_ATTR_FIELD_CALLBACK |
                                                  UCP_OP_ATTR_FIELD_USER_DATA |
                                                  UCP_OP_ATTR_FIELD_MEMH,
                                  .cb.send = get_done,
-                                 .user_data = landing,
-                                 .memh = landing->registration};
-    void *request = ucp_get_nbx(link->endpoint, landing->bytes + at, size, link->window + offset,
+                                 .user_data = buffer,
+                                 .memh = buffer->registration};
+    void *request = ucp_get_nbx(link->endpoint, buffer->bytes + at, size, link->window + offset,
                                 link->key, &param);
 
     if (UCS_PTR_IS_ERR(request))
         return reason(UCS_PTR_STATUS(request));
-    landing->pending += request != NULL;
+    buffer->pending += request != NULL;
     return NULL;
 }
 

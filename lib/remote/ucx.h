@@ -16,7 +16,7 @@ typedef struct {
     size_t pending;
     const char *failure; /* of a get that has completed */
     void *registration;
-} smd_landing_t;
+} smd_receive_buffer_t;
 
 /* One thread at a time. Nothing blocks. A text is UCX's reason for a failure, and NULL success. */
 typedef struct {
@@ -35,11 +35,11 @@ typedef struct {
     /* Its pending gets then complete with a failure. `is_idle` promises that it has none. */
     void (*disconnect)(smd_endpoint_t *link, bool is_idle);
 
-    const char *(*pin)(smd_ucx_t *ucx, smd_landing_t *landing);
-    void (*unpin)(smd_ucx_t *ucx, smd_landing_t *landing);
-    /* Reads from `offset` in the window to `at` in the landing. The link must be ready. */
-    const char *(*get)(smd_endpoint_t *link, uint64_t offset, size_t size, smd_landing_t *landing,
-                       size_t at);
+    const char *(*pin)(smd_ucx_t *ucx, smd_receive_buffer_t *buffer);
+    void (*unpin)(smd_ucx_t *ucx, smd_receive_buffer_t *buffer);
+    /* Reads from `offset` in the window to `at` in the receive buffer. The link must be ready. */
+    const char *(*get)(smd_endpoint_t *link, uint64_t offset, size_t size,
+                       smd_receive_buffer_t *buffer, size_t at);
 } smd_ucx_table_t;
 
 /* Loads the module on first use, and never unloads it. */

@@ -1,7 +1,7 @@
 /* Sorting a fetch's items, and streaming scattered memory. */
 #include "base/checked.h"
 #include "cluster/sort.h"
-#include "remote/pieces.h"
+#include "remote/iovecs.h"
 #include "support/support.h"
 
 enum {
@@ -31,9 +31,9 @@ Test(order, items_come_out_sorted_and_repeats_keep_their_order)
 }
 
 /* Cuts the buffer into random pieces, the last first. */
-static smd_pieces_t cut(uint8_t *bytes, struct iovec *list, uint64_t seed)
+static smd_iovecs_t cut(uint8_t *bytes, struct iovec *list, uint64_t seed)
 {
-    smd_pieces_t pieces = {list, 0};
+    smd_iovecs_t pieces = {list, 0};
 
     for (size_t left = MOST; left > 0; pieces.count++) {
         size_t size = smd_min(left, 1 + next_random(&seed) % 12);
@@ -52,12 +52,12 @@ Test(pieces, a_stream_may_break_anywhere)
 
     for (size_t step = 1; step <= MOST; step++) {
         uint8_t to[MOST] = {0};
-        smd_pieces_t sources = cut(from, source_list, step), targets = cut(to, target_list, step);
+        smd_iovecs_t sources = cut(from, source_list, step), targets = cut(to, target_list, step);
 
         for (size_t i = 0; i < MOST; i++)
             from[i] = (uint8_t)next_random(&seed);
         while (sources.count > 0)
-            smd_pieces_scatter(&targets, bounce, smd_pieces_gather(&sources, bounce, step));
+            smd_iovecs_scatter(&targets, bounce, smd_iovecs_gather(&sources, bounce, step));
         cr_assert_eq(targets.count, 0);
         cr_assert_arr_eq(to, from, MOST);
     }

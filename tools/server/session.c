@@ -71,7 +71,7 @@ static bool drain(int pipe, int fd, size_t size, bool more)
 
 /* Lends the socket the pages themselves, which saves this side's copy. That is safe because rows
  * do not change while anyone waits for them. */
-static bool send_pages(int fd, const int pipe[2], smd_pieces_t *sources)
+static bool send_pages(int fd, const int pipe[2], smd_iovecs_t *sources)
 {
     if (send(fd, &success, sizeof success, sources->count > 0 ? MSG_MORE : 0) != sizeof success)
         return false;
@@ -81,27 +81,27 @@ static bool send_pages(int fd, const int pipe[2], smd_pieces_t *sources)
 
         if (lent <= 0)
             return false;
-        smd_pieces_skip(sources, (size_t)lent);
+        smd_iovecs_skip(sources, (size_t)lent);
         if (!drain(pipe[0], fd, (size_t)lent, sources->count > 0))
             return false;
     }
     return true;
 }
 
-static bool send_packed(int fd, smd_pieces_t *sources)
+static bool send_packed(int fd, smd_iovecs_t *sources)
 {
     char bounce[SMD_BOUNCE_SIZE];
 
     memcpy(bounce, &success, sizeof success);
     for (size_t used = sizeof success; used > 0 || sources->count > 0; used = 0) {
-        used += smd_pieces_gather(sources, bounce + used, sizeof bounce - used);
+        used += smd_iovecs_gather(sources, bounce + used, sizeof bounce - used);
         if (!smd_send_all(fd, bounce, used, 0))
             return false;
     }
     return true;
 }
 
-static bool send_rows(int fd, smd_pieces_t *sources)
+static bool send_rows(int fd, smd_iovecs_t *sources)
 {
     int pipe[2];
 
@@ -124,8 +124,8 @@ static shmds_status_t serve_read(session_t *session)
     SMD_TRY(receive_spans(session, server->config.contact.window_size));
     for (size_t i = 0; i < SMD_VITAL_COUNT; i++)
         vitals[i] = server->vitals[i];
-    smd_pieces_t sources = {session->sources, session->request.span_count};
-    bool lend = smd_pieces_are_large(&sources, session->size);
+    smd_iovecs_t sources = {session->sources, session->request.span_count};
+    bool lend = smd_iovecs_are_large(&sources, session->size);
     for (size_t i = 0; i < sources.count; i++) {
         smd_span_t span = session->spans[i];
         bool is_vital = smd_within(span.offset, span.size, sizeof vitals);
@@ -158,13 +158,13 @@ static shmds_status_t serve_relay(session_t *session)
         session->request.span_count == 0)
         return smd_fail(SHMDS_E_FORMAT, "the server cannot relay that read to host %zu", host);
     SMD_TRY(receive_spans(session, smd_network_contact(network, host)->window_size));
-    smd_leg_t leg = {.host = host,
-                     .spans = session->spans,
-                     .span_count = session->request.span_count,
-                     .size = session->size,
-                     .sink = pass_on,
-                     .context = session};
-    return smd_transfer_run(network, &leg, NULL);
+    smd_peer_read_t peer_read = {.host = host,
+                                 .spans = session->spans,
+                                 .span_count = session->request.span_count,
+                                 .size = session->size,
+                                 .sink = pass_on,
+                                 .context = session};
+    return smd_transfer_run(network, &peer_read, NULL);
 }
 
 /* The other end is in lib/cluster/member.c. */

@@ -1,21 +1,21 @@
-/* A leg is what one transfer reads from one host. A stream or gets carry it. */
-#ifndef SMD_REMOTE_LEG_H
-#define SMD_REMOTE_LEG_H
+/* A peer read is what one transfer reads from one host. A stream or gets carry it. */
+#ifndef SMD_REMOTE_PEER_READ_H
+#define SMD_REMOTE_PEER_READ_H
 
-#include "remote/pieces.h"
+#include "remote/iovecs.h"
 #include "remote/wire.h"
 
-/* Carrying a leg uses up its spans, its targets and its size. */
+/* Carrying a peer read uses up its spans, its targets and its size. */
 typedef struct {
     size_t host;
     const smd_span_t *spans; /* none is empty, and all lie in the host's window */
     size_t span_count;
     uint64_t size;        /* their sum; 0 once all has arrived */
-    smd_pieces_t targets; /* where those bytes go, in order */
+    smd_iovecs_t targets; /* where those bytes go, in order */
     /* If set, gets hand their bytes to this instead. It returns false to give up. */
     bool (*sink)(void *context, const void *bytes, size_t size);
     void *context;
     uint64_t operations; /* gets or requests so far */
-} smd_leg_t;
+} smd_peer_read_t;
 
 #endif

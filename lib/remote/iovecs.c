@@ -1,4 +1,4 @@
-#include "remote/pieces.h"
+#include "remote/iovecs.h"
 
 #include "base/checked.h"
 
@@ -12,7 +12,7 @@ enum {
 };
 
 /* Takes up to `size` bytes off the first piece. */
-static inline struct iovec take(smd_pieces_t *pieces, size_t size)
+static inline struct iovec take(smd_iovecs_t *pieces, size_t size)
 {
     struct iovec taken = *pieces->next;
 
@@ -25,13 +25,13 @@ static inline struct iovec take(smd_pieces_t *pieces, size_t size)
     return (struct iovec){taken.iov_base, size};
 }
 
-void smd_pieces_skip(smd_pieces_t *pieces, size_t size)
+void smd_iovecs_skip(smd_iovecs_t *pieces, size_t size)
 {
     while (size > 0)
         size -= take(pieces, size).iov_len;
 }
 
-void smd_pieces_scatter(smd_pieces_t *pieces, const void *bytes, size_t size)
+void smd_iovecs_scatter(smd_iovecs_t *pieces, const void *bytes, size_t size)
 {
     for (size_t done = 0; done < size;) {
         struct iovec piece = take(pieces, size - done);
@@ -47,7 +47,7 @@ static inline void prefetch(const struct iovec *piece)
         __builtin_prefetch((const char *)piece->iov_base + at);
 }
 
-size_t smd_pieces_gather(smd_pieces_t *pieces, void *out, size_t capacity)
+size_t smd_iovecs_gather(smd_iovecs_t *pieces, void *out, size_t capacity)
 {
     size_t done = 0;
 
@@ -62,7 +62,7 @@ size_t smd_pieces_gather(smd_pieces_t *pieces, void *out, size_t capacity)
     return done;
 }
 
-bool smd_pieces_are_large(const smd_pieces_t *pieces, size_t total_size)
+bool smd_iovecs_are_large(const smd_iovecs_t *pieces, size_t total_size)
 {
     return total_size / LARGE_PIECE >= pieces->count;
 }

@@ -1,6 +1,6 @@
 /* Scattered memory, taken in order as one stream of bytes. */
-#ifndef SMD_REMOTE_PIECES_H
-#define SMD_REMOTE_PIECES_H
+#ifndef SMD_REMOTE_IOVECS_H
+#define SMD_REMOTE_IOVECS_H
 
 #include <stdbool.h>
 #include <stddef.h>
@@ -13,15 +13,15 @@
 typedef struct {
     struct iovec *next;
     size_t count;
-} smd_pieces_t;
+} smd_iovecs_t;
 
 /* Passes over `size` bytes, which the list has. */
-void smd_pieces_skip(smd_pieces_t *pieces, size_t size);
-void smd_pieces_scatter(smd_pieces_t *pieces, const void *bytes, size_t size);
+void smd_iovecs_skip(smd_iovecs_t *pieces, size_t size);
+void smd_iovecs_scatter(smd_iovecs_t *pieces, const void *bytes, size_t size);
 /* Copies out up to `capacity` bytes, and returns how many. */
-size_t smd_pieces_gather(smd_pieces_t *pieces, void *out, size_t capacity);
+size_t smd_iovecs_gather(smd_iovecs_t *pieces, void *out, size_t capacity);
 
 /* Whether the kernel should take the pieces one by one, instead of through a bounce buffer. */
-bool smd_pieces_are_large(const smd_pieces_t *pieces, size_t total_size);
+bool smd_iovecs_are_large(const smd_iovecs_t *pieces, size_t total_size);
 
 #endif
