@@ -1,328 +1,758 @@
-"""What the binding uses of shmds.h, as ctypes.
+"""shmds.h as ctypes. Do not edit: scripts/generate_abi.py writes this file.
 
-The declarations are in C, so that a test can have the compiler compare them with the header.
+A pointer is a plain address, unless it is `const char *`. So is a callback, since the extension
+supplies those: a ctypes callback could not pass on an exception.
 """
 
 from __future__ import annotations
 
-import ctypes
-import re
+import ctypes as c
 from typing import Any
 
-# An enum's constants in order from zero, in lower case and without their prefix.
-LIFETIMES = ("held", "persistent")
-LAYOUTS = ("single", "shard", "replicate")
-UNEVEN = ("exact", "pad", "drop")
-SCOPES = ("process", "host", "group")
-TYPES = (
-    *("type_default", "bool", "int8", "int16", "int32", "int64"),
-    *("uint8", "uint16", "uint32", "uint64", "float16", "bfloat16", "float32", "float64"),
-    *("complex64", "complex128", "datetime64", "timedelta64", "bytes", "unicode"),
-)
-ID_SIZE = 16
-MAX_DIMS = 32
-
-CTYPES: dict[str, Any] = {
-    "void": None,
-    "bool": ctypes.c_bool,
-    "int": ctypes.c_int,
-    "double": ctypes.c_double,
-    "unsigned": ctypes.c_uint,
-    "size_t": ctypes.c_size_t,
-    "int32_t": ctypes.c_int32,
-    "int64_t": ctypes.c_int64,
-    "uint32_t": ctypes.c_uint32,
-    "uint64_t": ctypes.c_uint64,
-    "const char *": ctypes.c_char_p,
-    "shmds_allgather_fn": ctypes.c_void_p,
-    "shmds_make_fn": ctypes.c_void_p,
-    "shmds_copy_kind_t": ctypes.c_uint,
-    "shmds_layout_t": ctypes.c_uint,
-    "shmds_lifetime_t": ctypes.c_uint,
-    "shmds_scope_t": ctypes.c_uint,
-    "shmds_status_t": ctypes.c_uint,
-    "shmds_type_t": ctypes.c_uint,
-    "shmds_uneven_t": ctypes.c_uint,
-}
+STATUS = object()  # stands for shmds_status_t as a function's result
 
 
-def ctype(c_type: str) -> Any:
-    """The ctypes type for a C type. Pointers, other than to text, are plain addresses."""
-    return ctypes.c_void_p if "*" in c_type and c_type not in CTYPES else CTYPES[c_type]
+class _Sized(c.Structure):
+    """A struct that starts with `struct_size`, which this sets."""
 
-
-def split(declaration: str) -> tuple[str, str]:
-    """The type and the name in a declaration such as `const char *name`."""
-    c_type, name, _ = re.split(r"(\w+)$", declaration.strip())
-    return c_type.strip(), name
-
-
-class _Growable(ctypes.Structure):
     def __init__(self, **fields: object) -> None:
-        super().__init__(ctypes.sizeof(self), **fields)
+        super().__init__(c.sizeof(self), **fields)
 
 
-def _struct(name: str, body: str) -> Any:
-    members = [split(member) for member in body.split(";")]
-    base = _Growable if members[0][1] == "struct_size" else ctypes.Structure
-    fields = [(member, ctype(c_type)) for c_type, member in members]
-    CTYPES[name] = type(name, (base,), {"_fields_": fields, "members": members})
-    return CTYPES[name]
+OK = 0
+E_INVALID = 1
+E_NOT_FOUND = 2
+E_EXISTS = 3
+E_CONFLICT = 4
+E_NO_SPACE = 5
+E_NO_MEMORY = 6
+E_FORMAT = 7
+E_RANGE = 8
+E_REMOTE = 9
+E_PEER = 10
+E_TIMEOUT = 11
+E_CANCELLED = 12
+E_UNSUPPORTED = 13
+E_SYSTEM = 14
+E_GROWTH = 15
+E_COPY = 16
+MAX_NAME = 128
+MAX_NAMESPACE = 64
+MAX_COLUMN_NAME = 255
+MAX_COLUMNS = 65536
+MAX_DIMS = 32
+ID_SIZE = 16
+TYPE_DEFAULT = 0
+BOOL = 1
+INT8 = 2
+INT16 = 3
+INT32 = 4
+INT64 = 5
+UINT8 = 6
+UINT16 = 7
+UINT32 = 8
+UINT64 = 9
+FLOAT16 = 10
+BFLOAT16 = 11
+FLOAT32 = 12
+FLOAT64 = 13
+COMPLEX64 = 14
+COMPLEX128 = 15
+DATETIME64 = 16
+TIMEDELTA64 = 17
+BYTES = 18
+UNICODE = 19
+HELD = 0
+PERSISTENT = 1
+SINGLE = 0
+SHARD = 1
+REPLICATE = 2
+SPLIT_EXACT = 0
+SPLIT_PAD = 1
+SPLIT_DROP = 2
+COPY_WHOLE = 0
+COPY_SUBSET = 1
+COPY_REORDERED = 2
+COPY_CONVERTED = 3
+COPY_TRANSPOSED = 4
+COPY_WRITTEN = 5
+COPY_DUPLICATE = 6
+SCOPE_PROCESS = 0
+SCOPE_HOST = 1
+SCOPE_GROUP = 2
+
+# The constants of each enum, in the order of their values.
+STATUS_NAMES = (
+    "ok",
+    "e_invalid",
+    "e_not_found",
+    "e_exists",
+    "e_conflict",
+    "e_no_space",
+    "e_no_memory",
+    "e_format",
+    "e_range",
+    "e_remote",
+    "e_peer",
+    "e_timeout",
+    "e_cancelled",
+    "e_unsupported",
+    "e_system",
+    "e_growth",
+    "e_copy",
+)
+TYPE_NAMES = (
+    "type_default",
+    "bool",
+    "int8",
+    "int16",
+    "int32",
+    "int64",
+    "uint8",
+    "uint16",
+    "uint32",
+    "uint64",
+    "float16",
+    "bfloat16",
+    "float32",
+    "float64",
+    "complex64",
+    "complex128",
+    "datetime64",
+    "timedelta64",
+    "bytes",
+    "unicode",
+)
+LIFETIME_NAMES = ("held", "persistent")
+LAYOUT_NAMES = ("single", "shard", "replicate")
+UNEVEN_NAMES = ("exact", "pad", "drop")
+COPY_KIND_NAMES = (
+    "whole",
+    "subset",
+    "reordered",
+    "converted",
+    "transposed",
+    "written",
+    "duplicate",
+)
+SCOPE_NAMES = ("process", "host", "group")
+
+LogFn = c.c_void_p
+MakeFn = c.c_void_p
+AllgatherFn = c.c_void_p
 
 
-Progress = _struct("shmds_progress_t", "void *report; void *context")
-Range = _struct("shmds_range_t", "uint64_t first; uint64_t count")
-Column = _struct(
-    "shmds_column_t",
-    """const char *name; const char *dtype; shmds_type_t type; bool masked; bool ragged;
-    size_t element_size; size_t ndim; const uint64_t *shape; uint64_t row_elements;
-    uint64_t row_size; uint64_t entries; uint64_t bytes""",
-)
-ColumnSpec = _struct(
-    "shmds_column_spec_t",
-    """size_t struct_size; const char *name; const char *dtype; size_t ndim; const uint64_t *shape;
-    bool masked; bool ragged; uint64_t entries; const void *data; const uint8_t *mask;
-    const uint64_t *offsets""",
-)
-CreateOptions = _struct(
-    "shmds_create_options_t",
-    """size_t struct_size; const char *name_space; shmds_lifetime_t lifetime; shmds_layout_t layout;
-    shmds_group_t *group; bool balance; const char *numa; shmds_progress_t progress""",
-)
-Source = _struct(
-    "shmds_source_t",
-    """size_t struct_size; const char *path; const char *column; const char *member; bool is_mask;
-    bool big_endian; const char *dtype; size_t ndim; const uint64_t *shape; uint64_t offset""",
-)
-Buffers = _struct("shmds_buffers_t", "void *data; uint8_t *mask; uint64_t *offsets")
-OpenOptions = _struct(
-    "shmds_open_options_t",
-    """size_t struct_size; const char *name_space; double timeout; const uint8_t *id;
-    shmds_progress_t progress""",
-)
-RowsOptions = _struct("shmds_rows_options_t", "size_t struct_size; shmds_progress_t progress")
-Values = _struct(
-    "shmds_values_t",
-    """size_t struct_size; shmds_dataset_t *dataset; const char *column; const void *data;
-    const char *dtype; uint64_t count; const uint8_t *mask""",
-)
-BootstrapOptions = _struct(
-    "shmds_bootstrap_options_t",
-    """size_t struct_size; uint64_t size; bool has_size; const shmds_values_t *stratify;
-    const shmds_values_t *weights; uint64_t block; shmds_progress_t progress""",
-)
-FoldOptions = _struct(
-    "shmds_fold_options_t",
-    """size_t struct_size; bool shuffle; uint64_t seed; const shmds_values_t *stratify;
-    const shmds_values_t *groups; shmds_progress_t progress""",
-)
-GatherOptions = _struct(
-    "shmds_gather_options_t",
-    """size_t struct_size; shmds_type_t type; bool has_scale; double scale; double offset;
-    uint8_t *mask; size_t mask_size; const void *fill; uint64_t *offsets; size_t offsets_size;
-    const void *pad; uint64_t width; uint64_t *lengths; size_t lengths_size; unsigned threads;
-    shmds_progress_t progress""",
-)
-PrefaultOptions = _struct(
-    "shmds_prefault_options_t", "size_t struct_size; shmds_progress_t progress"
-)
-Extent = _struct(
-    "shmds_extent_t",
-    """shmds_type_t type; size_t element_size; size_t size; size_t elements; uint64_t entries;
-    uint64_t width""",
-)
-BatchColumn = _struct(
-    "shmds_batch_column_t",
-    """size_t struct_size; const char *name; shmds_type_t type; bool has_scale; double scale;
-    double offset; const void *fill; const void *pad; uint64_t width""",
-)
-BatchesOptions = _struct(
-    "shmds_batches_options_t",
-    """size_t struct_size; uint64_t start; bool drop_last; unsigned prefetch; unsigned threads;
-    shmds_progress_t progress""",
-)
-GroupOptions = _struct(
-    "shmds_group_options_t",
-    """size_t struct_size; uint32_t rank; uint32_t size; shmds_allgather_fn allgather;
-    void *context; const char *rendezvous; const char *tag; shmds_progress_t progress""",
-)
-Placement = _struct(
-    "shmds_placement_t",
-    """uint32_t rank; uint32_t local_rank; uint32_t local_size; uint32_t numa_node;
-    uint32_t core_count; uint32_t cpu_count; const uint32_t *cpus; const char *network_device;
-    uint32_t gpus_on_node; uint32_t ranks_per_gpu; int32_t gpu; int32_t gpu_rank;
-    uint32_t gpu_rank_count; bool gpu_is_far; const char *gpu_pci; const char *gpu_uuid""",
-)
-PlacementOptions = _struct(
-    "shmds_placement_options_t",
-    "size_t struct_size; size_t max_ranks_per_gpu; shmds_progress_t progress",
-)
-Stats = _struct(
-    "shmds_stats_t",
-    """size_t struct_size; uint64_t local_rows; uint64_t local_bytes; uint64_t remote_rows;
-    uint64_t remote_bytes; uint64_t remote_operations; bool one_sided; bool relayed;
-    const char *transport""",
-)
-Copy = _struct(
-    "shmds_copy_t",
-    """const char *column; const char *dtype; const char *where; shmds_copy_kind_t kind;
-    uint64_t address; uint64_t bytes""",
-)
-SearchOptions = _struct(
-    "shmds_search_options_t",
-    "size_t struct_size; uint64_t min_bytes; int64_t pid; shmds_progress_t progress",
-)
-WatchOptions = _struct(
-    "shmds_watch_options_t",
-    "size_t struct_size; bool has_limit; uint64_t limit_bytes; uint64_t min_bytes; double interval",
-)
-WatchReport = _struct(
-    "shmds_watch_report_t",
-    """size_t struct_size; uint64_t peak_private_bytes; uint64_t private_bytes;
-    uint64_t copied_bytes""",
-)
-MemoryOptions = _struct("shmds_memory_options_t", "size_t struct_size; shmds_progress_t progress")
-MemoryReport = _struct(
-    "shmds_memory_report_t",
-    """size_t struct_size; uint64_t processes; uint64_t datasets; uint64_t shared_bytes;
-    uint64_t private_bytes; uint64_t total_bytes; uint64_t unshared_bytes; uint64_t rss_bytes;
-    uint64_t pss_bytes""",
-)
+class Progress(c.Structure):
+    """shmds_progress_t"""
 
-PROTOTYPES = """
-const char *shmds_status_name(shmds_status_t);
-const char *shmds_version(void);
+    _fields_ = (("report", c.c_void_p), ("context", c.c_void_p))
 
-shmds_status_t shmds_create(const char *, uint64_t, const shmds_column_spec_t *, size_t,
-    const shmds_create_options_t *, shmds_dataset_t **);
-shmds_status_t shmds_load(const char *, const char *const *, size_t,
-    const shmds_create_options_t *, shmds_dataset_t **);
-shmds_status_t shmds_load_sources(const char *, const shmds_source_t *, size_t,
-    const shmds_create_options_t *, shmds_dataset_t **);
-shmds_status_t shmds_build(const char *, uint64_t, const shmds_column_spec_t *, size_t,
-    const shmds_create_options_t *, shmds_draft_t **);
-shmds_status_t shmds_open_or_create(const char *, const char *, shmds_make_fn, void *,
-    const shmds_create_options_t *, shmds_dataset_t **);
-shmds_status_t shmds_draft_define(shmds_draft_t *, uint64_t, const shmds_column_spec_t *, size_t);
-shmds_status_t shmds_draft_buffers(shmds_draft_t *, const char *, shmds_buffers_t *);
-shmds_range_t shmds_draft_range(const shmds_draft_t *);
-shmds_status_t shmds_draft_seal(shmds_draft_t *, shmds_dataset_t **);
-shmds_draft_t *shmds_draft_retain(shmds_draft_t *);
-void shmds_draft_discard(shmds_draft_t *);
 
-shmds_status_t shmds_open(const char *, const shmds_open_options_t *, shmds_dataset_t **);
-shmds_status_t shmds_remove(const char *, const shmds_open_options_t *);
-void shmds_at_exit(int);
-const char *shmds_name(const shmds_dataset_t *);
-const char *shmds_namespace(const shmds_dataset_t *);
-const uint8_t *shmds_id(const shmds_dataset_t *);
-shmds_lifetime_t shmds_lifetime(const shmds_dataset_t *);
-shmds_layout_t shmds_layout(const shmds_dataset_t *);
-uint64_t shmds_row_count(const shmds_dataset_t *);
-uint64_t shmds_byte_count(const shmds_dataset_t *);
-shmds_range_t shmds_local_range(const shmds_dataset_t *);
-size_t shmds_column_count(const shmds_dataset_t *);
-const shmds_column_t *shmds_column_at(const shmds_dataset_t *, size_t);
-shmds_status_t shmds_column(const shmds_dataset_t *, const char *, const shmds_column_t **);
-shmds_status_t shmds_stats(shmds_dataset_t *, shmds_stats_t *);
+class Column(c.Structure):
+    """shmds_column_t"""
 
-shmds_status_t shmds_view(shmds_dataset_t *, const char *, shmds_view_t **);
-shmds_status_t shmds_view_local(shmds_dataset_t *, const char *, shmds_view_t **);
-shmds_status_t shmds_view_private(shmds_dataset_t *, const char *, shmds_view_t **);
-shmds_status_t shmds_view_rows(shmds_dataset_t *, const char *, shmds_rows_t *, shmds_view_t **);
-uint64_t shmds_view_row_count(const shmds_view_t *);
-const void *shmds_view_data(const shmds_view_t *);
-const uint8_t *shmds_view_mask(const shmds_view_t *);
-const uint64_t *shmds_view_offsets(const shmds_view_t *);
-const void *shmds_view_row(const shmds_view_t *, uint64_t);
-const uint8_t *shmds_view_row_mask(const shmds_view_t *, uint64_t);
-uint64_t shmds_view_row_length(const shmds_view_t *, uint64_t);
-shmds_status_t shmds_prefault(shmds_dataset_t *, const char *, const shmds_prefault_options_t *);
-bool shmds_is_shared(const void *, size_t);
+    _fields_ = (
+        ("name", c.c_char_p),
+        ("dtype", c.c_char_p),
+        ("type", c.c_uint),
+        ("masked", c.c_bool),
+        ("ragged", c.c_bool),
+        ("element_size", c.c_size_t),
+        ("ndim", c.c_size_t),
+        ("shape", c.c_void_p),
+        ("row_elements", c.c_uint64),
+        ("row_size", c.c_uint64),
+        ("entries", c.c_uint64),
+        ("bytes", c.c_uint64),
+    )
 
-shmds_status_t shmds_rows_all(const shmds_dataset_t *, shmds_rows_t **);
-shmds_status_t shmds_rows_sequence(uint64_t, shmds_rows_t **);
-uint64_t shmds_rows_count(const shmds_rows_t *);
-uint64_t shmds_rows_dataset_count(const shmds_rows_t *);
-shmds_status_t shmds_rows_at(const shmds_rows_t *, uint64_t, size_t, uint64_t *);
-shmds_status_t shmds_rows_counts(const shmds_rows_t *, const shmds_range_t *, shmds_type_t, void *,
-    size_t, const shmds_rows_options_t *);
-shmds_status_t shmds_rows_slice(shmds_rows_t *, uint64_t, uint64_t, int64_t, shmds_rows_t **);
-shmds_status_t shmds_rows_take(shmds_rows_t *, const uint64_t *, size_t, shmds_rows_t **);
-shmds_status_t shmds_rows_split(shmds_rows_t *, uint64_t, uint64_t, shmds_uneven_t,
-    shmds_rows_t **);
-shmds_status_t shmds_rows_where(shmds_rows_t *, const shmds_values_t *,
-    const shmds_rows_options_t *, shmds_rows_t **);
-shmds_status_t shmds_rows_complete(shmds_rows_t *, shmds_dataset_t *, const char *const *, size_t,
-    const shmds_rows_options_t *, shmds_rows_t **);
-shmds_status_t shmds_rows_within(shmds_rows_t *, shmds_range_t, const shmds_rows_options_t *,
-    shmds_rows_t **);
-shmds_status_t shmds_rows_among(shmds_rows_t *, const uint64_t *, size_t,
-    const shmds_rows_options_t *, shmds_rows_t **);
-shmds_status_t shmds_rows_local(shmds_rows_t *, const shmds_dataset_t *,
-    const shmds_rows_options_t *, shmds_rows_t **);
-shmds_status_t shmds_rows_window_starts(shmds_rows_t *, const shmds_values_t *, uint64_t, double,
-    const shmds_rows_options_t *, shmds_rows_t **);
-shmds_status_t shmds_rows_bootstrap(shmds_rows_t *, uint64_t, uint64_t,
-    const shmds_bootstrap_options_t *, shmds_rows_t **);
-shmds_status_t shmds_rows_redraw(shmds_rows_t *, uint64_t, uint64_t, shmds_rows_t **);
-shmds_status_t shmds_rows_subsample(shmds_rows_t *, uint64_t, uint64_t, uint64_t, shmds_rows_t **);
-shmds_status_t shmds_rows_out_of_bag(shmds_rows_t *, const shmds_rows_options_t *, shmds_rows_t **);
-shmds_status_t shmds_rows_shuffle(shmds_rows_t *, uint64_t, uint64_t, shmds_rows_t **);
-shmds_status_t shmds_rows_fold(shmds_rows_t *, uint64_t, uint64_t, const shmds_fold_options_t *,
-    shmds_rows_t **, shmds_rows_t **);
-size_t shmds_rows_recipe_size(const shmds_rows_t *);
-shmds_status_t shmds_rows_save(const shmds_rows_t *, void *, size_t);
-shmds_status_t shmds_rows_restore(const void *, size_t, shmds_rows_t **);
 
-shmds_status_t shmds_gather(shmds_dataset_t *, const char *, const uint64_t *, size_t, void *,
-    size_t, const shmds_gather_options_t *);
-shmds_status_t shmds_gather_rows(shmds_dataset_t *, const char *, const shmds_rows_t *, void *,
-    size_t, const shmds_gather_options_t *);
-shmds_status_t shmds_gather_size(shmds_dataset_t *, const char *, const uint64_t *, size_t,
-    const shmds_gather_options_t *, shmds_extent_t *);
-shmds_status_t shmds_gather_rows_size(shmds_dataset_t *, const char *, const shmds_rows_t *,
-    const shmds_gather_options_t *, shmds_extent_t *);
-shmds_status_t shmds_windows(shmds_dataset_t *, const char *, const uint64_t *, size_t,
-    const uint64_t *, size_t, void *, size_t, const shmds_gather_options_t *);
-shmds_status_t shmds_windows_size(shmds_dataset_t *, const char *, size_t, const uint64_t *, size_t,
-    const shmds_gather_options_t *, shmds_extent_t *);
-shmds_status_t shmds_batches(shmds_dataset_t *, shmds_rows_t *, size_t,
-    const shmds_batch_column_t *, size_t, const shmds_batches_options_t *, shmds_batches_t **);
+class ColumnSpec(_Sized):
+    """shmds_column_spec_t"""
 
-shmds_status_t shmds_group_join(const shmds_group_options_t *, shmds_group_t **);
-uint32_t shmds_group_rank(const shmds_group_t *);
-uint32_t shmds_group_size(const shmds_group_t *);
-uint32_t shmds_group_local_rank(const shmds_group_t *);
-uint32_t shmds_group_local_size(const shmds_group_t *);
-uint32_t shmds_group_host(const shmds_group_t *);
-uint32_t shmds_group_host_count(const shmds_group_t *);
-shmds_status_t shmds_group_allgather(shmds_group_t *, const void *, size_t, void *, size_t,
-    const shmds_progress_t *);
+    _fields_ = (
+        ("struct_size", c.c_size_t),
+        ("name", c.c_char_p),
+        ("dtype", c.c_char_p),
+        ("ndim", c.c_size_t),
+        ("shape", c.c_void_p),
+        ("masked", c.c_bool),
+        ("ragged", c.c_bool),
+        ("entries", c.c_uint64),
+        ("data", c.c_void_p),
+        ("mask", c.c_void_p),
+        ("offsets", c.c_void_p),
+    )
 
-shmds_status_t shmds_placement(shmds_group_t *, const shmds_placement_options_t *,
-    shmds_placement_t **);
-shmds_status_t shmds_placement_bind(const shmds_placement_t *);
 
-const char *shmds_copy_kind_name(shmds_copy_kind_t);
-shmds_status_t shmds_find_copies(shmds_dataset_t *, const shmds_search_options_t *,
-    shmds_copies_t **);
-size_t shmds_copies_count(const shmds_copies_t *);
-const shmds_copy_t *shmds_copies_at(const shmds_copies_t *, size_t);
-shmds_status_t shmds_watch_start(shmds_dataset_t *, const shmds_watch_options_t *,
-    shmds_watch_t **);
-shmds_status_t shmds_watch_stop(shmds_watch_t *);
-shmds_status_t shmds_watch_report(shmds_watch_t *, shmds_watch_report_t *, shmds_copies_t **);
-shmds_status_t shmds_memory_report(shmds_scope_t, shmds_group_t *,
-    const shmds_memory_options_t *, shmds_memory_report_t *);
+class Range(c.Structure):
+    """shmds_range_t"""
 
-void shmds_release(shmds_dataset_t *);
-void shmds_batches_release(shmds_batches_t *);
-void shmds_copies_release(shmds_copies_t *);
-void shmds_draft_release(shmds_draft_t *);
-void shmds_group_release(shmds_group_t *);
-void shmds_placement_release(shmds_placement_t *);
-void shmds_rows_release(shmds_rows_t *);
-void shmds_view_release(shmds_view_t *);
-void shmds_watch_release(shmds_watch_t *);
-"""
+    _fields_ = (("first", c.c_uint64), ("count", c.c_uint64))
+
+
+class CreateOptions(_Sized):
+    """shmds_create_options_t"""
+
+    _fields_ = (
+        ("struct_size", c.c_size_t),
+        ("name_space", c.c_char_p),
+        ("lifetime", c.c_uint),
+        ("layout", c.c_uint),
+        ("group", c.c_void_p),
+        ("balance", c.c_bool),
+        ("numa", c.c_char_p),
+        ("progress", Progress),
+    )
+
+
+class Source(_Sized):
+    """shmds_source_t"""
+
+    _fields_ = (
+        ("struct_size", c.c_size_t),
+        ("path", c.c_char_p),
+        ("column", c.c_char_p),
+        ("member", c.c_char_p),
+        ("is_mask", c.c_bool),
+        ("big_endian", c.c_bool),
+        ("dtype", c.c_char_p),
+        ("ndim", c.c_size_t),
+        ("shape", c.c_void_p),
+        ("offset", c.c_uint64),
+    )
+
+
+class Buffers(c.Structure):
+    """shmds_buffers_t"""
+
+    _fields_ = (("data", c.c_void_p), ("mask", c.c_void_p), ("offsets", c.c_void_p))
+
+
+class OpenOptions(_Sized):
+    """shmds_open_options_t"""
+
+    _fields_ = (
+        ("struct_size", c.c_size_t),
+        ("name_space", c.c_char_p),
+        ("timeout", c.c_double),
+        ("id", c.c_void_p),
+        ("progress", Progress),
+    )
+
+
+class PrefaultOptions(_Sized):
+    """shmds_prefault_options_t"""
+
+    _fields_ = (("struct_size", c.c_size_t), ("progress", Progress))
+
+
+class RowsOptions(_Sized):
+    """shmds_rows_options_t"""
+
+    _fields_ = (("struct_size", c.c_size_t), ("progress", Progress))
+
+
+class Values(_Sized):
+    """shmds_values_t"""
+
+    _fields_ = (
+        ("struct_size", c.c_size_t),
+        ("dataset", c.c_void_p),
+        ("column", c.c_char_p),
+        ("data", c.c_void_p),
+        ("dtype", c.c_char_p),
+        ("count", c.c_uint64),
+        ("mask", c.c_void_p),
+    )
+
+
+class BootstrapOptions(_Sized):
+    """shmds_bootstrap_options_t"""
+
+    _fields_ = (
+        ("struct_size", c.c_size_t),
+        ("size", c.c_uint64),
+        ("has_size", c.c_bool),
+        ("stratify", c.c_void_p),
+        ("weights", c.c_void_p),
+        ("block", c.c_uint64),
+        ("progress", Progress),
+    )
+
+
+class FoldOptions(_Sized):
+    """shmds_fold_options_t"""
+
+    _fields_ = (
+        ("struct_size", c.c_size_t),
+        ("shuffle", c.c_bool),
+        ("seed", c.c_uint64),
+        ("stratify", c.c_void_p),
+        ("groups", c.c_void_p),
+        ("progress", Progress),
+    )
+
+
+class GatherOptions(_Sized):
+    """shmds_gather_options_t"""
+
+    _fields_ = (
+        ("struct_size", c.c_size_t),
+        ("type", c.c_uint),
+        ("has_scale", c.c_bool),
+        ("scale", c.c_double),
+        ("offset", c.c_double),
+        ("mask", c.c_void_p),
+        ("mask_size", c.c_size_t),
+        ("fill", c.c_void_p),
+        ("offsets", c.c_void_p),
+        ("offsets_size", c.c_size_t),
+        ("pad", c.c_void_p),
+        ("width", c.c_uint64),
+        ("lengths", c.c_void_p),
+        ("lengths_size", c.c_size_t),
+        ("threads", c.c_uint),
+        ("progress", Progress),
+    )
+
+
+class Extent(c.Structure):
+    """shmds_extent_t"""
+
+    _fields_ = (
+        ("type", c.c_uint),
+        ("element_size", c.c_size_t),
+        ("size", c.c_size_t),
+        ("elements", c.c_size_t),
+        ("entries", c.c_uint64),
+        ("width", c.c_uint64),
+    )
+
+
+class BatchColumn(_Sized):
+    """shmds_batch_column_t"""
+
+    _fields_ = (
+        ("struct_size", c.c_size_t),
+        ("name", c.c_char_p),
+        ("type", c.c_uint),
+        ("has_scale", c.c_bool),
+        ("scale", c.c_double),
+        ("offset", c.c_double),
+        ("fill", c.c_void_p),
+        ("pad", c.c_void_p),
+        ("width", c.c_uint64),
+    )
+
+
+class BatchesOptions(_Sized):
+    """shmds_batches_options_t"""
+
+    _fields_ = (
+        ("struct_size", c.c_size_t),
+        ("start", c.c_uint64),
+        ("drop_last", c.c_bool),
+        ("prefetch", c.c_uint),
+        ("threads", c.c_uint),
+        ("progress", Progress),
+    )
+
+
+class BatchData(c.Structure):
+    """shmds_batch_data_t"""
+
+    _fields_ = (
+        ("name", c.c_char_p),
+        ("data", c.c_void_p),
+        ("mask", c.c_void_p),
+        ("offsets", c.c_void_p),
+        ("lengths", c.c_void_p),
+        ("extent", Extent),
+    )
+
+
+class Batch(c.Structure):
+    """shmds_batch_t"""
+
+    _fields_ = (
+        ("position", c.c_uint64),
+        ("count", c.c_size_t),
+        ("rows", c.c_void_p),
+        ("column_count", c.c_size_t),
+        ("columns", c.c_void_p),
+    )
+
+
+class GroupOptions(_Sized):
+    """shmds_group_options_t"""
+
+    _fields_ = (
+        ("struct_size", c.c_size_t),
+        ("rank", c.c_uint32),
+        ("size", c.c_uint32),
+        ("allgather", AllgatherFn),
+        ("context", c.c_void_p),
+        ("rendezvous", c.c_char_p),
+        ("tag", c.c_char_p),
+        ("progress", Progress),
+    )
+
+
+class Stats(_Sized):
+    """shmds_stats_t"""
+
+    _fields_ = (
+        ("struct_size", c.c_size_t),
+        ("local_rows", c.c_uint64),
+        ("local_bytes", c.c_uint64),
+        ("remote_rows", c.c_uint64),
+        ("remote_bytes", c.c_uint64),
+        ("remote_operations", c.c_uint64),
+        ("one_sided", c.c_bool),
+        ("relayed", c.c_bool),
+        ("transport", c.c_char_p),
+    )
+
+
+class Placement(c.Structure):
+    """shmds_placement_t"""
+
+    _fields_ = (
+        ("rank", c.c_uint32),
+        ("local_rank", c.c_uint32),
+        ("local_size", c.c_uint32),
+        ("numa_node", c.c_uint32),
+        ("core_count", c.c_uint32),
+        ("cpu_count", c.c_uint32),
+        ("cpus", c.c_void_p),
+        ("network_device", c.c_char_p),
+        ("gpus_on_node", c.c_uint32),
+        ("ranks_per_gpu", c.c_uint32),
+        ("gpu", c.c_int32),
+        ("gpu_rank", c.c_int32),
+        ("gpu_rank_count", c.c_uint32),
+        ("gpu_is_far", c.c_bool),
+        ("gpu_pci", c.c_char_p),
+        ("gpu_uuid", c.c_char_p),
+    )
+
+
+class PlacementOptions(_Sized):
+    """shmds_placement_options_t"""
+
+    _fields_ = (
+        ("struct_size", c.c_size_t),
+        ("max_ranks_per_gpu", c.c_size_t),
+        ("progress", Progress),
+    )
+
+
+class Copy(c.Structure):
+    """shmds_copy_t"""
+
+    _fields_ = (
+        ("column", c.c_char_p),
+        ("dtype", c.c_char_p),
+        ("where", c.c_char_p),
+        ("kind", c.c_uint),
+        ("address", c.c_uint64),
+        ("bytes", c.c_uint64),
+    )
+
+
+class SearchOptions(_Sized):
+    """shmds_search_options_t"""
+
+    _fields_ = (
+        ("struct_size", c.c_size_t),
+        ("min_bytes", c.c_uint64),
+        ("pid", c.c_int64),
+        ("progress", Progress),
+    )
+
+
+class WatchOptions(_Sized):
+    """shmds_watch_options_t"""
+
+    _fields_ = (
+        ("struct_size", c.c_size_t),
+        ("has_limit", c.c_bool),
+        ("limit_bytes", c.c_uint64),
+        ("min_bytes", c.c_uint64),
+        ("interval", c.c_double),
+    )
+
+
+class WatchReport(_Sized):
+    """shmds_watch_report_t"""
+
+    _fields_ = (
+        ("struct_size", c.c_size_t),
+        ("peak_private_bytes", c.c_uint64),
+        ("private_bytes", c.c_uint64),
+        ("copied_bytes", c.c_uint64),
+    )
+
+
+class MemoryReport(_Sized):
+    """shmds_memory_report_t"""
+
+    _fields_ = (
+        ("struct_size", c.c_size_t),
+        ("processes", c.c_uint64),
+        ("datasets", c.c_uint64),
+        ("shared_bytes", c.c_uint64),
+        ("private_bytes", c.c_uint64),
+        ("total_bytes", c.c_uint64),
+        ("unshared_bytes", c.c_uint64),
+        ("rss_bytes", c.c_uint64),
+        ("pss_bytes", c.c_uint64),
+    )
+
+
+class MemoryOptions(_Sized):
+    """shmds_memory_options_t"""
+
+    _fields_ = (("struct_size", c.c_size_t), ("progress", Progress))
+
+
+# The type of each function's result, then those of its parameters.
+FUNCTIONS: dict[str, tuple[Any, ...]] = {
+    "shmds_last_error": (c.c_char_p,),
+    "shmds_status_name": (c.c_char_p, c.c_uint),
+    "shmds_version": (c.c_char_p,),
+    "shmds_set_log": (None, LogFn, c.c_void_p),
+    "shmds_create": (
+        STATUS,
+        c.c_char_p,
+        c.c_uint64,
+        c.c_void_p,
+        c.c_size_t,
+        c.c_void_p,
+        c.c_void_p,
+    ),
+    "shmds_load": (STATUS, c.c_char_p, c.c_void_p, c.c_size_t, c.c_void_p, c.c_void_p),
+    "shmds_load_sources": (STATUS, c.c_char_p, c.c_void_p, c.c_size_t, c.c_void_p, c.c_void_p),
+    "shmds_build": (STATUS, c.c_char_p, c.c_uint64, c.c_void_p, c.c_size_t, c.c_void_p, c.c_void_p),
+    "shmds_draft_buffers": (STATUS, c.c_void_p, c.c_char_p, c.c_void_p),
+    "shmds_draft_range": (Range, c.c_void_p),
+    "shmds_draft_seal": (STATUS, c.c_void_p, c.c_void_p),
+    "shmds_draft_discard": (None, c.c_void_p),
+    "shmds_draft_release": (None, c.c_void_p),
+    "shmds_open_or_create": (
+        STATUS,
+        c.c_char_p,
+        c.c_char_p,
+        MakeFn,
+        c.c_void_p,
+        c.c_void_p,
+        c.c_void_p,
+    ),
+    "shmds_draft_define": (STATUS, c.c_void_p, c.c_uint64, c.c_void_p, c.c_size_t),
+    "shmds_draft_retain": (c.c_void_p, c.c_void_p),
+    "shmds_open": (STATUS, c.c_char_p, c.c_void_p, c.c_void_p),
+    "shmds_remove": (STATUS, c.c_char_p, c.c_void_p),
+    "shmds_retain": (c.c_void_p, c.c_void_p),
+    "shmds_release": (None, c.c_void_p),
+    "shmds_at_exit": (None, c.c_int),
+    "shmds_name": (c.c_char_p, c.c_void_p),
+    "shmds_namespace": (c.c_char_p, c.c_void_p),
+    "shmds_id": (c.c_void_p, c.c_void_p),
+    "shmds_lifetime": (c.c_uint, c.c_void_p),
+    "shmds_layout": (c.c_uint, c.c_void_p),
+    "shmds_row_count": (c.c_uint64, c.c_void_p),
+    "shmds_byte_count": (c.c_uint64, c.c_void_p),
+    "shmds_local_range": (Range, c.c_void_p),
+    "shmds_column_count": (c.c_size_t, c.c_void_p),
+    "shmds_column_at": (c.c_void_p, c.c_void_p, c.c_size_t),
+    "shmds_column": (STATUS, c.c_void_p, c.c_char_p, c.c_void_p),
+    "shmds_view": (STATUS, c.c_void_p, c.c_char_p, c.c_void_p),
+    "shmds_view_local": (STATUS, c.c_void_p, c.c_char_p, c.c_void_p),
+    "shmds_view_rows": (STATUS, c.c_void_p, c.c_char_p, c.c_void_p, c.c_void_p),
+    "shmds_view_select": (STATUS, c.c_void_p, c.c_void_p, c.c_void_p),
+    "shmds_view_private": (STATUS, c.c_void_p, c.c_char_p, c.c_void_p),
+    "shmds_view_column": (c.c_void_p, c.c_void_p),
+    "shmds_view_row_count": (c.c_uint64, c.c_void_p),
+    "shmds_view_data": (c.c_void_p, c.c_void_p),
+    "shmds_view_mask": (c.c_void_p, c.c_void_p),
+    "shmds_view_offsets": (c.c_void_p, c.c_void_p),
+    "shmds_view_writable": (c.c_void_p, c.c_void_p),
+    "shmds_view_writable_mask": (c.c_void_p, c.c_void_p),
+    "shmds_view_row": (c.c_void_p, c.c_void_p, c.c_uint64),
+    "shmds_view_row_mask": (c.c_void_p, c.c_void_p, c.c_uint64),
+    "shmds_view_row_length": (c.c_uint64, c.c_void_p, c.c_uint64),
+    "shmds_view_retain": (c.c_void_p, c.c_void_p),
+    "shmds_view_release": (None, c.c_void_p),
+    "shmds_prefault": (STATUS, c.c_void_p, c.c_char_p, c.c_void_p),
+    "shmds_is_shared": (c.c_bool, c.c_void_p, c.c_size_t),
+    "shmds_rows_all": (STATUS, c.c_void_p, c.c_void_p),
+    "shmds_rows_sequence": (STATUS, c.c_uint64, c.c_void_p),
+    "shmds_rows_retain": (c.c_void_p, c.c_void_p),
+    "shmds_rows_release": (None, c.c_void_p),
+    "shmds_rows_count": (c.c_uint64, c.c_void_p),
+    "shmds_rows_dataset_count": (c.c_uint64, c.c_void_p),
+    "shmds_rows_at": (STATUS, c.c_void_p, c.c_uint64, c.c_size_t, c.c_void_p),
+    "shmds_rows_counts": (
+        STATUS,
+        c.c_void_p,
+        c.c_void_p,
+        c.c_uint,
+        c.c_void_p,
+        c.c_size_t,
+        c.c_void_p,
+    ),
+    "shmds_rows_slice": (STATUS, c.c_void_p, c.c_uint64, c.c_uint64, c.c_int64, c.c_void_p),
+    "shmds_rows_take": (STATUS, c.c_void_p, c.c_void_p, c.c_size_t, c.c_void_p),
+    "shmds_rows_split": (STATUS, c.c_void_p, c.c_uint64, c.c_uint64, c.c_uint, c.c_void_p),
+    "shmds_rows_where": (STATUS, c.c_void_p, c.c_void_p, c.c_void_p, c.c_void_p),
+    "shmds_rows_complete": (
+        STATUS,
+        c.c_void_p,
+        c.c_void_p,
+        c.c_void_p,
+        c.c_size_t,
+        c.c_void_p,
+        c.c_void_p,
+    ),
+    "shmds_rows_within": (STATUS, c.c_void_p, Range, c.c_void_p, c.c_void_p),
+    "shmds_rows_among": (STATUS, c.c_void_p, c.c_void_p, c.c_size_t, c.c_void_p, c.c_void_p),
+    "shmds_rows_local": (STATUS, c.c_void_p, c.c_void_p, c.c_void_p, c.c_void_p),
+    "shmds_rows_window_starts": (
+        STATUS,
+        c.c_void_p,
+        c.c_void_p,
+        c.c_uint64,
+        c.c_double,
+        c.c_void_p,
+        c.c_void_p,
+    ),
+    "shmds_rows_bootstrap": (STATUS, c.c_void_p, c.c_uint64, c.c_uint64, c.c_void_p, c.c_void_p),
+    "shmds_rows_redraw": (STATUS, c.c_void_p, c.c_uint64, c.c_uint64, c.c_void_p),
+    "shmds_rows_subsample": (STATUS, c.c_void_p, c.c_uint64, c.c_uint64, c.c_uint64, c.c_void_p),
+    "shmds_rows_out_of_bag": (STATUS, c.c_void_p, c.c_void_p, c.c_void_p),
+    "shmds_rows_shuffle": (STATUS, c.c_void_p, c.c_uint64, c.c_uint64, c.c_void_p),
+    "shmds_rows_fold": (
+        STATUS,
+        c.c_void_p,
+        c.c_uint64,
+        c.c_uint64,
+        c.c_void_p,
+        c.c_void_p,
+        c.c_void_p,
+    ),
+    "shmds_rows_recipe_size": (c.c_size_t, c.c_void_p),
+    "shmds_rows_save": (STATUS, c.c_void_p, c.c_void_p, c.c_size_t),
+    "shmds_rows_restore": (STATUS, c.c_void_p, c.c_size_t, c.c_void_p),
+    "shmds_gather": (
+        STATUS,
+        c.c_void_p,
+        c.c_char_p,
+        c.c_void_p,
+        c.c_size_t,
+        c.c_void_p,
+        c.c_size_t,
+        c.c_void_p,
+    ),
+    "shmds_gather_rows": (
+        STATUS,
+        c.c_void_p,
+        c.c_char_p,
+        c.c_void_p,
+        c.c_void_p,
+        c.c_size_t,
+        c.c_void_p,
+    ),
+    "shmds_gather_size": (
+        STATUS,
+        c.c_void_p,
+        c.c_char_p,
+        c.c_void_p,
+        c.c_size_t,
+        c.c_void_p,
+        c.c_void_p,
+    ),
+    "shmds_gather_rows_size": (STATUS, c.c_void_p, c.c_char_p, c.c_void_p, c.c_void_p, c.c_void_p),
+    "shmds_gather_start": (
+        STATUS,
+        c.c_void_p,
+        c.c_char_p,
+        c.c_void_p,
+        c.c_size_t,
+        c.c_void_p,
+        c.c_size_t,
+        c.c_void_p,
+        c.c_void_p,
+    ),
+    "shmds_gather_done": (c.c_bool, c.c_void_p),
+    "shmds_gather_wait": (STATUS, c.c_void_p),
+    "shmds_gather_cancel": (None, c.c_void_p),
+    "shmds_windows": (
+        STATUS,
+        c.c_void_p,
+        c.c_char_p,
+        c.c_void_p,
+        c.c_size_t,
+        c.c_void_p,
+        c.c_size_t,
+        c.c_void_p,
+        c.c_size_t,
+        c.c_void_p,
+    ),
+    "shmds_windows_size": (
+        STATUS,
+        c.c_void_p,
+        c.c_char_p,
+        c.c_size_t,
+        c.c_void_p,
+        c.c_size_t,
+        c.c_void_p,
+        c.c_void_p,
+    ),
+    "shmds_batches": (
+        STATUS,
+        c.c_void_p,
+        c.c_void_p,
+        c.c_size_t,
+        c.c_void_p,
+        c.c_size_t,
+        c.c_void_p,
+        c.c_void_p,
+    ),
+    "shmds_batches_next": (STATUS, c.c_void_p, c.c_void_p),
+    "shmds_batches_take": (STATUS, c.c_void_p, c.c_void_p),
+    "shmds_batch_release": (None, c.c_void_p),
+    "shmds_batches_release": (None, c.c_void_p),
+    "shmds_group_join": (STATUS, c.c_void_p, c.c_void_p),
+    "shmds_group_release": (None, c.c_void_p),
+    "shmds_group_rank": (c.c_uint32, c.c_void_p),
+    "shmds_group_size": (c.c_uint32, c.c_void_p),
+    "shmds_group_local_rank": (c.c_uint32, c.c_void_p),
+    "shmds_group_local_size": (c.c_uint32, c.c_void_p),
+    "shmds_group_host": (c.c_uint32, c.c_void_p),
+    "shmds_group_host_count": (c.c_uint32, c.c_void_p),
+    "shmds_group_allgather": (
+        STATUS,
+        c.c_void_p,
+        c.c_void_p,
+        c.c_size_t,
+        c.c_void_p,
+        c.c_size_t,
+        c.c_void_p,
+    ),
+    "shmds_stats": (STATUS, c.c_void_p, c.c_void_p),
+    "shmds_placement": (STATUS, c.c_void_p, c.c_void_p, c.c_void_p),
+    "shmds_placement_bind": (STATUS, c.c_void_p),
+    "shmds_placement_release": (None, c.c_void_p),
+    "shmds_copy_kind_name": (c.c_char_p, c.c_uint),
+    "shmds_find_copies": (STATUS, c.c_void_p, c.c_void_p, c.c_void_p),
+    "shmds_copies_count": (c.c_size_t, c.c_void_p),
+    "shmds_copies_at": (c.c_void_p, c.c_void_p, c.c_size_t),
+    "shmds_copies_release": (None, c.c_void_p),
+    "shmds_watch_start": (STATUS, c.c_void_p, c.c_void_p, c.c_void_p),
+    "shmds_watch_sample": (None, c.c_void_p),
+    "shmds_watch_stop": (STATUS, c.c_void_p),
+    "shmds_watch_report": (STATUS, c.c_void_p, c.c_void_p, c.c_void_p),
+    "shmds_watch_release": (None, c.c_void_p),
+    "shmds_memory_report": (STATUS, c.c_uint, c.c_void_p, c.c_void_p, c.c_void_p),
+}

@@ -73,7 +73,7 @@ def type_name(dtype: DTypeLike) -> str:
 
 def type_number(dtype: DTypeLike) -> int:
     """The shmds_type_t of a type of number."""
-    numbers = _abi.TYPES[1 : _abi.TYPES.index("complex64")]
+    numbers = _abi.TYPE_NAMES[1 : _abi.COMPLEX64]
     return 1 + choice(type_name(dtype), numbers, "dtype")
 
 

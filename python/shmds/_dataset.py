@@ -67,12 +67,12 @@ class Dataset:
     @property
     def lifetime(self) -> str:
         """Either "held" or "persistent"."""
-        return _abi.LIFETIMES[int(lib.lifetime(self._hold()))]
+        return _abi.LIFETIME_NAMES[int(lib.lifetime(self._hold()))]
 
     @property
     def layout(self) -> str:
         """One of "single", "shard" and "replicate"."""
-        return _abi.LAYOUTS[int(lib.layout(self._hold()))]
+        return _abi.LAYOUT_NAMES[int(lib.layout(self._hold()))]
 
     @property
     def nbytes(self) -> int:

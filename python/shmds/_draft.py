@@ -26,7 +26,7 @@ if TYPE_CHECKING:
 
 def spec_array(structs: list[Any]) -> Any:
     """The structs side by side, which keep alive what they point to."""
-    array = (_abi.ColumnSpec * len(structs))(*structs)
+    array: Any = (_abi.ColumnSpec * len(structs))(*structs)
     array.kept = structs
     return array
 

@@ -20,14 +20,13 @@ def _bind() -> Any:
     """The functions of shmds.h, without their prefix."""
     # The extension links the library, so the loader has found it, and its symbols, for us.
     dll, functions = ctypes.CDLL(_native.__file__), types.SimpleNamespace()
-    for prototype in _abi.PROTOTYPES.split(");")[:-1]:
-        head, _, parameters = prototype.partition("(")
-        result, name = _abi.split(head)
+    for name, (result, *parameters) in _abi.FUNCTIONS.items():
         function: Any = dll[name]
-        function.restype = _abi.ctype(result)
-        function.argtypes = [_abi.ctype(p.strip()) for p in parameters.split(",") if p != "void"]
-        if result == "shmds_status_t":
-            function.errcheck = _native.check
+        function.argtypes = parameters
+        if result is _abi.STATUS:
+            function.restype, function.errcheck = ctypes.c_uint, _native.check
+        else:
+            function.restype = result
         setattr(functions, name.removeprefix("shmds_"), function)
     return functions
 

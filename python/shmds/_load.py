@@ -52,7 +52,8 @@ def load(
     `COLUMN=FILE.npz:MEMBER`; or a mapping from columns to files. If the name holds other sources,
     or the files have changed, it raises ConflictError. `CreateOptions` has the keywords.
     """
-    function, array = lib.load, None
+    function = lib.load
+    array: ctypes.Array[Any]
     if isinstance(sources, Mapping):
         structs = [each for column, file in sources.items() for each in _structs(column, file)]
         function, array = lib.load_sources, (_abi.Source * len(structs))(*structs)

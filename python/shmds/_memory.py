@@ -18,9 +18,9 @@ def memory_report(scope: Literal["process", "host"] | Group = "host") -> dict[st
     """
     group = scope._hold() if isinstance(scope, Group) else None
     which = (
-        _abi.SCOPES.index("group")
+        _abi.SCOPE_GROUP
         if isinstance(scope, Group)
-        else choice(scope, _abi.SCOPES[:2], "scope")
+        else choice(scope, _abi.SCOPE_NAMES[: _abi.SCOPE_GROUP], "scope")
     )
     options, report = _abi.MemoryOptions(progress=INTERRUPTIBLE), _abi.MemoryReport()
     lib.memory_report(which, group, ctypes.byref(options), ctypes.byref(report))

@@ -58,8 +58,8 @@ class Making(Meter):
         self._joined = None if group is None else group._hold()
         options = _abi.CreateOptions(
             name_space=text(namespace),
-            lifetime=choice(lifetime, _abi.LIFETIMES, "lifetime"),
-            layout=0 if layout is None else 1 + choice(layout, _abi.LAYOUTS[1:], "layout"),
+            lifetime=choice(lifetime, _abi.LIFETIME_NAMES, "lifetime"),
+            layout=0 if layout is None else 1 + choice(layout, _abi.LAYOUT_NAMES[1:], "layout"),
             group=None if self._joined is None else self._joined.pointer,
             balance=balance,
             numa=None if numa is None else text(str(numa)),

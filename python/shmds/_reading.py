@@ -88,7 +88,7 @@ class Plan:
     def _result_type(self, held: Held) -> str:
         extent = _abi.Extent()
         lib.gather_size(held, self.name, None, 0, ctypes.byref(self.options), ctypes.byref(extent))
-        kind = _abi.TYPES[extent.type]
+        kind = _abi.TYPE_NAMES[extent.type]
         return kind if "float" in kind else self.column.type
 
     def shape(self, count: int, extent: Any) -> tuple[int, ...]:

@@ -177,7 +177,10 @@ class Rows:
     ) -> Array:
         """How often each row of the dataset, or of `range`, is selected: a `sample_weight`."""
         span, kind = None if range is None else _span(range), type_number(dtype)
-        form = (self.dataset_rows if span is None else span.count,), numpy_type(_abi.TYPES[kind])
+        form = (
+            (self.dataset_rows if span is None else span.count,),
+            numpy_type(_abi.TYPE_NAMES[kind]),
+        )
         out = np.empty(*form) if out is None else checked_out(out, *form)
         buffer = _native.address(out), out.nbytes
         lib.rows_counts(self._handle, _pointer(span), kind, *buffer, _OPTIONS)
@@ -189,7 +192,7 @@ class Rows:
 
     def split(self, rank: int, of: int, uneven: Literal["exact", "pad", "drop"] = "exact") -> Rows:
         """The contiguous block of one rank among `of`. "pad" and "drop" make the blocks equal."""
-        how = choice(uneven, _abi.UNEVEN, "uneven")
+        how = choice(uneven, _abi.UNEVEN_NAMES, "uneven")
         return self._then(lib.rows_split, unsigned(rank, "rank"), unsigned(of, "of"), how)
 
     def where(self, keep: Values) -> Rows:
