@@ -6,6 +6,7 @@ shmdspy_LTLIBRARIES = %D%/_native.la
 	%D%/batches.c \
 	%D%/calls.c \
 	%D%/handle.c \
+	%D%/iterator.c \
 	%D%/module.c \
 	%D%/native.h \
 	%D%/numpy_abi.h

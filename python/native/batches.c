@@ -2,22 +2,22 @@
  * the caches, so the same steps in Python would add a third to its time. */
 #include "native.h"
 
-#include <structmember.h>
-
 typedef struct {
     PyObject *name, *dtype;
-    PyObject
-        *join; /* makes one result of (values, mask, bounds), where there are more than values */
+    PyObject *join; /* makes one result of (values, mask, bounds), if there is a mask or bounds */
     smd_shape_t row_shape;
 } column_t;
 
 typedef struct {
     PyObject head;
-    PyObject *iterator;  /* a Handle, or NULL once closed */
+    PyObject *iterator; /* a Handle, or NULL once the library has no more batches */
+    /* Handles of the batches that the library gave but the caller did not get, because of an
+     * exception such as KeyboardInterrupt. They are given first. NULL once closed. */
+    PyObject *undelivered;
     PyObject *arguments; /* of __init__, from which all below are borrowed */
     PyObject *batch_type, *mask_dtype, *index_dtype;
     column_t *columns;
-    unsigned long long position;
+    unsigned long long delivered_end; /* the position after the furthest batch that was given */
 } cursor_t;
 
 static PyObject *rows_name, *position_name;
@@ -100,47 +100,103 @@ static PyObject *make_batch(const parts_t *parts, const shmds_batch_t *batch)
     return result;
 }
 
-/* NULL without an exception after the last batch. */
-static PyObject *take(cursor_t *cursor, shmds_batches_t *batches, PyObject *owner)
+/* Reads the library's next batch into `owner`, which stays empty after the last. Returns -1 with an
+ * exception set if that failed, or if a warning was raised; `owner` may then still have a batch. */
+static int read_batch(cursor_t *cursor, PyObject *owner)
 {
+    PyObject *iterator = cursor->iterator;
+    shmds_batches_t *batches = smd_handle_pointer(iterator);
     const shmds_batch_t *batch = NULL;
 
+    Py_INCREF(iterator); /* another thread may close the cursor meanwhile */
     PyThreadState *thread = PyEval_SaveThread();
     shmds_status_t status = shmds_batches_take(batches, &batch);
     PyEval_RestoreThread(thread);
     smd_handle_set(owner, (void *)batch);
-    if (smd_check(status) < 0)
-        return NULL;
-    if (batch == NULL) {
+    int result = smd_check(status);
+    if (result == 0 && batch == NULL)
         Py_CLEAR(cursor->iterator);
-        return NULL;
-    }
-    PyObject *result = make_batch(&(parts_t){cursor, owner, batch->count}, batch);
-    if (result != NULL)
-        cursor->position = batch->position + batch->count;
-    return result;
-}
-
-static PyObject *next(PyObject *self)
-{
-    cursor_t *cursor = (cursor_t *)self;
-    PyObject *iterator = cursor->iterator, *result = NULL;
-
-    if (iterator == NULL)
-        return NULL;
-    Py_INCREF(iterator); /* another thread may close the cursor meanwhile */
-    /* A caller such as list() runs no bytecode, and so would not see Ctrl-C. */
-    PyObject *owner = PyErr_CheckSignals() == 0 ? smd_handle_new(release_batch) : NULL;
-    if (owner != NULL)
-        result = take(cursor, smd_handle_pointer(iterator), owner);
-    Py_XDECREF(owner);
     Py_DECREF(iterator);
     return result;
 }
 
+/* The cursor moves only after all that can raise, including the handlers of signals that came
+ * during the read. No Python code may run between that and the return to the caller. */
+static PyObject *deliver(cursor_t *cursor, PyObject *owner)
+{
+    const shmds_batch_t *batch = smd_handle_pointer(owner);
+    PyObject *result = make_batch(&(parts_t){cursor, owner, batch->count}, batch);
+
+    if (result != NULL && PyErr_CheckSignals() < 0)
+        Py_CLEAR(result);
+    if (result != NULL && batch->position + batch->count > cursor->delivered_end)
+        cursor->delivered_end = batch->position + batch->count;
+    return result;
+}
+
+/* Called with an exception set, which stays set. */
+static void keep_undelivered(cursor_t *cursor, PyObject *owner)
+{
+    PyObject *type, *value, *traceback;
+
+    if (cursor->undelivered == NULL || smd_handle_pointer(owner) == NULL)
+        return;
+    PyErr_Fetch(&type, &value, &traceback);
+    PyList_Insert(cursor->undelivered, 0, owner);
+    PyErr_Restore(type, value, traceback);
+}
+
+/* NULL without an exception after the last batch. */
+static PyObject *next(PyObject *self)
+{
+    cursor_t *cursor = (cursor_t *)self;
+    PyObject *owner, *result = NULL;
+
+    if (cursor->undelivered != NULL && PyList_Size(cursor->undelivered) > 0) {
+        owner = PyObject_CallMethod(cursor->undelivered, "pop", "i", 0);
+        if (owner == NULL)
+            return NULL;
+        result = deliver(cursor, owner);
+    } else {
+        if ((owner = smd_handle_new(release_batch)) == NULL)
+            return NULL;
+        if (cursor->iterator != NULL && read_batch(cursor, owner) == 0 &&
+            smd_handle_pointer(owner) != NULL)
+            result = deliver(cursor, owner);
+    }
+    if (result == NULL)
+        keep_undelivered(cursor, owner);
+    Py_DECREF(owner);
+    return result;
+}
+
+/* Where to resume so that no batch is lost. */
+static unsigned long long resume_position(const cursor_t *cursor)
+{
+    unsigned long long position = cursor->delivered_end;
+    PyObject *owners = cursor->undelivered;
+
+    for (Py_ssize_t i = 0; owners != NULL && i < PyList_Size(owners); i++) {
+        const shmds_batch_t *batch = smd_handle_pointer(PyList_GetItem(owners, i));
+
+        if (batch->position < position)
+            position = batch->position;
+    }
+    return position;
+}
+
+static PyObject *get_position(PyObject *self, void *Py_UNUSED(closure))
+{
+    return PyLong_FromUnsignedLongLong(resume_position((cursor_t *)self));
+}
+
 static PyObject *close_cursor(PyObject *self, PyObject *Py_UNUSED(nothing))
 {
-    Py_CLEAR(((cursor_t *)self)->iterator);
+    cursor_t *cursor = (cursor_t *)self;
+
+    cursor->delivered_end = resume_position(cursor);
+    Py_CLEAR(cursor->iterator);
+    Py_CLEAR(cursor->undelivered);
     Py_RETURN_NONE;
 }
 
@@ -173,12 +229,13 @@ static int initialize(PyObject *self, PyObject *arguments, PyObject *Py_UNUSED(k
         PyErr_SetString(PyExc_TypeError, "batches cannot start again; ask the dataset for others");
         return -1;
     }
-    if (!PyArg_ParseTuple(arguments, "OKO!OOO", &iterator, &cursor->position, &PyTuple_Type,
+    if (!PyArg_ParseTuple(arguments, "OKO!OOO", &iterator, &cursor->delivered_end, &PyTuple_Type,
                           &columns, &cursor->batch_type, &cursor->mask_dtype, &cursor->index_dtype))
         return -1;
     /* Without the iterator, which has to end at close(). */
     cursor->arguments = PyTuple_GetSlice(arguments, 1, PyTuple_Size(arguments));
-    if (cursor->arguments == NULL || read_columns(cursor, columns) < 0)
+    if (cursor->arguments == NULL || read_columns(cursor, columns) < 0 ||
+        (cursor->undelivered = PyList_New(0)) == NULL)
         return -1;
     Py_INCREF(iterator);
     cursor->iterator = iterator;
@@ -191,6 +248,7 @@ static void destroy(PyObject *self)
     PyTypeObject *type = Py_TYPE(self);
 
     Py_XDECREF(cursor->iterator);
+    Py_XDECREF(cursor->undelivered);
     Py_XDECREF(cursor->arguments);
     free(cursor->columns);
     ((freefunc)PyType_GetSlot(type, Py_tp_free))(self);
@@ -202,14 +260,13 @@ int smd_add_batches(PyObject *module)
     static PyMethodDef methods[] = {{"close", close_cursor, METH_NOARGS,
                                      "Ends the iteration early. Batches already given stay valid."},
                                     {0}};
-    static PyMemberDef members[] = {
-        {"position", T_ULONGLONG, offsetof(cursor_t, position), READONLY, NULL}, {0}};
+    static PyGetSetDef properties[] = {{.name = "position", .get = get_position}, {0}};
     static PyType_Slot slots[] = {{Py_tp_init, initialize},
                                   {Py_tp_dealloc, destroy},
                                   {Py_tp_iter, PyObject_SelfIter},
                                   {Py_tp_iternext, next},
                                   {Py_tp_methods, methods},
-                                  {Py_tp_members, members},
+                                  {Py_tp_getset, properties},
                                   {0}};
     static PyType_Spec spec = {.name = "shmds._native.Cursor",
                                .basicsize = sizeof(cursor_t),

@@ -14,6 +14,7 @@ int smd_add_arrays(PyObject *module);
 int smd_add_batches(PyObject *module);
 int smd_add_calls(PyObject *module);
 int smd_add_handle(PyObject *module);
+int smd_add_iterator(PyObject *module);
 
 /* An empty Handle, and what one owns. */
 PyObject *smd_handle_new(void (*release)(void *));

@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any, NoReturn
 
 from . import _abi, _native
-from ._columns import BOOL, INDEX, Column
+from ._columns import BOOL, INDEX, Column, name_list
 from ._errors import InvalidError
 from ._held import Held
 from ._library import INTERRUPTIBLE, RELEASE, lib, unsigned
@@ -80,23 +80,26 @@ def options_by_column(
     held: Held, names: str | Sequence[str] | None, **options: Any
 ) -> dict[str, dict[str, Any]]:
     """Each option is a mapping by column, or one value for all the columns that it can suit."""
-    names = held.names if names is None else [names] if isinstance(names, str) else list(names)
-    if not names:
+    given = held.names if names is None else [names] if isinstance(names, str) else names
+    columns = {column.name: column for column in map(held.column, given)}
+    if not columns:
         raise InvalidError("columns is empty; name some, or give None for all")
     for option, value in options.items():
         if option not in ReadOptions.__annotations__:
             raise InvalidError(
                 f"{option}= is unknown; there are {list(ReadOptions.__annotations__)}"
             )
-        shared = len(names) > 1 and value is not None and not isinstance(value, Mapping)
-        if shared and option in ("dtype", "scale", "offset"):
+        one_for_many = len(columns) > 1 and value is not None and not isinstance(value, Mapping)
+        if one_for_many and option in ("dtype", "scale", "offset"):
             raise InvalidError(
-                f"one {option} would convert all of {list(names)}, labels too; give it by column, "
-                f"as in {option}={{{names[0]!r}: ...}}"
+                f"one {option} would convert all of {name_list(columns)}, labels too; give it by "
+                f"column, as in {option}={{{next(iter(columns))!r}: ...}}"
             )
-        if isinstance(value, Mapping) and (strays := [key for key in value if key not in names]):
-            raise InvalidError(f"{option} names {strays}, but the batches hold {list(names)}")
-    return {name: _for_column(held.column(name), options) for name in names}
+        if isinstance(value, Mapping) and (unknown := [key for key in value if key not in columns]):
+            raise InvalidError(
+                f"{option} names {name_list(unknown)}, but the batches hold {name_list(columns)}"
+            )
+    return {name: _for_column(column, options) for name, column in columns.items()}
 
 
 def _for_column(column: Column, options: dict[str, Any]) -> dict[str, Any]:

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import ctypes
+import itertools
+from collections.abc import Collection
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -20,6 +22,7 @@ if TYPE_CHECKING:
 BOOL = np.dtype(np.bool_)
 # Row numbers and offsets never reach 2**63, and numpy 1 makes floats of uint64 plus an integer.
 INDEX = np.dtype(np.int64)
+MAX_COLUMNS_SHOWN = 20
 _EXTENTS = ctypes.c_uint64 * _abi.MAX_DIMS  # made once, since a new type costs as much as an open
 
 
@@ -57,6 +60,12 @@ def column_at(address: int) -> Column:
     shape = tuple(_EXTENTS.from_address(info.shape)[: info.ndim]) if info.ndim else ()
     name, kind = decode(info.name), decode(info.dtype)
     return Column(name, kind, numpy_type(kind), shape, info.masked, info.ragged, info.bytes)
+
+
+def name_list(names: Collection[object]) -> str:
+    """Columns' names for a message, which stays short however many there are."""
+    shown, rest = list(itertools.islice(names, MAX_COLUMNS_SHOWN)), len(names) - MAX_COLUMNS_SHOWN
+    return f"{shown} and {rest:,} more" if rest > 0 else str(shown)
 
 
 def numpy_type(name: str) -> np.dtype[Any]:
@@ -115,8 +124,8 @@ def row_numbers(rows: ArrayLike, ndim: int = 1) -> Array:
 
 def explain_negative(numbers: Array) -> None:
     """After a RangeError, in which the library would show a negative number as a huge one."""
-    if numbers.size and numbers.min() < 0:
-        message = f"{numbers.min()} is out of range: rows, positions and window starts count from 0"
+    if numbers.size and (lowest := numbers.min()) < 0:
+        message = f"{lowest} is out of range: rows, positions and window starts count from 0"
         raise RangeError(message) from None
 
 

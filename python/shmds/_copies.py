@@ -47,10 +47,10 @@ def _unpack(
     pickles: dict[str, _origins.Stack],
 ) -> list[Copy]:
     found = []
-    for index in range(lib.copies_count(copies)):
-        copy = _abi.Copy.from_address(lib.copies_at(copies, index))
-        stack = freed.get((copy.address, copy.kind, copy.dtype)) or _origins.stack_at(copy.address)
-        lines = _origins.lines(stack)
+    indices = range(lib.copies_count(copies))
+    structs = [_abi.Copy.from_address(lib.copies_at(copies, index)) for index in indices]
+    for copy, stack in zip(structs, _origins.stacks_at(copy.address for copy in structs)):
+        lines = _origins.lines(freed.get((copy.address, copy.kind, copy.dtype)) or stack)
         column, where = decode(copy.column), _place(lines) or decode(copy.where)
         if not lines and column in pickles:
             where += f", perhaps the pickle made at {_place(_origins.lines(pickles[column]))}"

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from . import _abi, _reading, _transit
 from ._batches import Batches, options_by_column
-from ._columns import Column
+from ._columns import MAX_COLUMNS_SHOWN, Column
 from ._errors import ClosedError, Error, InvalidError
 from ._held import Held, Identity
 from ._library import INTERRUPTIBLE, as_range, fields, lib, text
@@ -22,8 +22,6 @@ if TYPE_CHECKING:
     from typing_extensions import Unpack
 
     from ._progress import Progress
-
-_MOST_COLUMNS_SHOWN = 20
 
 
 class Dataset:
@@ -101,7 +99,8 @@ class Dataset:
         return iter(self.columns)
 
     def __contains__(self, column: object) -> bool:
-        return column in self._hold().names
+        names = self._hold().names
+        return isinstance(column, str) and column in names
 
     def column(self, name: str) -> Column:
         """A column's type and shape."""
@@ -256,12 +255,12 @@ def _summary(dataset: Dataset) -> str:
         facts.append(f"{dataset.layout} with {len(dataset.local_range):,} rows here")
     lines = [f"<shmds.Dataset {dataset.name!r} in {dataset.namespace!r}: {', '.join(facts)}"]
     names = dataset.columns
-    for column in map(dataset.column, names[:_MOST_COLUMNS_SHOWN]):
+    for column in map(dataset.column, names[:MAX_COLUMNS_SHOWN]):
         traits = [f" {column.shape}"] if column.shape else []
         traits += [f", {trait}" for trait in ("masked", "ragged") if getattr(column, trait)]
         lines.append(f"  {column.name!r}: {column.type}{''.join(traits)}")
-    if len(names) > _MOST_COLUMNS_SHOWN:
-        lines.append(f"  and {len(names) - _MOST_COLUMNS_SHOWN:,} more columns")
+    if len(names) > MAX_COLUMNS_SHOWN:
+        lines.append(f"  and {len(names) - MAX_COLUMNS_SHOWN:,} more columns")
     return "\n".join(lines) + ">"
 
 

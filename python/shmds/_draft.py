@@ -9,7 +9,7 @@ from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
 from . import _abi, _native
-from ._columns import BOOL, INDEX, Ragged, as_shape, numpy_type, type_name, with_mask
+from ._columns import BOOL, INDEX, Ragged, as_shape, name_list, numpy_type, type_name, with_mask
 from ._dataset import Dataset
 from ._errors import ClosedError, ColumnError, InvalidError
 from ._held import Held
@@ -75,7 +75,9 @@ class Draft:
         Once the draft is sealed, a write to it no longer reaches the dataset.
         """
         if column not in self._specs:
-            raise ColumnError(f"the draft has no column {column!r}; it has {list(self._specs)}")
+            raise ColumnError(
+                f"the draft has no column {column!r}; it has {name_list(self._specs)}"
+            )
         with self._lock:
             values, mask, offsets = buffers(self._open(), column, self._specs[column])
         array = with_mask(values, mask)

@@ -81,9 +81,10 @@ class Group:
 
     def allgather(self, message: bytes) -> list[bytes]:
         """Every rank's message, in rank order. It is meant for small results."""
+        message = bytes(memoryview(message))  # a bytearray could change between the exchanges
         sizes = np.frombuffer(self._exchange(np.uint64(len(message)).tobytes()), np.uint64).tolist()
         width = max(sizes)
-        padded = self._exchange(bytes(message).ljust(width, b"\0"))
+        padded = self._exchange(message.ljust(width, b"\0"))
         return [padded[rank * width :][:size] for rank, size in enumerate(sizes)]
 
     def close(self) -> None:

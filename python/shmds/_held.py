@@ -7,6 +7,7 @@ import multiprocessing.util
 import reprlib
 import sys
 import weakref
+from collections.abc import Collection
 from typing import Any, NamedTuple
 
 from . import _abi, _native, _origins
@@ -44,7 +45,7 @@ class Held(_native.Handle):
     def __init__(self) -> None:
         super().__init__(RELEASE["release"])
         self._identity: Identity | None = None
-        self._names: tuple[str, ...] = ()
+        self._names: dict[str, None] = {}
         self._columns: dict[str, Column] = {}
         self.plans: dict[object, Any] = {}  # for _reading
         self.pickles: dict[str, _origins.Stack] = {}  # where each column was last taken by value
@@ -64,10 +65,11 @@ class Held(_native.Handle):
         return self._identity
 
     @property
-    def names(self) -> tuple[str, ...]:
+    def names(self) -> Collection[str]:
+        """The columns' names, in order. `in` takes constant time."""
         if not self._names:
             found = (lib.column_at(self, index) for index in range(lib.column_count(self)))
-            self._names = tuple(decode(_abi.Column.from_address(each).name) for each in found)
+            self._names = {decode(_abi.Column.from_address(each).name): None for each in found}
         return self._names
 
     def column(self, name: str) -> Column:

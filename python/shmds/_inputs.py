@@ -67,8 +67,9 @@ def describe(what: str, column: Any) -> Source:
 
 
 def _describe(column: Any) -> Source:
+    """Offsets and lists are read several times, so this copies them: the caller may change them."""
     if isinstance(column, (Ragged, RaggedView)):
-        return _from_offsets(column.values, np.asarray(column.offsets))
+        return _from_offsets(column.values, np.array(column.offsets))
     if _is(column, "pyarrow", "Array", "ChunkedArray"):
         return _arrow.describe(column)
     if _is(column, "pandas", "Series", "Index"):
@@ -78,7 +79,7 @@ def _describe(column: Any) -> Source:
     if (sparse := sys.modules.get("scipy.sparse")) and sparse.issparse(column):
         raise InvalidError("it is sparse; use toarray(), or store its parts as ragged columns")
     if isinstance(column, (list, tuple)):
-        return _from_objects(column)
+        return _from_objects(tuple(column))
     if isinstance(column, np.ndarray) or not getattr(column, "shape", None):
         return _from_array(np.atleast_1d(np.asanyarray(column)))
     return _from_array_like(column)

@@ -1,6 +1,6 @@
 from collections.abc import Callable
 from types import CodeType
-from typing import Any
+from typing import Any, Generic, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -48,6 +48,15 @@ class Cursor:
     def __iter__(self) -> Cursor: ...
     def __next__(self) -> Batch: ...
     def close(self) -> None: ...
+
+_Item = TypeVar("_Item")
+
+class BlockIterator(Generic[_Item]):
+    """Gives the items of `read(0)` to `read(count - 1)`, and can go on after an exception."""
+
+    def __init__(self, read: Callable[[int], list[_Item]], count: int, /) -> None: ...
+    def __iter__(self) -> BlockIterator[_Item]: ...
+    def __next__(self) -> _Item: ...
 
 def check(status: int, function: object, arguments: object, /) -> None: ...
 def set_on_trouble(

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import bisect
 import inspect
 import os
 import sysconfig
 import traceback
+from collections.abc import Iterable
 from types import CodeType
 
 from . import _native
@@ -28,10 +30,16 @@ def current_stack() -> Stack:
     return [(frame.f_code, line) for frame, line in traceback.walk_stack(inspect.currentframe())]
 
 
-def stack_at(address: int) -> Stack:
-    """Of the living array that holds this address; empty if there is none."""
-    blocks = _native.blocks.copy().items()
-    return next((stack for start, (size, stack) in blocks if 0 <= address - start < size), [])
+def stacks_at(addresses: Iterable[int]) -> list[Stack]:
+    """For each address, the stack that made the living array there; empty if there is none."""
+    blocks = _native.blocks.copy()
+    starts, stacks = sorted(blocks), []
+    for address in addresses:
+        below = bisect.bisect_right(starts, address)
+        start = starts[below - 1] if below else 0
+        size, stack = blocks.get(start, (0, []))
+        stacks.append(stack if address - start < size else [])
+    return stacks
 
 
 def _is_installed(path: str) -> bool:

@@ -173,6 +173,13 @@ def _mask_of(out: Any) -> Array:
     return checked_out(out.mask, out.shape, BOOL)
 
 
+def _overlaps(numbers: Array, out: Any) -> bool:
+    """Whether writing to `out` could change the numbers while the library reads them."""
+    return out is not None and (
+        np.may_share_memory(numbers, out) or np.may_share_memory(numbers, np.ma.getmask(out))
+    )
+
+
 def gather(
     held: Held,
     name: str,
@@ -188,7 +195,9 @@ def gather(
         which = held.pointer, plan.name, rows._handle
     else:
         numbers = row_numbers(rows)
-        if out is not None and np.may_share_memory(numbers, out):
+        # A ragged gather takes two calls, to measure and to copy. Both must see the same rows, or
+        # a part of the result would stay uninitialised.
+        if plan.column.ragged or _overlaps(numbers, out):
             numbers = numbers.copy()
         count, function = len(numbers), lib.gather
         which = held.pointer, plan.name, _native.address(numbers), count
@@ -222,6 +231,8 @@ def windows(
         raise InvalidError(f"starts has {given} indices for each window, but shape only {len(box)}")
     if given < len(box):
         corners = np.pad(corners, [(0, 0), (0, len(box) - given)])
+    elif _overlaps(corners, out):
+        corners = corners.copy()
     # First, so that a wrong shape is refused before its memory is asked for.
     lib.windows_size(
         held, plan.name, count, box, len(box), plan.pointer, ctypes.byref(_abi.Extent())

@@ -34,6 +34,7 @@ if TYPE_CHECKING:
     Values = Union[str, ArrayLike]
 
 _BLOCK = 1 << 20  # positions between chances for Ctrl-C
+_ITERATION_BLOCK = 4096  # positions that an iterator computes at a time
 _OPTIONS = ctypes.byref(_abi.RowsOptions(progress=INTERRUPTIBLE))
 
 
@@ -139,8 +140,13 @@ class Rows:
         return int(self._at(position(operator.index(index), self._count), 1)[0])
 
     def __iter__(self) -> Iterator[int]:
-        for first in range(0, self._count, 4096):
-            yield from self._at(first, min(4096, self._count - first)).tolist()
+        firsts = range(0, self._count, _ITERATION_BLOCK)
+
+        def read(block: int) -> Any:
+            first = firsts[block]
+            return self._at(first, min(_ITERATION_BLOCK, self._count - first)).tolist()
+
+        return _native.BlockIterator(read, len(firsts))
 
     def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> Array:
         if copy is False:

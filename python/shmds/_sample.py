@@ -74,7 +74,7 @@ class SampleColumn:
         return shared(values, mask) if shape else shared(values, mask)[()]
 
     def __iter__(self) -> Iterator[Any]:
-        return map(self.__getitem__, range(len(self)))
+        return _native.BlockIterator(lambda index: [self[index]], len(self))
 
     def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> Array:
         column = self._whole.column

@@ -193,7 +193,8 @@ class RaggedView:
         return self.values[self.offsets[row] : self.offsets[row + 1]]
 
     def __iter__(self) -> Iterator[Array]:
-        return (self.values[start:stop] for start, stop in zip(self.offsets, self.offsets[1:]))
+        values, offsets = self.values, self.offsets
+        return _native.BlockIterator(lambda i: [values[offsets[i] : offsets[i + 1]]], len(self))
 
     def __repr__(self) -> str:
         return f"<shmds.RaggedView of {len(self):,} rows of {self.values.dtype}>"

@@ -17,8 +17,9 @@ import torch
 import torch.distributed
 import torch.utils.data
 
-from . import _dataset
+from . import _dataset, _native
 from ._batches import options_by_column
+from ._columns import row_numbers
 from ._errors import InvalidError
 from ._reading import Plan
 from ._rows import Rows
@@ -101,10 +102,13 @@ class Dataset(torch.utils.data.Dataset):  # type: ignore[misc]
 
     def __getitem__(self, rows: Any) -> dict[str, Any]:
         if isinstance(rows, Rows) or np.ndim(rows):
+            if not isinstance(rows, Rows):
+                # Each column must get the same rows, even if another thread changes the array.
+                rows = row_numbers(rows).copy()
             return {key: it for name in self._reads for key, it in self._read(name, rows).items()}
-        row = {}
+        row, number = {}, row_numbers([rows])
         for name in self._reads:
-            tensors = self._read(name, [rows])
+            tensors = self._read(name, number)
             flat = tensors.pop(f"{name}_offsets", None) is not None  # its entries are the row's
             row.update({key: tensor if flat else tensor[0] for key, tensor in tensors.items()})
         return row
@@ -173,4 +177,6 @@ class BatchSampler(Sampler):
 
     def __iter__(self) -> Iterator[Any]:
         share, size = self._share, self.batch_size
-        return (share[step * size : (step + 1) * size].indices() for step in range(len(self)))
+        return _native.BlockIterator(
+            lambda step: [share[step * size : (step + 1) * size].indices()], len(self)
+        )

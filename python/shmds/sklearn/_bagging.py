@@ -166,9 +166,10 @@ class _Bagging(base.MetaEstimatorMixin, base.BaseEstimator):  # type: ignore[mis
 
     def score(self, X: Any, y: Any, sample_weight: Any = None, rows: Any = None) -> float:
         """Accuracy or R² on `rows`. `y` and `sample_weight` have an entry for every row of `X`."""
-        predicted = self.predict(X, rows)
+        validation.check_is_fitted(self, "estimators_")
         table = self._table(X, reset=False)
-        numbers = table.selection(rows).indices()
+        chosen = table.selection(rows)
+        predicted, numbers = self.predict(X, chosen), chosen.indices()
         truth = table.entries(y, "y", numbers)
         if sample_weight is not None:
             sample_weight = table.entries(sample_weight, "sample_weight", numbers)

@@ -40,6 +40,13 @@ def _flattened(values: Array, mask: Array | None) -> tuple[Array, Array | None]:
     return flat, None if mask is None else mask.reshape(shape)
 
 
+def snapshot(per_row: Any) -> Any:
+    """A value for each row that is read several times, in a form that the caller cannot change."""
+    if isinstance(per_row, np.ndarray) and is_shared(per_row):
+        return per_row
+    return per_row.copy() if hasattr(per_row, "copy") else per_row
+
+
 @dataclasses.dataclass(frozen=True)
 class Table:
     """Features for the rows of `span`, out of `length`. Only on a shard is that not all of them."""
@@ -161,7 +168,7 @@ class Table:
         """A target for each row of `span`. Only those that `used` marks need be valid."""
         if y is None:
             raise InvalidError("this estimator requires y to be passed, but the target y is None")
-        given = self.per_row(y, "y")
+        given = snapshot(self.per_row(y, "y"))
         values = given.data if np.ma.isMaskedArray(given) else given
         if values.ndim != 1:
             values = column_or_1d(values, warn=True)

@@ -15,7 +15,7 @@ from .._errors import InvalidError
 from .._rows import Rows
 from ._bagging import _Bagging
 from ._fitting import Problem, by_blocks
-from ._table import Table
+from ._table import Table, snapshot
 
 if TYPE_CHECKING:
     from .._columns import Array
@@ -54,7 +54,7 @@ def _folds(
 ) -> list[tuple[Rows, Rows]]:
     cv = 5 if cv is None else cv
     if isinstance(cv, (int, np.integer)):
-        rows = table.training_rows(selected)
+        rows, stratify, groups = table.training_rows(selected), snapshot(stratify), snapshot(groups)
         return [rows.fold(k, int(cv), seed, stratify, groups) for k in range(max(int(cv), 1))]
     if hasattr(cv, "split"):
         raise InvalidError(
