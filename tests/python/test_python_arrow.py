@@ -1,4 +1,4 @@
-"""Arrow tables. Debian has no pyarrow, so test_python_numpy2.py runs these."""
+"""Arrow tables. `make check` runs these through with-pyarrow, which chooses the interpreter."""
 
 import datetime
 

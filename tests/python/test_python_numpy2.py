@@ -6,14 +6,23 @@ from pathlib import Path
 
 import pytest
 
-TOPICS = ("abi", "arrow", "copies", "lifetime", "making", "reading", "sending")
+TOPICS = (
+    "abi",
+    "changing_inputs",
+    "copies",
+    "interrupts",
+    "lifetime",
+    "making",
+    "reading",
+    "sending",
+)
 
 
 def test_the_same_build_passes_under_numpy_2():
     python = os.environ.get("SHMDS_TEST_PYTHON2")
     if not python:
-        pytest.skip("set SHMDS_TEST_PYTHON2 to a Python with numpy 2, pyarrow, pandas and sklearn")
-    needs = "import numpy, pandas, pyarrow, sklearn; assert numpy.__version__.startswith('2.')"
+        pytest.skip("set SHMDS_TEST_PYTHON2 to a Python with numpy 2, pandas and sklearn")
+    needs = "import numpy, pandas, sklearn; assert numpy.__version__.startswith('2.')"
     subprocess.run([python, "-c", needs], check=True)
     files = [Path(__file__).with_name(f"test_python_{topic}.py") for topic in TOPICS]
     files.append(Path(__file__).with_name("test_sklearn.py"))
