@@ -26,6 +26,7 @@ include %D%/group/Makefile.inc
 include %D%/install/Makefile.inc
 include %D%/kernel/Makefile.inc
 include %D%/place/Makefile.inc
+include %D%/promises/Makefile.inc
 include %D%/python/Makefile.inc
 include %D%/read/Makefile.inc
 include %D%/remote/Makefile.inc
