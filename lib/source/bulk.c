@@ -39,7 +39,8 @@ static bool update_meter(void *context, const char *stage, uint64_t done, uint64
     job_t *job = context;
 
     (void)stage, (void)done, (void)total;
-    return smd_meter_add(job->stream->meter, atomic_exchange(&job->uncounted, 0)) == SHMDS_OK;
+    uint64_t bytes = atomic_exchange(&job->uncounted, 0);
+    return bytes == 0 || smd_meter_add(job->stream->meter, bytes) == SHMDS_OK;
 }
 
 shmds_status_t smd_stream_read_bulk(smd_stream_t *stream, void *out, uint64_t size, uint64_t offset)
