@@ -1,5 +1,6 @@
-/* A hook in numpy's allocator. It notes which line made each large array, and has the watches look
- * at one before it is freed. The memory itself still comes from the allocator that was there. */
+/* A hook in numpy's allocator. It records which line made each large array, and lets the watches
+ * search such an array before it is freed. The memory itself still comes from the allocator that
+ * was there. */
 #include "native.h"
 
 #include "numpy_abi.h"
@@ -9,34 +10,34 @@
 #define CAPSULE_NAME "mem_handler" /* as numpy demands */
 
 enum {
-    LARGE = 128 << 10, /* bytes; smaller arrays pay for one comparison */
-    MOST_FRAMES = 48,
-    /* A search costs as much as the whole growth, so a smaller part of it does not force one. */
+    LARGE = 128 << 10, /* bytes; the hook ignores smaller arrays */
+    MAX_FRAMES = 48,
+    /* A search reads all new memory, so freeing less than this fraction of it starts none. */
     SEARCH_SHARE = 16
 };
 
 static PyObject *blocks;  /* {address: (size, [(code, line), ...])} of large arrays */
 static PyObject *watches; /* [(Handle, {(address, kind, dtype): stack})] of running watches */
 
-/* numpy may call without the GIL, or with an exception under way. A note that cannot be made
- * costs only a line number, so our own exceptions are dropped. */
+/* numpy may call without the GIL, or with an exception under way. If a record cannot be made,
+ * only a line number is lost, so the hook drops its own exceptions. */
 typedef struct {
     PyGILState_STATE gil;
     PyObject *type, *value, *traceback;
-} visit_t;
+} python_state_t;
 
-static visit_t enter_python(void)
+static python_state_t enter_python(void)
 {
-    visit_t visit = {.gil = PyGILState_Ensure()};
+    python_state_t state = {.gil = PyGILState_Ensure()};
 
-    PyErr_Fetch(&visit.type, &visit.value, &visit.traceback);
-    return visit;
+    PyErr_Fetch(&state.type, &state.value, &state.traceback);
+    return state;
 }
 
-static void leave_python(visit_t visit)
+static void leave_python(python_state_t state)
 {
-    PyErr_Restore(visit.type, visit.value, visit.traceback);
-    PyGILState_Release(visit.gil);
+    PyErr_Restore(state.type, state.value, state.traceback);
+    PyGILState_Release(state.gil);
 }
 
 /* Innermost first. It keeps no frame, which would keep that frame's arrays. */
@@ -45,7 +46,7 @@ static PyObject *current_stack(void)
     PyObject *stack = PyList_New(0), *frame = (PyObject *)PyEval_GetFrame();
 
     Py_XINCREF(frame);
-    while (stack != NULL && frame != NULL && frame != Py_None && PyList_Size(stack) < MOST_FRAMES) {
+    while (stack != NULL && frame != NULL && frame != Py_None && PyList_Size(stack) < MAX_FRAMES) {
         PyObject *line = Py_BuildValue("Ni", PyFrame_GetCode((PyFrameObject *)frame),
                                        PyFrame_GetLineNumber((PyFrameObject *)frame));
         bool added = line != NULL && PyList_Append(stack, line) == 0;
@@ -59,11 +60,11 @@ static PyObject *current_stack(void)
     return stack;
 }
 
-static void *note(void *block, size_t size)
+static void *record_block(void *block, size_t size)
 {
     if (block == NULL || size < LARGE)
         return block;
-    visit_t visit = enter_python();
+    python_state_t state = enter_python();
     PyObject *key = PyLong_FromVoidPtr(block);
     PyObject *record = key != NULL ? Py_BuildValue("nN", (Py_ssize_t)size, current_stack()) : NULL;
 
@@ -71,13 +72,13 @@ static void *note(void *block, size_t size)
         PyDict_SetItem(blocks, key, record);
     Py_XDECREF(record);
     Py_XDECREF(key);
-    leave_python(visit);
+    leave_python(state);
     return block;
 }
 
 /* The next array may get the same address, so the copies in this one are given their line now.
  * True if there are any. */
-static bool show_to_watch(PyObject *entry, uintptr_t block, PyObject *record)
+static bool find_copies_in_block(PyObject *entry, uintptr_t block, PyObject *record)
 {
     shmds_watch_t *watch = smd_handle_pointer(PyTuple_GetItem(entry, 0));
     PyObject *origins = PyTuple_GetItem(entry, 1);
@@ -111,10 +112,10 @@ static bool show_to_watch(PyObject *entry, uintptr_t block, PyObject *record)
 }
 
 /* True if a watch has seen a copy in it. */
-static bool forget(void *block)
+static bool forget_block(void *block)
 {
     bool was_copy = false;
-    visit_t visit = enter_python();
+    python_state_t state = enter_python();
     PyObject *key = PyLong_FromVoidPtr(block);
     PyObject *record = key != NULL ? PyDict_GetItem(blocks, key) : NULL;
 
@@ -122,43 +123,43 @@ static bool forget(void *block)
         PyObject *running = PyList_AsTuple(watches); /* other threads may change the list */
 
         for (Py_ssize_t i = 0; running != NULL && i < PyTuple_Size(running); i++)
-            was_copy |= show_to_watch(PyTuple_GetItem(running, i), (uintptr_t)block, record);
+            was_copy |= find_copies_in_block(PyTuple_GetItem(running, i), (uintptr_t)block, record);
         Py_XDECREF(running);
         PyDict_DelItem(blocks, key);
     }
     Py_XDECREF(key);
-    leave_python(visit);
+    leave_python(state);
     return was_copy;
 }
 
 static void *hook_malloc(void *context, size_t size)
 {
-    const smd_allocator_t *below = context;
+    const smd_allocator_t *wrapped = context;
 
-    return note(below->malloc(below->ctx, size), size);
+    return record_block(wrapped->malloc(wrapped->ctx, size), size);
 }
 
 static void *hook_calloc(void *context, size_t count, size_t size)
 {
-    const smd_allocator_t *below = context;
+    const smd_allocator_t *wrapped = context;
 
-    return note(below->calloc(below->ctx, count, size), count * size);
+    return record_block(wrapped->calloc(wrapped->ctx, count, size), count * size);
 }
 
 static void *hook_realloc(void *context, void *block, size_t size)
 {
-    const smd_allocator_t *below = context;
+    const smd_allocator_t *wrapped = context;
 
-    forget(block);
-    return note(below->realloc(below->ctx, block, size), size);
+    forget_block(block);
+    return record_block(wrapped->realloc(wrapped->ctx, block, size), size);
 }
 
 static void hook_free(void *context, void *block, size_t size)
 {
-    const smd_allocator_t *below = context;
-    bool was_copy = size >= LARGE && forget(block);
+    const smd_allocator_t *wrapped = context;
+    bool was_copy = size >= LARGE && forget_block(block);
 
-    below->free(below->ctx, block, size);
+    wrapped->free(wrapped->ctx, block, size);
 #ifdef __GLIBC__
     /* malloc keeps freed memory as it was, so the next array there would look like a copy. */
     if (was_copy)
@@ -175,14 +176,14 @@ static void destroy_hook(PyObject *capsule)
 }
 
 /* A capsule that keeps `previous` alive. Each array keeps alive the capsule that made it. */
-static PyObject *new_hook(PyObject *previous, smd_handler_t *below)
+static PyObject *new_hook(PyObject *previous, smd_handler_t *wrapped)
 {
     smd_handler_t *hook = malloc(sizeof *hook);
 
     if (hook == NULL)
         return PyErr_NoMemory();
     *hook = (smd_handler_t){
-        "shmds", 1, {&below->allocator, hook_malloc, hook_calloc, hook_realloc, hook_free}};
+        "shmds", 1, {&wrapped->allocator, hook_malloc, hook_calloc, hook_realloc, hook_free}};
     PyObject *capsule = PyCapsule_New(hook, CAPSULE_NAME, destroy_hook);
     if (capsule == NULL) {
         free(hook);

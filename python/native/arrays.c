@@ -1,4 +1,4 @@
-/* Between arrays and addresses. From Python either way takes microseconds, for each batch. */
+/* Converts between numpy arrays and addresses, which in Python would take microseconds. */
 #include "native.h"
 
 #include "numpy_abi.h"

@@ -1,5 +1,5 @@
-/* Cursor, the base of Batches: takes the next batch and makes its arrays. Filling a batch empties
- * the caches, so the same steps in Python would add a third to its time. */
+/* Cursor, the base of Batches: takes the next batch and makes its arrays. This is in C for
+ * speed: reading a batch evicts the CPU's caches, and Python would then add a third to its time. */
 #include "native.h"
 
 typedef struct {
@@ -31,29 +31,30 @@ typedef struct {
     const cursor_t *cursor;
     PyObject *owner; /* a Handle of the batch */
     size_t count;
-} parts_t;
+} batch_context_t;
 
-static PyObject *index_array(const parts_t *parts, const uint64_t *data, size_t count,
+static PyObject *index_array(const batch_context_t *context, const uint64_t *data, size_t count,
                              bool writable)
 {
     smd_shape_t shape = {1, {(Py_ssize_t)count}};
 
-    return smd_array_new(parts->owner, (void *)data, &shape, parts->cursor->index_dtype, writable);
+    return smd_array_new(context->owner, (void *)data, &shape, context->cursor->index_dtype,
+                         writable);
 }
 
-static PyObject *bounds_array(const parts_t *parts, const shmds_batch_data_t *data)
+static PyObject *offsets_or_lengths(const batch_context_t *context, const shmds_batch_data_t *data)
 {
     if (data->lengths != NULL)
-        return index_array(parts, data->lengths, parts->count, true);
+        return index_array(context, data->lengths, context->count, true);
     if (data->offsets != NULL)
-        return index_array(parts, data->offsets, parts->count + 1, true);
+        return index_array(context, data->offsets, context->count + 1, true);
     return Py_BuildValue("");
 }
 
-static PyObject *column_result(const parts_t *parts, const shmds_batch_data_t *data,
+static PyObject *column_result(const batch_context_t *context, const shmds_batch_data_t *data,
                                const column_t *column)
 {
-    smd_shape_t shape = {1, {(Py_ssize_t)parts->count}};
+    smd_shape_t shape = {1, {(Py_ssize_t)context->count}};
 
     if (data->offsets != NULL)
         shape.extents[0] = (Py_ssize_t)data->extent.entries;
@@ -61,15 +62,15 @@ static PyObject *column_result(const parts_t *parts, const shmds_batch_data_t *d
         shape.extents[shape.ndim++] = (Py_ssize_t)data->extent.width;
     for (int axis = 0; axis < column->row_shape.ndim; axis++)
         shape.extents[shape.ndim++] = column->row_shape.extents[axis];
-    PyObject *values = smd_array_new(parts->owner, data->data, &shape, column->dtype, true);
+    PyObject *values = smd_array_new(context->owner, data->data, &shape, column->dtype, true);
     if (values == NULL || (data->mask == NULL && data->offsets == NULL && data->lengths == NULL))
         return values;
 
-    PyObject *mask = data->mask != NULL ? smd_array_new(parts->owner, data->mask, &shape,
-                                                        parts->cursor->mask_dtype, true)
+    PyObject *mask = data->mask != NULL ? smd_array_new(context->owner, data->mask, &shape,
+                                                        context->cursor->mask_dtype, true)
                                         : Py_BuildValue("");
     return PyObject_CallFunction(column->join, "NNN", values, mask,
-                                 mask != NULL ? bounds_array(parts, data) : NULL);
+                                 mask != NULL ? offsets_or_lengths(context, data) : NULL);
 }
 
 /* Takes over `value`, which may be NULL from a call that failed. */
@@ -82,20 +83,20 @@ static bool put(int (*set)(PyObject *, PyObject *, PyObject *), PyObject *into, 
     return done;
 }
 
-static PyObject *make_batch(const parts_t *parts, const shmds_batch_t *batch)
+static PyObject *make_batch(const batch_context_t *context, const shmds_batch_t *batch)
 {
-    const cursor_t *cursor = parts->cursor;
+    const cursor_t *cursor = context->cursor;
     PyObject *result = PyObject_CallObject(cursor->batch_type, NULL);
-    bool whole =
+    bool ok =
         result != NULL &&
         put(PyObject_SetAttr, result, rows_name,
-            index_array(parts, batch->rows, batch->count, false)) &&
+            index_array(context, batch->rows, batch->count, false)) &&
         put(PyObject_SetAttr, result, position_name, PyLong_FromUnsignedLongLong(batch->position));
 
-    for (size_t i = 0; whole && i < batch->column_count; i++)
-        whole = put(PyDict_SetItem, result, cursor->columns[i].name,
-                    column_result(parts, batch->columns[i], &cursor->columns[i]));
-    if (!whole)
+    for (size_t i = 0; ok && i < batch->column_count; i++)
+        ok = put(PyDict_SetItem, result, cursor->columns[i].name,
+                 column_result(context, batch->columns[i], &cursor->columns[i]));
+    if (!ok)
         Py_CLEAR(result);
     return result;
 }
@@ -125,7 +126,7 @@ static int read_batch(cursor_t *cursor, PyObject *owner)
 static PyObject *deliver(cursor_t *cursor, PyObject *owner)
 {
     const shmds_batch_t *batch = smd_handle_pointer(owner);
-    PyObject *result = make_batch(&(parts_t){cursor, owner, batch->count}, batch);
+    PyObject *result = make_batch(&(batch_context_t){cursor, owner, batch->count}, batch);
 
     if (result != NULL && PyErr_CheckSignals() < 0)
         Py_CLEAR(result);

@@ -14,7 +14,7 @@ typedef struct warning {
 
 static _Atomic(warning_t *) warnings;
 static _Thread_local PyObject *raised; /* by a callback of the call under way */
-static PyObject *on_trouble;
+static PyObject *error_handler;
 
 static void keep_exception(void)
 {
@@ -55,7 +55,7 @@ static bool call_back(PyObject *function, const char *format, ...)
     return fine;
 }
 
-/* Beside a busy thread each taking of the GIL costs milliseconds. */
+/* Checks are rare, because taking the GIL from a busy thread costs milliseconds. */
 static bool signal_check_is_due(void)
 {
     static _Thread_local double last;
@@ -125,8 +125,8 @@ int smd_check(shmds_status_t status)
     PyObject *message = PyBytes_FromString(shmds_last_error());
     PyObject *exception = raised != NULL ? raised : Py_BuildValue("");
     raised = NULL;
-    PyObject *result =
-        PyObject_CallFunction(on_trouble, "iNNN", (int)status, message, take_warnings(), exception);
+    PyObject *result = PyObject_CallFunction(error_handler, "iNNN", (int)status, message,
+                                             take_warnings(), exception);
     Py_XDECREF(result);
     return result != NULL ? 0 : -1;
 }
@@ -139,11 +139,11 @@ static PyObject *check(PyObject *Py_UNUSED(module), PyObject *arguments)
     Py_RETURN_NONE;
 }
 
-static PyObject *set_on_trouble(PyObject *Py_UNUSED(module), PyObject *function)
+static PyObject *set_error_handler(PyObject *Py_UNUSED(module), PyObject *function)
 {
     Py_INCREF(function);
-    Py_XDECREF(on_trouble);
-    on_trouble = function;
+    Py_XDECREF(error_handler);
+    error_handler = function;
     shmds_set_log(queue_warning, NULL);
     Py_RETURN_NONE;
 }
@@ -151,15 +151,15 @@ static PyObject *set_on_trouble(PyObject *Py_UNUSED(module), PyObject *function)
 int smd_add_calls(PyObject *module)
 {
     static PyMethodDef functions[] = {{"check", check, METH_VARARGS, NULL},
-                                      {"set_on_trouble", set_on_trouble, METH_O, NULL},
+                                      {"set_error_handler", set_error_handler, METH_O, NULL},
                                       {0}};
     const shmds_progress_t progress = {.report = report};
-    const shmds_make_fn maker = make;
-    const shmds_allgather_fn gatherer = allgather;
+    const shmds_make_fn make_callback = make;
+    const shmds_allgather_fn allgather_callback = allgather;
 
     if (smd_add_value(module, "REPORT", PyLong_FromVoidPtr(progress.report)) < 0 ||
-        smd_add_value(module, "MAKE", PyLong_FromVoidPtr(maker)) < 0 ||
-        smd_add_value(module, "ALLGATHER", PyLong_FromVoidPtr(gatherer)) < 0)
+        smd_add_value(module, "MAKE", PyLong_FromVoidPtr(make_callback)) < 0 ||
+        smd_add_value(module, "ALLGATHER", PyLong_FromVoidPtr(allgather_callback)) < 0)
         return -1;
     return PyModule_AddFunctions(module, functions);
 }

@@ -101,6 +101,6 @@ __all__ = [
     "watch",
 ]
 
-# Tracebacks and saved pickles then use these names, which last, and not those of the modules.
+# Tracebacks and pickles then say shmds.Rows, not shmds._rows.Rows, so private modules can change.
 for _each in (*map(globals().__getitem__, __all__), _restore_dataset, _restore_rows):
     _each.__module__ = __name__

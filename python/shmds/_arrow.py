@@ -6,7 +6,7 @@ import dataclasses
 import importlib
 from typing import TYPE_CHECKING, Any
 
-from ._columns import spread, type_name
+from ._columns import mask_absent_rows, type_name
 from ._errors import InvalidError, warn
 from ._source import Source, Spec, by_slices
 
@@ -75,7 +75,7 @@ def _dense(column: Any, spec: Spec, compute: Any) -> Array:
         values = entries.reshape(len(present), *spec.shape)
     else:
         values = present.to_numpy().astype(spec.dtype, copy=False)
-    return spread(values, column.is_valid().to_numpy()) if column.null_count else values
+    return mask_absent_rows(values, column.is_valid().to_numpy()) if column.null_count else values
 
 
 def _reshaped(source: Source, shape: tuple[int, ...]) -> Source:

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, NoReturn
 from . import _abi, _native
 from ._columns import BOOL, INDEX, Column, name_list
 from ._errors import InvalidError
-from ._held import Held
+from ._hold import Hold
 from ._library import INTERRUPTIBLE, RELEASE, lib, unsigned
 from ._reading import Plan, ReadOptions
 from ._rows import Rows
@@ -37,7 +37,7 @@ class Batches(_native.Cursor):
 
     def __init__(
         self,
-        held: Held,
+        hold: Hold,
         rows: Rows,
         size: int,
         plans: list[Plan],
@@ -56,7 +56,7 @@ class Batches(_native.Cursor):
         columns = (_abi.BatchColumn * len(plans))(*map(_batch_column, plans))
         handle = _native.Handle(RELEASE["batches_release"])
         what = rows._handle, unsigned(size, "batch_size"), columns, len(columns)
-        lib.batches(held, *what, ctypes.byref(options), handle.out)
+        lib.batches(hold, *what, ctypes.byref(options), handle.out)
         results = tuple((it.column.name, it.column.shape, it.dtype, it.result) for it in plans)
         super().__init__(handle, options.start, results, Batch, BOOL, INDEX)
         self._count = (len(rows) - start + (0 if drop_last else size - 1)) // size
@@ -77,11 +77,11 @@ def _batch_column(plan: Plan) -> Any:
 
 
 def options_by_column(
-    held: Held, names: str | Sequence[str] | None, **options: Any
+    hold: Hold, names: str | Sequence[str] | None, **options: Any
 ) -> dict[str, dict[str, Any]]:
-    """Each option is a mapping by column, or one value for all the columns that it can suit."""
-    given = held.names if names is None else [names] if isinstance(names, str) else names
-    columns = {column.name: column for column in map(held.column, given)}
+    """Each option is a mapping by column, or one value for all columns to which it applies."""
+    given = hold.names if names is None else [names] if isinstance(names, str) else names
+    columns = {column.name: column for column in map(hold.column, given)}
     if not columns:
         raise InvalidError("columns is empty; name some, or give None for all")
     for option, value in options.items():
@@ -103,9 +103,9 @@ def options_by_column(
 
 
 def _for_column(column: Column, options: dict[str, Any]) -> dict[str, Any]:
-    suits = {"fill": column.masked, "pad": column.ragged, "width": column.ragged}
+    applies = {"fill": column.masked, "pad": column.ragged, "width": column.ragged}
     return {
         option: value.get(column.name) if isinstance(value, Mapping) else value
         for option, value in options.items()
-        if isinstance(value, Mapping) or suits.get(option, True)
+        if isinstance(value, Mapping) or applies.get(option, True)
     }

@@ -1,4 +1,4 @@
-"""Columns and element types, between the library's terms and numpy's."""
+"""Converts columns, element types and row numbers between the library and numpy."""
 
 from __future__ import annotations
 
@@ -20,10 +20,11 @@ if TYPE_CHECKING:
     Array = NDArray[Any]
 
 BOOL = np.dtype(np.bool_)
-# Row numbers and offsets never reach 2**63, and numpy 1 makes floats of uint64 plus an integer.
+# Signed, because in numpy 1 a uint64 plus an integer is a float. Row numbers and offsets never
+# reach 2**63.
 INDEX = np.dtype(np.int64)
 MAX_COLUMNS_SHOWN = 20
-_EXTENTS = ctypes.c_uint64 * _abi.MAX_DIMS  # made once, since a new type costs as much as an open
+_EXTENTS = ctypes.c_uint64 * _abi.MAX_DIMS  # made once, because making a ctypes type is slow
 
 
 @dataclass(frozen=True)
@@ -73,7 +74,7 @@ def numpy_type(name: str) -> np.dtype[Any]:
 
 
 def type_name(dtype: DTypeLike) -> str:
-    """The library's spelling of a type. It is the library that refuses those it lacks."""
+    """The library's name for a type. The library checks later whether it supports the type."""
     if isinstance(dtype, str) and dtype == "bfloat16":
         return dtype
     found = np.dtype(dtype)
@@ -87,7 +88,7 @@ def type_number(dtype: DTypeLike) -> int:
 
 
 def as_shape(given: Any) -> tuple[int, ...]:
-    """As in numpy, one number is a shape too."""
+    """Accepts a single number as a shape, as numpy does."""
     return tuple(given) if hasattr(given, "__iter__") else (given,)
 
 
@@ -96,7 +97,7 @@ def with_mask(values: Array, mask: Array | None) -> Array:
     return values if mask is None else np.ma.MaskedArray(values, mask, copy=False, shrink=False)
 
 
-def spread(values: Array, present: ArrayLike) -> Array:
+def mask_absent_rows(values: Array, present: ArrayLike) -> Array:
     """A masked array with `values` in the rows that are `present`."""
     where = np.asarray(present, BOOL)
     shape = (len(where), *values.shape[1:])
@@ -123,7 +124,7 @@ def row_numbers(rows: ArrayLike, ndim: int = 1) -> Array:
 
 
 def explain_negative(numbers: Array) -> None:
-    """After a RangeError, in which the library would show a negative number as a huge one."""
+    """Call this after a RangeError: the library shows a negative number as a huge one."""
     if numbers.size and (lowest := numbers.min()) < 0:
         message = f"{lowest} is out of range: rows, positions and window starts count from 0"
         raise RangeError(message) from None

@@ -11,8 +11,8 @@ from ._errors import GrowthError, InvalidError
 from ._library import INTERRUPTIBLE, RELEASE, decode, fields, lib, unsigned
 from ._progress import size_text
 
-_MOST_COPIES_NAMED = 5
-_LARGEST_SHARE = 1000  # a larger limit was meant as bytes, and would guard nothing
+_MAX_COPIES_SHOWN = 5
+_MAX_LIMIT = 1000  # a larger limit is surely a number of bytes, given by mistake
 
 
 @dataclass(frozen=True)
@@ -37,7 +37,7 @@ class Copy:
         return f"{size_text(self.bytes)} of {self.column!r} ({self.kind}) at {self.where}"
 
 
-def _place(lines: list[tuple[str, int]]) -> str:
+def _format_lines(lines: list[tuple[str, int]]) -> str:
     return ", in ".join(f"{file}:{line}" for file, line in lines)
 
 
@@ -51,25 +51,27 @@ def _unpack(
     structs = [_abi.Copy.from_address(lib.copies_at(copies, index)) for index in indices]
     for copy, stack in zip(structs, _origins.stacks_at(copy.address for copy in structs)):
         lines = _origins.lines(freed.get((copy.address, copy.kind, copy.dtype)) or stack)
-        column, where = decode(copy.column), _place(lines) or decode(copy.where)
+        column, where = decode(copy.column), _format_lines(lines) or decode(copy.where)
         if not lines and column in pickles:
-            where += f", perhaps the pickle made at {_place(_origins.lines(pickles[column]))}"
+            where += (
+                f", perhaps the pickle made at {_format_lines(_origins.lines(pickles[column]))}"
+            )
         kind, origin = decode(lib.copy_kind_name(copy.kind)), lines[0] if lines else (None, None)
         found.append(Copy(column, copy.bytes, kind, where, decode(copy.dtype), *origin))
     return found
 
 
 def _threshold(min_bytes: int | None) -> int:
-    """For C, where 0 asks for the default."""
+    """Converts for C, where 0 means the default."""
     return 0 if min_bytes is None else unsigned(min_bytes, "min_bytes") or 1
 
 
 def find_copies(dataset: Dataset, min_bytes: int | None = None) -> list[Copy]:
     """Searches this process for copies of at least `min_bytes`, 1 MiB by default; largest first."""
     options = _abi.SearchOptions(min_bytes=_threshold(min_bytes), progress=INTERRUPTIBLE)
-    held, copies = hold_of(dataset), _native.Handle(RELEASE["copies_release"])
-    lib.find_copies(held, ctypes.byref(options), copies.out)
-    return _unpack(copies, {}, held.pickles)
+    hold, copies = hold_of(dataset), _native.Handle(RELEASE["copies_release"])
+    lib.find_copies(hold, ctypes.byref(options), copies.out)
+    return _unpack(copies, {}, hold.pickles)
 
 
 class Watch:
@@ -79,9 +81,9 @@ class Watch:
     """
 
     def __init__(self, dataset: Dataset, limit: float | None, min_bytes: int | None) -> None:
-        if limit is not None and not 0 <= limit <= _LARGEST_SHARE:
+        if limit is not None and not 0 <= limit <= _MAX_LIMIT:
             raise InvalidError(
-                f"limit is {limit}; give a share of the dataset's size from 0 to {_LARGEST_SHARE}, "
+                f"limit is {limit}; give a share of the dataset's size from 0 to {_MAX_LIMIT}, "
                 "such as bytes / ds.nbytes, or None"
             )
         self._dataset: Dataset | None = dataset
@@ -94,7 +96,7 @@ class Watch:
         self._running: (
             tuple[_native.Handle, dict[tuple[int, int, bytes], _origins.Stack]] | None
         ) = None
-        self._figures = fields(_abi.WatchReport())
+        self._report = fields(_abi.WatchReport())
         self._copies: list[Copy] = []
 
     @property
@@ -105,18 +107,18 @@ class Watch:
     @property
     def peak_private_bytes(self) -> int:
         """The most that the process's private memory stood above its size at the start."""
-        return int(self._update()._figures["peak_private_bytes"])
+        return int(self._update()._report["peak_private_bytes"])
 
     @property
     def copied_bytes(self) -> int:
         """The most that copies took at one time."""
-        return int(self._update()._figures["copied_bytes"])
+        return int(self._update()._report["copied_bytes"])
 
     def _update(self) -> Watch:
         if (running := self._running) in _native.watches and running is not None:
             report, copies = _abi.WatchReport(), _native.Handle(RELEASE["copies_release"])
             lib.watch_report(running[0], ctypes.byref(report), copies.out)
-            self._figures, self._copies = fields(report), _unpack(copies, running[1], self._pickles)
+            self._report, self._copies = fields(report), _unpack(copies, running[1], self._pickles)
         return self
 
     def __enter__(self) -> Watch:
@@ -131,12 +133,12 @@ class Watch:
 
     def __exit__(self, kind: type[BaseException] | None, *details: object) -> None:
         if self._running is None or self._running not in _native.watches:
-            return  # in a forked child, which leaves the verdict to its parent
+            return  # in a forked child; only the parent stops the watch and raises
         try:
             lib.watch_stop(self._running[0])
         except GrowthError as error:
             if kind is None:  # the block's own exception matters more
-                named = "".join(f"\n  {copy}" for copy in self.copies[:_MOST_COPIES_NAMED])
+                named = "".join(f"\n  {copy}" for copy in self.copies[:_MAX_COPIES_SHOWN])
                 raise type(error)(f"{error}{named}") from None
         finally:
             self._update()

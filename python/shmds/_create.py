@@ -16,10 +16,10 @@ from ._columns import numpy_type, type_name
 from ._dataset import Dataset
 from ._draft import Draft, buffers, spec_array
 from ._group import Group
-from ._held import Held
+from ._hold import Hold
 from ._inputs import describe_table
 from ._library import RELEASE, lib, text
-from ._options import CreateOptions, Making
+from ._options import CreateArguments, CreateOptions
 from ._source import Source
 
 if TYPE_CHECKING:
@@ -34,15 +34,18 @@ def create(name: str | None, columns: Any, **options: Unpack[CreateOptions]) -> 
     of numbers, of strings, or of arrays for a ragged column. In a group each rank passes its part,
     or None, and the parts join in rank order. `CreateOptions` has the keywords.
     """
-    with Making(name, **options) as making:
-        if making.group is not None:
-            rows, specs = _part(making.group, columns)
-            held = Held()
-            lib.create(making.name, rows, specs, len(specs), making.pointer, held.out)
-            return Dataset(held.opened())
+    with CreateArguments(name, **options) as arguments:
+        if arguments.group is not None:
+            rows, specs = _describe_part(arguments.group, columns)
+            hold = Hold()
+            lib.create(arguments.name, rows, specs, len(specs), arguments.pointer, hold.out)
+            return Dataset(hold.opened())
         rows, sources = describe_table(columns)
-    with Draft(making, rows, {name: each.spec for name, each in sources.items()}) as draft, making:
-        _fill(draft._open(), sources, making)
+    with (
+        Draft(arguments, rows, {name: each.spec for name, each in sources.items()}) as draft,
+        arguments,
+    ):
+        _fill(draft._open_handle(), sources, arguments)
     return draft.dataset
 
 
@@ -55,30 +58,30 @@ def open_or_create(
     that was made under another `key` raises ConflictError. In a group, either no rank runs
     `make` or each does, for its own part.
     """
-    making, held = Making(name, **options), Held()
+    arguments, hold = CreateArguments(name, **options), Hold()
 
     def define_and_fill(address: int) -> None:
         # A traceback may keep arrays over the draft's buffers, which must then stay mapped.
         draft = _native.Handle(RELEASE["draft_release"])
         ctypes.c_void_p.from_address(draft.out).value = lib.draft_retain(address)
         sources: dict[str, Source] = {}
-        if making.group is not None:
-            with _together(making.group, {}):
+        if arguments.group is not None:
+            with _fail_together(arguments.group, {}):
                 part = make()
-            rows, specs = _part(making.group, part)
+            rows, specs = _describe_part(arguments.group, part)
         else:
             rows, sources = describe_table(make())
             specs = spec_array([source.spec._struct(column) for column, source in sources.items()])
         lib.draft_define(draft, rows, specs, len(specs))
-        _fill(draft, sources, making)
+        _fill(draft, sources, arguments)
 
-    with making:
+    with arguments:
         maker = _native.MAKE, id(define_and_fill)
-        lib.open_or_create(making.name, text(key), *maker, making.pointer, held.out)
-    return Dataset(held.opened())
+        lib.open_or_create(arguments.name, text(key), *maker, arguments.pointer, hold.out)
+    return Dataset(hold.opened())
 
 
-def _fill(draft: _native.Handle, sources: dict[str, Source], making: Making) -> None:
+def _fill(draft: _native.Handle, sources: dict[str, Source], arguments: CreateArguments) -> None:
     targets = {name: buffers(draft, name, source.spec) for name, source in sources.items()}
     done, total = 0, sum(values.nbytes for values, _, _ in targets.values())
     for name, (values, mask, offsets) in targets.items():
@@ -86,26 +89,29 @@ def _fill(draft: _native.Handle, sources: dict[str, Source], making: Making) -> 
             offsets[:] = sources[name].offsets
         for size in sources[name].copy_to(values, mask):
             done += size
-            making.report("copying", done, total)
+            arguments.report("copying", done, total)
 
 
-def _part(group: Group, part: Any) -> tuple[int, Any]:
-    """This rank's rows and specs, with the data, which the library may move to other hosts."""
+def _describe_part(group: Group, part: Any) -> tuple[int, Any]:
+    """This rank's rows and specs. The specs have the data, which may go to other hosts."""
     mine: dict[str, Any] = {}
-    with _together(group, mine) as everyone:
+    with _fail_together(group, mine) as everyone:
         rows, sources = (0, {}) if part is None else describe_table(part)
         for name, source in sources.items():
             mine[name] = source.spec.dtype, source.spec.shape, source.spec.masked
-    with _together(group, {}):
+    with _fail_together(group, {}):
         specs = spec_array(
-            [_with_data(name, _widened(name, source, everyone)) for name, source in sources.items()]
+            [
+                _with_data(name, _with_common_type(name, source, everyone))
+                for name, source in sources.items()
+            ]
         )
     return rows, specs
 
 
 @contextlib.contextmanager
-def _together(group: Group, mine: dict[str, Any]) -> Iterator[list[dict[str, Any]]]:
-    """Exchanges `mine` after the block. If that raised on any rank, all raise, and none waits."""
+def _fail_together(group: Group, mine: dict[str, Any]) -> Iterator[list[dict[str, Any]]]:
+    """Exchanges `mine` after the block. If the block raised on any rank, every rank raises."""
     everyone: list[dict[str, Any]] = []
     try:
         yield everyone
@@ -118,8 +124,8 @@ def _together(group: Group, mine: dict[str, Any]) -> Iterator[list[dict[str, Any
         everyone.append(answer)
 
 
-def _widened(name: str, source: Source, everyone: list[dict[str, Any]]) -> Source:
-    """The longest string, and whether any value is missing, are facts of the whole column."""
+def _with_common_type(name: str, source: Source, everyone: list[dict[str, Any]]) -> Source:
+    """All ranks must agree on a column's string width, and on whether it has a mask."""
     specs = [part[name] for part in everyone if name in part]
     dtype = numpy_type(type_name(source.spec.dtype))
     spec = dataclasses.replace(source.spec, masked=any(masked for _, _, masked in specs))
@@ -134,5 +140,5 @@ def _with_data(name: str, source: Source) -> Any:
     for field, array in zip(("data", "mask", "offsets"), (*source.whole(), source.offsets)):
         if array is not None:
             setattr(struct, field, _native.address(array))
-            struct.kept.append(array)
+            struct.keep_alive.append(array)
     return struct

@@ -10,9 +10,9 @@ from . import _abi, _reading, _transit
 from ._batches import Batches, options_by_column
 from ._columns import MAX_COLUMNS_SHOWN, Column
 from ._errors import ClosedError, Error, InvalidError
-from ._held import Held, Identity
+from ._hold import Hold, Identity
 from ._library import INTERRUPTIBLE, as_range, fields, lib, text
-from ._progress import Meter, size_text
+from ._progress import ProgressReporter, size_text
 from ._rows import Rows
 from ._sample import Sample
 from ._views import View
@@ -30,20 +30,20 @@ class Dataset:
     Get one from `create`, `load`, `build`, `open` or `open_or_create`. It pickles as a reference.
     """
 
-    def __init__(self, held: Held | Error, identity: Identity | None = None) -> None:
-        self._held = held  # or why there is none
-        self._known = identity
+    def __init__(self, hold: Hold | Error, identity: Identity | None = None) -> None:
+        self._hold_or_error = hold
+        self._saved_identity = identity
 
-    def _hold(self) -> Held:
-        held = self._held
-        if isinstance(held, Error):
-            raise type(held)(*held.args)
-        return held
+    def _hold(self) -> Hold:
+        hold = self._hold_or_error
+        if isinstance(hold, Error):
+            raise type(hold)(*hold.args)
+        return hold
 
     @property
     def _identity(self) -> Identity:
-        held = self._held
-        return held.identity if isinstance(held, Held) else self._known  # type: ignore[return-value]
+        hold = self._hold_or_error
+        return hold.identity if isinstance(hold, Hold) else self._saved_identity  # type: ignore[return-value]
 
     @property
     def name(self) -> str:
@@ -55,12 +55,12 @@ class Dataset:
 
     @property
     def id(self) -> bytes:
-        """Sixteen random bytes, which tell this dataset from any other of its name."""
+        """Sixteen random bytes, which differ between datasets that have the same name."""
         return self._identity.id
 
     @property
     def closed(self) -> bool:
-        return isinstance(self._held, Error)
+        return isinstance(self._hold_or_error, Error)
 
     @property
     def lifetime(self) -> str:
@@ -107,9 +107,9 @@ class Dataset:
         return self._hold().column(name)
 
     def __getitem__(self, column: str) -> Any:
-        """A read-only ndarray, MaskedArray or RaggedView, which copies nothing and outlives this.
+        """A read-only ndarray, MaskedArray or RaggedView, which copies nothing.
 
-        Raises RemoteError on a shard.
+        It stays valid after `close()`. Raises RemoteError on a shard.
         """
         return View(self._hold(), column, lib.view).array()
 
@@ -181,21 +181,22 @@ class Dataset:
     ) -> Batches:
         """Iterates over the rows from position `start`, as dictionaries of arrays by column.
 
-        The keywords of `gather` take a mapping by column. One value serves a lone column, or as
-        `fill`, `pad` or `width` all that it suits. `threads` read up to `prefetch` batches ahead.
+        The keywords of `gather` take a mapping by column. A single value is enough if there is one
+        column; a single `fill`, `pad` or `width` is used for every column to which it applies.
+        `threads` read up to `prefetch` batches ahead.
         """
-        held = self._hold()
+        hold = self._hold()
         reads = options_by_column(
-            held, columns, dtype=dtype, scale=scale, offset=offset, fill=fill, pad=pad, width=width
+            hold, columns, dtype=dtype, scale=scale, offset=offset, fill=fill, pad=pad, width=width
         )
-        plans = [_reading.plan_for(held, name, options) for name, options in reads.items()]
+        plans = [_reading.plan_for(hold, name, options) for name, options in reads.items()]
         selection = self._selection(rows)
-        return Batches(held, selection, batch_size, plans, start, drop_last, prefetch, threads)
+        return Batches(hold, selection, batch_size, plans, start, drop_last, prefetch, threads)
 
     def prefault(self, column: str) -> None:
         """Maps this host's pages of a column and its mask now, rather than at their first read."""
-        held, options = self._hold(), _abi.PrefaultOptions(progress=INTERRUPTIBLE)
-        lib.prefault(held, text(held.column(column).name), ctypes.byref(options))
+        hold, options = self._hold(), _abi.PrefaultOptions(progress=INTERRUPTIBLE)
+        lib.prefault(hold, text(hold.column(column).name), ctypes.byref(options))
 
     def stats(self) -> dict[str, Any]:
         """What has been read through this handle, as the fields of `shmds_stats_t`."""
@@ -205,9 +206,11 @@ class Dataset:
 
     def close(self) -> None:
         """Gives up this hold. Views, samples and calls under way have their own."""
-        self._known = self._identity
-        self._held = ClosedError(f'the dataset "{self.name}" has been closed; open it again')
-        _transit.settle()
+        self._saved_identity = self._identity
+        self._hold_or_error = ClosedError(
+            f'the dataset "{self.name}" has been closed; open it again'
+        )
+        _transit.release_delivered()
 
     def __enter__(self) -> Dataset:
         return self
@@ -216,23 +219,23 @@ class Dataset:
         self.close()
 
     def __reduce__(self) -> Any:
-        held = self._held
-        if isinstance(held, Error):
-            return _restore_dataset, (*self._identity, held)
+        hold = self._hold_or_error
+        if isinstance(hold, Error):
+            return _restore_dataset, (*self._identity, hold)
         if _transit.is_sending():
-            return _receive, (_transit.Reference.to(held),)
-        return _restore_dataset, tuple(held.identity)
+            return _receive, (_transit.Reference.to(hold),)
+        return _restore_dataset, tuple(hold.identity)
 
     def __repr__(self) -> str:
-        held = self._held
-        if isinstance(held, Error):
-            state = "closed" if isinstance(held, ClosedError) else "unavailable"
+        hold = self._hold_or_error
+        if isinstance(hold, Error):
+            state = "closed" if isinstance(hold, ClosedError) else "unavailable"
             return f"<shmds.Dataset {self.name!r}, {state}>"
-        return _summary(Dataset(held))
+        return _summary(Dataset(hold))
 
 
-def hold_of(dataset: object) -> Held:
-    """For an argument that must be a dataset."""
+def hold_of(dataset: object) -> Hold:
+    """Checks that an argument is a dataset, and gives its hold."""
     if not isinstance(dataset, Dataset):
         raise InvalidError(
             f"expected a shmds.Dataset, not a {type(dataset).__name__}; pass ds, not ds[column]"
@@ -241,12 +244,12 @@ def hold_of(dataset: object) -> Held:
 
 
 def _receive(reference: _transit.Reference) -> Dataset:
-    return Dataset(reference.follow(), reference.identity)
+    return Dataset(reference.resolve(), reference.identity)
 
 
 def _restore_dataset(name: str, namespace: str, id: bytes, error: Error | None = None) -> Dataset:
     identity = Identity(name, namespace, id)
-    return Dataset(error or _transit.Reference(identity, None).follow(), identity)
+    return Dataset(error or _transit.Reference(identity, None).resolve(), identity)
 
 
 def _summary(dataset: Dataset) -> str:
@@ -270,16 +273,16 @@ def open(
     """Opens a dataset by name, waiting for one that is being built.
 
     An absent one raises NotFoundError at once, or TimeoutError after `timeout` seconds;
-    `math.inf` waits for good.
+    `math.inf` waits without a limit.
     """
-    _transit.settle()
-    held = Held()
-    with Meter(name, progress) as meter:
+    _transit.release_delivered()
+    hold = Hold()
+    with ProgressReporter(name, progress) as reporter:
         options = _abi.OpenOptions(
-            name_space=text(namespace), timeout=float(timeout or 0), progress=meter.struct
+            name_space=text(namespace), timeout=float(timeout or 0), progress=reporter.struct
         )
-        lib.open(text(name), ctypes.byref(options), held.out)
-    return Dataset(held.opened())
+        lib.open(text(name), ctypes.byref(options), hold.out)
+    return Dataset(hold.opened())
 
 
 def remove(name: str, *, namespace: str | None = None) -> None:

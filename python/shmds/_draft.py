@@ -12,9 +12,9 @@ from . import _abi, _native
 from ._columns import BOOL, INDEX, Ragged, as_shape, name_list, numpy_type, type_name, with_mask
 from ._dataset import Dataset
 from ._errors import ClosedError, ColumnError, InvalidError
-from ._held import Held
+from ._hold import Hold
 from ._library import RELEASE, as_range, lib, text, unsigned
-from ._options import CreateOptions, Making
+from ._options import CreateArguments, CreateOptions
 from ._source import Spec
 
 if TYPE_CHECKING:
@@ -25,9 +25,9 @@ if TYPE_CHECKING:
 
 
 def spec_array(structs: list[Any]) -> Any:
-    """The structs side by side, which keep alive what they point to."""
+    """A C array of the structs. It keeps alive the memory that they point to."""
     array: Any = (_abi.ColumnSpec * len(structs))(*structs)
-    array.kept = structs
+    array.keep_alive = structs
     return array
 
 
@@ -53,18 +53,18 @@ class Draft:
     this rank fills; without a group, all of them.
     """
 
-    def __init__(self, making: Making, rows: int, specs: dict[str, Spec]) -> None:
+    def __init__(self, arguments: CreateArguments, rows: int, specs: dict[str, Spec]) -> None:
         handle = _native.Handle(RELEASE["draft_release"])
         columns = spec_array([spec._struct(name) for name, spec in specs.items()])
-        with making:
-            lib.build(making.name, rows, columns, len(columns), making.pointer, handle.out)
-        self._making, self._specs = making, specs
+        with arguments:
+            lib.build(arguments.name, rows, columns, len(columns), arguments.pointer, handle.out)
+        self._arguments, self._specs = arguments, specs
         self._handle: _native.Handle | None = handle
         self._dataset: Dataset | None = None
         self._lock = threading.Lock()
         self.range = as_range(lib.draft_range(handle))
 
-    def _open(self) -> _native.Handle:
+    def _open_handle(self) -> _native.Handle:
         if self._handle is None:
             raise ClosedError("the draft has been sealed or discarded; fill it before that")
         return self._handle
@@ -79,7 +79,7 @@ class Draft:
                 f"the draft has no column {column!r}; it has {name_list(self._specs)}"
             )
         with self._lock:
-            values, mask, offsets = buffers(self._open(), column, self._specs[column])
+            values, mask, offsets = buffers(self._open_handle(), column, self._specs[column])
         array = with_mask(values, mask)
         return array if offsets is None else Ragged(array, offsets)
 
@@ -95,11 +95,11 @@ class Draft:
 
     def seal(self) -> Dataset:
         """Publishes the dataset. With a group it is collective."""
-        held = Held()
-        with self._lock, self._making:
-            handle, self._handle = self._open(), None
-            lib.draft_seal(handle, held.out)
-        self._dataset = Dataset(held.opened())
+        hold = Hold()
+        with self._lock, self._arguments:
+            handle, self._handle = self._open_handle(), None
+            lib.draft_seal(handle, hold.out)
+        self._dataset = Dataset(hold.opened())
         return self._dataset
 
     def discard(self) -> None:
@@ -137,4 +137,4 @@ def build(
     total. `CreateOptions` has the keywords.
     """
     specs = {column: _as_spec(given) for column, given in columns.items()}
-    return Draft(Making(name, **options), unsigned(rows, "rows"), specs)
+    return Draft(CreateArguments(name, **options), unsigned(rows, "rows"), specs)

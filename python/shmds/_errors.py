@@ -117,7 +117,7 @@ BY_STATUS: dict[str, type[Error]] = {
 
 
 def warn(message: str) -> None:
-    """Warns in the name of the line that called into shmds."""
+    """Issues a warning that points to the line that called into shmds."""
     frame, level = inspect.currentframe(), 1
     while frame is not None and frame.f_globals.get("__name__", "").startswith("shmds."):
         frame, level = frame.f_back, level + 1

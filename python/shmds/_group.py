@@ -16,8 +16,8 @@ from ._library import INTERRUPTIBLE, RELEASE, lib, text, unsigned
 _BYTE = np.dtype(np.uint8)
 
 
-class _Joined(_native.Handle):
-    """A shmds_group_t, and the function that it may call."""
+class _GroupHandle(_native.Handle):
+    """A shmds_group_t, and the allgather callback, which must live as long."""
 
     allgather: Callable[[int, int, int], None]
 
@@ -41,33 +41,33 @@ class Group:
     ) -> None:
         if (rank is None) != (size is None) or (comm is not None and size is not None):
             raise InvalidError("give a communicator, or both rank and size, or none of them")
-        joined = _Joined(RELEASE["group_release"])
+        handle = _GroupHandle(RELEASE["group_release"])
         options = _abi.GroupOptions(
             rendezvous=text(rendezvous), tag=text(tag), progress=INTERRUPTIBLE
         )
         if comm is not None:
             rank, size = comm.Get_rank(), comm.Get_size()
-            joined.allgather = _allgather_over(comm, size)
-            options.allgather, options.context = _native.ALLGATHER, id(joined.allgather)
+            handle.allgather = _allgather_over(comm, size)
+            options.allgather, options.context = _native.ALLGATHER, id(handle.allgather)
         options.rank, options.size = (
             unsigned(rank or 0, "rank", 32),
             unsigned(size or 0, "size", 32),
         )
-        lib.group_join(ctypes.byref(options), joined.out)
+        lib.group_join(ctypes.byref(options), handle.out)
 
-        self._joined: _Joined | None = joined
-        self.rank: int = lib.group_rank(joined)
-        self.size: int = lib.group_size(joined)
-        self.local_rank: int = lib.group_local_rank(joined)
-        self.local_size: int = lib.group_local_size(joined)
-        self.host: int = lib.group_host(joined)
-        self.host_count: int = lib.group_host_count(joined)
+        self._group_handle: _GroupHandle | None = handle
+        self.rank: int = lib.group_rank(handle)
+        self.size: int = lib.group_size(handle)
+        self.local_rank: int = lib.group_local_rank(handle)
+        self.local_size: int = lib.group_local_size(handle)
+        self.host: int = lib.group_host(handle)
+        self.host_count: int = lib.group_host_count(handle)
 
-    def _hold(self) -> _Joined:
-        joined = self._joined
-        if joined is None:
+    def _hold(self) -> _GroupHandle:
+        handle = self._group_handle
+        if handle is None:
             raise ClosedError("the group has been closed; join another")
-        return joined
+        return handle
 
     def _exchange(self, mine: bytes) -> bytes:
         everyone = ctypes.create_string_buffer(len(mine) * self.size)
@@ -89,7 +89,7 @@ class Group:
 
     def close(self) -> None:
         """Leaves the group without waiting. Datasets do not need the group that made them."""
-        self._joined = None
+        self._group_handle = None
 
     def __enter__(self) -> Group:
         return self

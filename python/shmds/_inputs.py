@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from . import _arrow
-from ._columns import INDEX, Ragged, spread, type_name
+from ._columns import INDEX, Ragged, mask_absent_rows, type_name
 from ._errors import Error, InvalidError
 from ._source import Source, Spec, by_slices
 from ._views import RaggedView
@@ -36,16 +36,16 @@ def describe_table(table: Any) -> tuple[int, dict[str, Source]]:
     return next(iter(counts), 0), sources
 
 
-def _is(value: object, module: str, *classes: str) -> bool:
-    """Nobody can have an object of a library that has not been imported."""
+def _is_instance(value: object, module: str, *classes: str) -> bool:
+    """Imports nothing: if the library has not been imported, the value is not from it."""
     library = sys.modules.get(module)
     return library is not None and isinstance(value, tuple(getattr(library, c) for c in classes))
 
 
 def _named_columns(table: Any) -> Iterable[tuple[Any, Any]]:
-    if _is(table, "pyarrow", "Table", "RecordBatch"):
+    if _is_instance(table, "pyarrow", "Table", "RecordBatch"):
         return zip(table.schema.names, table.columns)
-    if _is(table, "pandas", "DataFrame"):
+    if _is_instance(table, "pandas", "DataFrame"):
         return ((str(name), column) for name, column in table.items())
     if isinstance(table, Mapping):
         return table.items()
@@ -70,11 +70,11 @@ def _describe(column: Any) -> Source:
     """Offsets and lists are read several times, so this copies them: the caller may change them."""
     if isinstance(column, (Ragged, RaggedView)):
         return _from_offsets(column.values, np.array(column.offsets))
-    if _is(column, "pyarrow", "Array", "ChunkedArray"):
+    if _is_instance(column, "pyarrow", "Array", "ChunkedArray"):
         return _arrow.describe(column)
-    if _is(column, "pandas", "Series", "Index"):
+    if _is_instance(column, "pandas", "Series", "Index"):
         return _from_pandas(column)
-    if _is(column, "pandas", "DataFrame"):
+    if _is_instance(column, "pandas", "DataFrame"):
         return _from_array(column.to_numpy())
     if (sparse := sys.modules.get("scipy.sparse")) and sparse.issparse(column):
         raise InvalidError("it is sparse; use toarray(), or store its parts as ragged columns")
@@ -95,7 +95,7 @@ def _from_array(array: Array) -> Source:
 
 
 def _from_array_like(column: Any) -> Source:
-    """Anything with a shape and slices, such as an h5py or zarr array, which may not fit twice."""
+    """Anything with a shape and slices, such as an h5py or zarr array. It is read in blocks."""
     first = np.asanyarray(column[:1])
     if first.dtype.kind in "OT":
         return _from_array(np.asanyarray(column[:]))
@@ -124,7 +124,7 @@ def _from_pandas(series: Any) -> Source:
     values = present.to_numpy(dtype or getattr(series.dtype, "numpy_dtype", None))
     if values.dtype.kind == "O" and missing.any():
         return _from_objects([None if gap else item for item, gap in zip(series, missing)])
-    return _from_array(spread(values, ~missing) if missing.any() else values)
+    return _from_array(mask_absent_rows(values, ~missing) if missing.any() else values)
 
 
 def _from_objects(items: Sequence[Any]) -> Source:
@@ -147,7 +147,9 @@ def _from_objects(items: Sequence[Any]) -> Source:
     if present.dtype.kind == "O":
         names = ", ".join(sorted(kind.__name__ for kind in kinds))
         raise InvalidError(f"it holds Python objects ({names}); convert them to numpy's types")
-    return _from_array(spread(present, [item is not None for item in items]) if masked else present)
+    return _from_array(
+        mask_absent_rows(present, [item is not None for item in items]) if masked else present
+    )
 
 
 def _from_strings(items: Sequence[Any], empty: Any, letter: str, masked: bool) -> Source:

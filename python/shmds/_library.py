@@ -18,7 +18,7 @@ from ._errors import InvalidError
 
 def _bind() -> Any:
     """The functions of shmds.h, without their prefix."""
-    # The extension links the library, so the loader has found it, and its symbols, for us.
+    # The extension links the library, so the library's symbols can be found through it.
     dll, functions = ctypes.CDLL(_native.__file__), types.SimpleNamespace()
     for name, (result, *parameters) in _abi.FUNCTIONS.items():
         function: Any = dll[name]
@@ -45,7 +45,7 @@ RELEASE = {
 
 
 def text(value: str | os.PathLike[str] | None) -> bytes | None:
-    """A name or path for C, which would otherwise cut it short at a NUL."""
+    """Encodes a name or path. A NUL is refused, because C would end the string there."""
     if value is None:
         return None
     encoded = value.encode(errors="surrogateescape") if type(value) is str else os.fsencode(value)
@@ -63,7 +63,7 @@ def texts(values: Sequence[str | os.PathLike[str]]) -> ctypes.Array[ctypes.c_cha
 
 
 def unsigned(value: SupportsIndex, name: str, bits: int = 64) -> int:
-    """An integer for C, which would otherwise wrap it round."""
+    """Checks an integer's range, because ctypes would wrap it around silently."""
     number = operator.index(value)
     if number >> bits:
         raise InvalidError(f"{name} is {number}; give a number from 0 to 2**{bits} - 1")
@@ -76,7 +76,7 @@ def extents(shape: Iterable[SupportsIndex]) -> ctypes.Array[ctypes.c_uint64]:
 
 
 def choice(value: str, choices: Sequence[str], name: str) -> int:
-    """The constant of an enum in _abi."""
+    """The value of an enum's constant, given the enum's names from _abi."""
     if value not in choices:
         raise InvalidError(f"{name} is {value!r}; give one of {', '.join(map(repr, choices))}")
     return choices.index(value)
@@ -92,7 +92,7 @@ def as_range(rows: Any) -> range:
     return range(rows.first, rows.first + rows.count)
 
 
-def _on_trouble(
+def _raise_and_warn(
     status: int, message: bytes, warnings: list[bytes], raised: BaseException | None
 ) -> None:
     for warning in warnings:
@@ -115,4 +115,4 @@ def _numpy_table() -> object:
 
 
 _native.use_numpy(_numpy_table())
-_native.set_on_trouble(_on_trouble)
+_native.set_error_handler(_raise_and_warn)

@@ -14,9 +14,9 @@ from . import _abi
 from ._columns import as_shape, type_name
 from ._dataset import Dataset
 from ._errors import InvalidError
-from ._held import Held
+from ._hold import Hold
 from ._library import extents, lib, text, texts, unsigned
-from ._options import CreateOptions, Making
+from ._options import CreateArguments, CreateOptions
 
 if TYPE_CHECKING:
     from numpy.typing import DTypeLike
@@ -62,10 +62,10 @@ def load(
         if any(isinstance(path, File) for path in paths):
             raise InvalidError('a File needs the name of its column; give {"X": File(...)}')
         array = texts(paths)
-    held = Held()
-    with Making(name, **options) as making:
-        function(making.name, array, len(array), making.pointer, held.out)
-    return Dataset(held.opened())
+    hold = Hold()
+    with CreateArguments(name, **options) as arguments:
+        function(arguments.name, array, len(array), arguments.pointer, hold.out)
+    return Dataset(hold.opened())
 
 
 def _as_file(given: Path | File) -> File:
@@ -89,7 +89,7 @@ def _structs(column: str, given: Path | File, is_mask: bool = False) -> list[Any
         shape=ctypes.addressof(shape) if shape else None,
         offset=unsigned(file.offset, "offset"),
     )
-    struct.kept = shape
+    struct.keep_alive = shape
     if file.dtype is not None:
         struct.dtype = text(type_name(file.dtype))
         struct.big_endian = struct.dtype != b"bfloat16" and np.dtype(file.dtype).str[0] == ">"

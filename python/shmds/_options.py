@@ -8,7 +8,7 @@ from typing import Literal, TypedDict
 from . import _abi, _transit
 from ._group import Group
 from ._library import choice, text
-from ._progress import Meter, Progress
+from ._progress import Progress, ProgressReporter
 
 
 class CreateOptions(TypedDict, total=False):
@@ -31,7 +31,7 @@ class CreateOptions(TypedDict, total=False):
     progress: Progress
 
 
-class Making(Meter):
+class CreateArguments(ProgressReporter):
     """A shmds_create_options_t at `pointer`, with everything that it points to."""
 
     def __init__(
@@ -53,14 +53,14 @@ class Making(Meter):
         if progress is True and group is not None:
             progress = group.rank == 0  # the ranks may share one terminal
         super().__init__(name, progress)
-        _transit.settle()  # a message that has arrived must not keep the name taken
+        _transit.release_delivered()  # their holds could keep the name taken
         self.name, self.group = text(name), group
-        self._joined = None if group is None else group._hold()
+        self._group_handle = None if group is None else group._hold()
         options = _abi.CreateOptions(
             name_space=text(namespace),
             lifetime=choice(lifetime, _abi.LIFETIME_NAMES, "lifetime"),
             layout=0 if layout is None else 1 + choice(layout, _abi.LAYOUT_NAMES[1:], "layout"),
-            group=None if self._joined is None else self._joined.pointer,
+            group=None if self._group_handle is None else self._group_handle.pointer,
             balance=balance,
             numa=None if numa is None else text(str(numa)),
             progress=self.struct,

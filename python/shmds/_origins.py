@@ -1,4 +1,4 @@
-"""Which line of Python made an array, from the notes of a hook in numpy's allocator."""
+"""Finds the line of Python that made an array. A hook in numpy's allocator records it."""
 
 from __future__ import annotations
 
@@ -14,15 +14,15 @@ from . import _native
 
 Stack = list[tuple[CodeType, int]]  # innermost first
 
-_ALWAYS = os.environ.get("SHMDS_PYTHON_ORIGINS") != "0"
-_OWN = os.path.dirname(__file__) + os.sep
+_ENABLED = os.environ.get("SHMDS_PYTHON_ORIGINS") != "0"
+_PACKAGE_FOLDER = os.path.dirname(__file__) + os.sep
 
 os.register_at_fork(after_in_child=_native.watches.clear)
 
 
 def trace() -> None:
-    """Starts noting this thread's large arrays, so that a later search can name their lines."""
-    if _ALWAYS:
+    """Starts recording this thread's large arrays, so that a later search can name their lines."""
+    if _ENABLED:
         _native.hook_allocator()
 
 
@@ -49,8 +49,8 @@ def _is_installed(path: str) -> bool:
 
 
 def lines(stack: Stack) -> list[tuple[str, int]]:
-    """The user's own line, and then the line in a library that it led to, if it did."""
+    """The user's own line; then, if the array was made inside a library, the line there."""
     frames = [(code.co_filename, line) for code, line in stack]
-    frames = [frame for frame in frames if not frame[0].startswith(_OWN)]
+    frames = [frame for frame in frames if not frame[0].startswith(_PACKAGE_FOLDER)]
     own = [frame for frame in frames if not _is_installed(frame[0])]
     return list(dict.fromkeys(own[:1] + frames[:1]))

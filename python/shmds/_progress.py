@@ -17,14 +17,14 @@ if TYPE_CHECKING:
 # a total of 0 is unknown, and may raise to cancel the call.
 Progress = Union[bool, Callable[[str, int, int], object]]
 
-_QUIET_SECONDS = 0.5
+_DELAY_SECONDS = 0.5
 _REDRAW_SECONDS = 0.1
 _BAR_WIDTH = 24
 _CLEAR_LINE = "\r\x1b[K"
 
 
 def size_text(size: float) -> str:
-    """As the library writes sizes."""
+    """Formats a size in the same way as the library."""
     units = ["B", "KiB", "MiB", "GiB", "TiB", "PiB"]
     while size >= 1023.95 and len(units) > 1:
         size /= 1024
@@ -32,12 +32,12 @@ def size_text(size: float) -> str:
     return f"{size:.1f}".removesuffix(".0") + f" {units[0]}"
 
 
-class _Line:
-    """Appears once a call has proved to be long."""
+class _ProgressLine:
+    """A line on the terminal, which appears only if the call takes long."""
 
     def __init__(self, name: str | None) -> None:
         self.name, self.shown = name, False
-        self.due = time.monotonic() + _QUIET_SECONDS
+        self.due = time.monotonic() + _DELAY_SECONDS
 
     def __call__(self, stage: str, done: int, total: int) -> None:
         if time.monotonic() < self.due:
@@ -63,13 +63,13 @@ def _on_terminal() -> bool:
         return False
 
 
-class Meter:
+class ProgressReporter:
     """Gives `struct` to C and `report` to Python. It must outlive the calls that have `struct`."""
 
     def __init__(self, name: str | None, progress: Progress) -> None:
         self._function = progress if callable(progress) else None
         if progress is True and _on_terminal():
-            self._function = _Line(name)
+            self._function = _ProgressLine(name)
         context = None if self._function is None else id(self._function)
         self.struct = _abi.Progress(_native.REPORT, context)
 
@@ -81,6 +81,6 @@ class Meter:
         return self
 
     def __exit__(self, *exception: object) -> None:
-        if isinstance(self._function, _Line) and self._function.shown:
+        if isinstance(self._function, _ProgressLine) and self._function.shown:
             self._function.shown = False
             _show("")

@@ -22,7 +22,7 @@ from ._columns import (
     with_mask,
 )
 from ._errors import InvalidError, RangeError
-from ._held import Held
+from ._hold import Hold
 from ._library import INTERRUPTIBLE, extents, lib, text, unsigned
 from ._rows import Rows
 
@@ -31,7 +31,7 @@ if TYPE_CHECKING:
 
     from ._columns import Array
 
-_MOST_PLANS = 64
+_MAX_CACHED_PLANS = 64
 
 
 class ReadOptions(TypedDict, total=False):
@@ -51,7 +51,7 @@ class Plan:
 
     def __init__(
         self,
-        held: Held,
+        hold: Hold,
         name: str,
         dtype: DTypeLike | None = None,
         scale: float | None = None,
@@ -61,7 +61,7 @@ class Plan:
         width: int | None = None,
         threads: int = 1,
     ) -> None:
-        self.column, self.name = held.column(name), text(name)
+        self.column, self.name = hold.column(name), text(name)
         if any(np.ndim(number) for number in (scale, offset) if number is not None):
             raise InvalidError("scale and offset are one number for a column, not an array")
         converts = dtype is not None and type_name(dtype) != self.column.type
@@ -73,7 +73,7 @@ class Plan:
             threads=unsigned(threads, "threads", 32),
             progress=INTERRUPTIBLE,
         )
-        kind = self._result_type(held)
+        kind = self._result_type(hold)
         if dtype is not None and type_name(dtype) != kind:
             raise InvalidError(f"a scale or an offset gives {kind}, not {type_name(dtype)}")
         self.type, self.dtype = kind, numpy_type(kind)
@@ -85,9 +85,9 @@ class Plan:
         self.options.width = unsigned(width or 0, "width")
         self.pointer = ctypes.byref(self.options)
 
-    def _result_type(self, held: Held) -> str:
+    def _result_type(self, hold: Hold) -> str:
         extent = _abi.Extent()
-        lib.gather_size(held, self.name, None, 0, ctypes.byref(self.options), ctypes.byref(extent))
+        lib.gather_size(hold, self.name, None, 0, ctypes.byref(self.options), ctypes.byref(extent))
         kind = _abi.TYPE_NAMES[extent.type]
         return kind if "float" in kind else self.column.type
 
@@ -130,28 +130,28 @@ class Plan:
         return self.result(values, None if out_has_mask else mask, bounds)
 
 
-def _exactly(option: tuple[str, Any]) -> tuple[Any, ...]:
-    """As keys, 0.0 and -0.0 would be one, and no two NaNs."""
+def _cache_key(option: tuple[str, Any]) -> tuple[Any, ...]:
+    """Compares floats by their digits: under ==, -0.0 equals 0.0 and NaN differs from itself."""
     name, value = option
     return (name, float, float(value).hex()) if isinstance(value, (float, np.floating)) else option
 
 
-def plan_for(held: Held, name: str, options: Mapping[str, Any]) -> Plan:
-    """Making a plan takes longer than a small gather, and a loop asks for the same one."""
-    key = (name, *map(_exactly, options.items()))
+def plan_for(hold: Hold, name: str, options: Mapping[str, Any]) -> Plan:
+    """Caches plans, because making one takes longer than a small gather."""
+    key = (name, *map(_cache_key, options.items()))
     try:
-        return held.plans[key]  # type: ignore[no-any-return]
+        return hold.plans[key]  # type: ignore[no-any-return]
     except KeyError:
-        plan = Plan(held, name, **options)
+        plan = Plan(hold, name, **options)
     except TypeError:  # an option that cannot be hashed
-        return Plan(held, name, **options)
-    if len(held.plans) < _MOST_PLANS:
-        held.plans[key] = plan
+        return Plan(hold, name, **options)
+    if len(hold.plans) < _MAX_CACHED_PLANS:
+        hold.plans[key] = plan
     return plan
 
 
 def _element(value: Any, kind: str, name: str) -> Array | None:
-    """One element of the result's type. Floats round; nothing else may change on the way."""
+    """Converts to one element of the result's type. Only a float may be rounded."""
     if value is None:
         return None
     if kind == "bfloat16":
@@ -181,18 +181,18 @@ def _overlaps(numbers: Array, out: Any) -> bool:
 
 
 def gather(
-    held: Held,
+    hold: Hold,
     name: str,
     rows: Rows | ArrayLike,
     out: Any = None,
     options: ReadOptions | None = None,
 ) -> Any:
-    plan = plan_for(held, name, options or {})
+    plan = plan_for(hold, name, options or {})
     which: tuple[Any, ...]
     if isinstance(rows, Rows):
-        rows._check_for(held)
+        rows._check_for(hold)
         count, function, numbers = len(rows), lib.gather_rows, None
-        which = held.pointer, plan.name, rows._handle
+        which = hold.pointer, plan.name, rows._handle
     else:
         numbers = row_numbers(rows)
         # A ragged gather takes two calls, to measure and to copy. Both must see the same rows, or
@@ -200,7 +200,7 @@ def gather(
         if plan.column.ragged or _overlaps(numbers, out):
             numbers = numbers.copy()
         count, function = len(numbers), lib.gather
-        which = held.pointer, plan.name, _native.address(numbers), count
+        which = hold.pointer, plan.name, _native.address(numbers), count
     try:
         extent = None
         if plan.column.ragged:
@@ -215,14 +215,14 @@ def gather(
 
 
 def windows(
-    held: Held,
+    hold: Hold,
     name: str,
     starts: Rows | ArrayLike,
     shape: int | Sequence[int],
     out: Any,
     options: ReadOptions,
 ) -> Any:
-    plan = plan_for(held, name, options)
+    plan = plan_for(hold, name, options)
     box = extents(shape if isinstance(shape, (Sequence, np.ndarray)) else [shape])
     corners = np.asanyarray(starts)
     corners = row_numbers(corners[:, None] if corners.ndim == 1 else corners, ndim=2)
@@ -235,9 +235,9 @@ def windows(
         corners = corners.copy()
     # First, so that a wrong shape is refused before its memory is asked for.
     lib.windows_size(
-        held, plan.name, count, box, len(box), plan.pointer, ctypes.byref(_abi.Extent())
+        hold, plan.name, count, box, len(box), plan.pointer, ctypes.byref(_abi.Extent())
     )
-    which = held.pointer, plan.name, _native.address(corners), count, box, len(box)
+    which = hold.pointer, plan.name, _native.address(corners), count, box, len(box)
     try:
         whole = (count, *box, *plan.column.shape[len(box) - 1 :])
         return plan.read(lib.windows, which, whole, count, out)

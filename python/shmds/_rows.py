@@ -22,7 +22,7 @@ from ._columns import (
     type_number,
 )
 from ._errors import InvalidError, NotFoundError, RangeError, warn
-from ._held import Held, Identity
+from ._hold import Hold, Identity
 from ._inputs import describe
 from ._library import INTERRUPTIBLE, RELEASE, choice, lib, text, texts, unsigned
 
@@ -33,7 +33,7 @@ if TYPE_CHECKING:
 
     Values = Union[str, ArrayLike]
 
-_BLOCK = 1 << 20  # positions between chances for Ctrl-C
+_POSITIONS_PER_CALL = 1 << 20  # Python answers Ctrl-C only between calls
 _ITERATION_BLOCK = 4096  # positions that an iterator computes at a time
 _OPTIONS = ctypes.byref(_abi.RowsOptions(progress=INTERRUPTIBLE))
 
@@ -62,36 +62,36 @@ class Rows:
         return cls(handle, None)
 
     @classmethod
-    def _all(cls, held: Held) -> Rows:
+    def _all(cls, hold: Hold) -> Rows:
         handle = _new_handle()
-        lib.rows_all(held, handle.out)
-        return cls(handle, held.identity)
+        lib.rows_all(hold, handle.out)
+        return cls(handle, hold.identity)
 
-    def _then(self, step: Any, *arguments: object) -> Rows:
+    def _derive(self, step: Any, *arguments: object) -> Rows:
         handle = _new_handle()
         step(self._handle, *arguments, handle.out)
         return Rows(handle, self._dataset)
 
-    def _by_list(self, step: Any, listed: ArrayLike, *options: object) -> Rows:
+    def _derive_from_list(self, step: Any, listed: ArrayLike, *options: object) -> Rows:
         numbers = row_numbers(listed)
         try:
-            return self._then(step, _native.address(numbers), len(numbers), *options)
+            return self._derive(step, _native.address(numbers), len(numbers), *options)
         except RangeError:
             explain_negative(numbers)
             raise
 
-    def _check_for(self, held: Held) -> None:
-        """The library checks each row, which a selection of a smaller dataset would pass."""
-        if self._dataset is None or self._dataset.id == held.id:
+    def _check_for(self, hold: Hold) -> None:
+        """Warns about a selection of a smaller dataset, which the library's range check accepts."""
+        if self._dataset is None or self._dataset.id == hold.id:
             return
-        if self.dataset_rows < (count := lib.row_count(held)):
+        if self.dataset_rows < (count := lib.row_count(hold)):
             warn(
                 f"this selection was made from {self.dataset_rows:,} rows, so it never reaches the "
-                f'rest of the {count:,} in "{held.identity.name}"; select from ds.rows again, or '
+                f'rest of the {count:,} in "{hold.identity.name}"; select from ds.rows again, or '
                 "if that is meant, pass its indices()"
             )
 
-    def _hold(self) -> Held:
+    def _hold(self) -> Hold:
         if self._dataset is None:
             raise InvalidError("this selection has no dataset to read from; pass arrays instead")
         try:
@@ -107,9 +107,9 @@ class Rows:
         if values is None:
             return None
         if isinstance(values, str):
-            held = self._hold()
-            struct = _abi.Values(dataset=held.pointer, column=text(held.column(values).name))
-            struct.kept = held
+            hold = self._hold()
+            struct = _abi.Values(dataset=hold.pointer, column=text(hold.column(values).name))
+            struct.keep_alive = hold
             return struct
         source = describe("the values", values)
         if source.spec.shape or source.offsets is not None:
@@ -119,7 +119,7 @@ class Rows:
             data=_native.address(data), dtype=text(type_name(source.spec.dtype)), count=len(data)
         )
         struct.mask = None if mask is None else _native.address(mask)
-        struct.kept = data, mask
+        struct.keep_alive = data, mask
         return struct
 
     def __len__(self) -> int:
@@ -134,7 +134,7 @@ class Rows:
         if isinstance(index, slice):
             span = range(self._count)[index]
             step = span.step if len(span) > 1 else 1
-            return self._then(lib.rows_slice, span.start if span else 0, len(span), step)
+            return self._derive(lib.rows_slice, span.start if span else 0, len(span), step)
         if np.ndim(index):
             return self.take(index)
         return int(self._at(position(operator.index(index), self._count), 1)[0])
@@ -169,9 +169,9 @@ class Rows:
 
     def _at(self, first: int, count: int) -> NDArray[np.int64]:
         out = np.empty(count, INDEX)
-        for done in range(0, count, _BLOCK):
+        for done in range(0, count, _POSITIONS_PER_CALL):
             start = _native.address(out) + done * INDEX.itemsize
-            lib.rows_at(self._handle, first + done, min(_BLOCK, count - done), start)
+            lib.rows_at(self._handle, first + done, min(_POSITIONS_PER_CALL, count - done), start)
         return out
 
     def indices(self) -> NDArray[np.int64]:
@@ -182,7 +182,7 @@ class Rows:
         self, dtype: DTypeLike = "float64", range: range | None = None, out: Array | None = None
     ) -> Array:
         """How often each row of the dataset, or of `range`, is selected: a `sample_weight`."""
-        span, kind = None if range is None else _span(range), type_number(dtype)
+        span, kind = None if range is None else _as_c_range(range), type_number(dtype)
         form = (
             (self.dataset_rows if span is None else span.count,),
             numpy_type(_abi.TYPE_NAMES[kind]),
@@ -194,34 +194,34 @@ class Rows:
 
     def take(self, positions: ArrayLike) -> Rows:
         """The listed positions, in that order."""
-        return self._by_list(lib.rows_take, positions)
+        return self._derive_from_list(lib.rows_take, positions)
 
     def split(self, rank: int, of: int, uneven: Literal["exact", "pad", "drop"] = "exact") -> Rows:
         """The contiguous block of one rank among `of`. "pad" and "drop" make the blocks equal."""
         how = choice(uneven, _abi.UNEVEN_NAMES, "uneven")
-        return self._then(lib.rows_split, unsigned(rank, "rank"), unsigned(of, "of"), how)
+        return self._derive(lib.rows_split, unsigned(rank, "rank"), unsigned(of, "of"), how)
 
     def where(self, keep: Values) -> Rows:
         """The rows for which `keep` is true. Like every filter, it keeps order and repeats."""
-        return self._then(lib.rows_where, _pointer(self._values(keep)), _OPTIONS)
+        return self._derive(lib.rows_where, _pointer(self._values(keep)), _OPTIONS)
 
     def complete(self, *columns: str) -> Rows:
         """The rows with no masked element, NaN or NaT in these columns, or in any."""
-        held = self._hold()
-        names = texts([held.column(name).name for name in columns])
-        return self._then(lib.rows_complete, held, names, len(names), _OPTIONS)
+        hold = self._hold()
+        names = texts([hold.column(name).name for name in columns])
+        return self._derive(lib.rows_complete, hold, names, len(names), _OPTIONS)
 
     def within(self, rows: range) -> Rows:
         """The rows that lie in a range."""
-        return self._then(lib.rows_within, _span(rows), _OPTIONS)
+        return self._derive(lib.rows_within, _as_c_range(rows), _OPTIONS)
 
     def among(self, rows: ArrayLike) -> Rows:
         """The rows that are in a list."""
-        return self._by_list(lib.rows_among, rows, _OPTIONS)
+        return self._derive_from_list(lib.rows_among, rows, _OPTIONS)
 
     def local(self) -> Rows:
         """The rows on this host."""
-        return self._then(lib.rows_local, self._hold(), _OPTIONS)
+        return self._derive(lib.rows_local, self._hold(), _OPTIONS)
 
     def window_starts(
         self, time: Values, length: int, step: float | np.timedelta64 | datetime.timedelta
@@ -233,11 +233,13 @@ class Rows:
         values = self._values(time)
         if isinstance(step, (np.timedelta64, datetime.timedelta)):
             dtype = (
-                values.kept.column(time).dtype if isinstance(time, str) else values.kept[0].dtype
+                values.keep_alive.column(time).dtype
+                if isinstance(time, str)
+                else values.keep_alive[0].dtype
             )
             step = _in_unit(step, dtype)
         arguments = _pointer(values), unsigned(length, "length"), float(step), _OPTIONS
-        return self._then(lib.rows_window_starts, *arguments)
+        return self._derive(lib.rows_window_starts, *arguments)
 
     def bootstrap(
         self,
@@ -255,32 +257,36 @@ class Rows:
         """
         if block == 0:
             raise InvalidError("block is 0; give a length of 1 or more, or None")
-        strata, chances = self._values(stratify), self._values(weights)
+        strata, weighting = self._values(stratify), self._values(weights)
         options = _abi.BootstrapOptions(
             size=unsigned(0 if size is None else size, "size"),
             has_size=size is not None,
             stratify=strata and ctypes.addressof(strata),
-            weights=chances and ctypes.addressof(chances),
+            weights=weighting and ctypes.addressof(weighting),
             block=unsigned(block or 0, "block"),
             progress=INTERRUPTIBLE,
         )
-        return self._then(lib.rows_bootstrap, *_key(seed, member), ctypes.byref(options))
+        return self._derive(
+            lib.rows_bootstrap, *_seed_and_member(seed, member), ctypes.byref(options)
+        )
 
     def redraw(self, seed: int, member: int) -> Rows:
         """This bag for another seed and member, sharing its index of strata and weights."""
-        return self._then(lib.rows_redraw, *_key(seed, member))
+        return self._derive(lib.rows_redraw, *_seed_and_member(seed, member))
 
     def subsample(self, size: int, seed: int, member: int) -> Rows:
         """`size` different positions, in random order."""
-        return self._then(lib.rows_subsample, unsigned(size, "size"), *_key(seed, member))
+        return self._derive(
+            lib.rows_subsample, unsigned(size, "size"), *_seed_and_member(seed, member)
+        )
 
     def out_of_bag(self) -> Rows:
         """The rows that the last bootstrap or subsample could have drawn but did not, ascending."""
-        return self._then(lib.rows_out_of_bag, _OPTIONS)
+        return self._derive(lib.rows_out_of_bag, _OPTIONS)
 
     def shuffle(self, seed: int, epoch: int) -> Rows:
         """Every position once, in an order of its own for each `epoch`."""
-        return self._then(lib.rows_shuffle, unsigned(seed, "seed"), unsigned(epoch, "epoch"))
+        return self._derive(lib.rows_shuffle, unsigned(seed, "seed"), unsigned(epoch, "epoch"))
 
     def fold(
         self,
@@ -290,21 +296,21 @@ class Rows:
         stratify: Values | None = None,
         groups: Values | None = None,
     ) -> tuple[Rows, Rows]:
-        """`(train, test)` for fold `k`, counted from zero. A `seed` deals rows out at random.
+        """`(train, test)` for fold `k`, counted from zero. A `seed` assigns rows at random.
 
         The repeats of a row stay in one fold, as do the rows of each of the `groups`.
         """
-        strata, together = self._values(stratify), self._values(groups)
+        strata, grouping = self._values(stratify), self._values(groups)
         options = _abi.FoldOptions(
             shuffle=seed is not None,
             seed=unsigned(0 if seed is None else seed, "seed"),
             stratify=strata and ctypes.addressof(strata),
-            groups=together and ctypes.addressof(together),
+            groups=grouping and ctypes.addressof(grouping),
             progress=INTERRUPTIBLE,
         )
         train = _new_handle()
         which = unsigned(k, "k"), unsigned(of, "of")
-        test = self._then(lib.rows_fold, *which, ctypes.byref(options), train.out)
+        test = self._derive(lib.rows_fold, *which, ctypes.byref(options), train.out)
         return Rows(train, self._dataset), test
 
 
@@ -318,11 +324,11 @@ def _pointer(struct: Any) -> Any:
     return None if struct is None else ctypes.byref(struct)
 
 
-def _key(seed: SupportsIndex, member: SupportsIndex) -> tuple[int, int]:
+def _seed_and_member(seed: SupportsIndex, member: SupportsIndex) -> tuple[int, int]:
     return unsigned(seed, "seed"), unsigned(member, "member")
 
 
-def _span(rows: range) -> Any:
+def _as_c_range(rows: range) -> Any:
     if not isinstance(rows, range) or rows.step != 1:
         raise InvalidError(f"{rows!r} is not a range with a step of 1")
     return _abi.Range(unsigned(rows.start, "the range's start"), len(rows))

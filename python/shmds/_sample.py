@@ -11,7 +11,7 @@ import numpy as np
 from . import _native
 from ._columns import BOOL, position
 from ._errors import Error, InvalidError
-from ._held import Held
+from ._hold import Hold
 from ._library import RELEASE, lib, text
 from ._reading import gather
 from ._rows import Rows
@@ -52,10 +52,10 @@ class SampleColumn:
     The rows are not adjacent, so `numpy.asarray` of it is a gather.
     """
 
-    def __init__(self, held: Held, name: str, rows: Rows) -> None:
-        self._whole, self._rows = View(held, name, lib.view_local), rows
+    def __init__(self, hold: Hold, name: str, rows: Rows) -> None:
+        self._whole, self._rows = View(hold, name, lib.view_local), rows
         self._selected = _native.Handle(RELEASE["view_release"])
-        lib.view_rows(held, text(name), rows._handle, self._selected.out)
+        lib.view_rows(hold, text(name), rows._handle, self._selected.out)
         self.dtype = self._whole.column.dtype
 
     def __len__(self) -> int:
@@ -64,7 +64,7 @@ class SampleColumn:
     def __getitem__(self, index: SupportsIndex | slice) -> Any:
         whole, column = self._whole, self._whole.column
         if isinstance(index, slice):
-            return SampleColumn(whole.held, column.name, self._rows[index])
+            return SampleColumn(whole.hold, column.name, self._rows[index])
         row = self._selected, position(operator.index(index), len(self))
         shape = (lib.view_row_length(*row), *column.shape) if column.ragged else column.shape
         values = _native.wrap(whole, lib.view_row(*row), shape, column.dtype, False)
@@ -80,7 +80,7 @@ class SampleColumn:
         column = self._whole.column
         if copy is False or column.ragged or column.masked:
             raise InvalidError(f'these rows of "{column.name}" are no plain array; use gather()')
-        return np.asarray(gather(self._whole.held, column.name, self._rows), dtype)
+        return np.asarray(gather(self._whole.hold, column.name, self._rows), dtype)
 
     def _shared_values(self) -> Array:
         return self._whole.parts()[0]
@@ -88,12 +88,12 @@ class SampleColumn:
     def __reduce__(self) -> Any:
         if not is_sending():
             return list, (), None, iter(self)
-        return _receive, (Reference.to(self._whole.held), self._whole.column.name, self._rows)
+        return _receive, (Reference.to(self._whole.hold), self._whole.column.name, self._rows)
 
     def __repr__(self) -> str:
         return f"<shmds.SampleColumn {self._whole.column.name!r} of {len(self):,} rows>"
 
 
 def _receive(reference: Reference, name: str, rows: Rows) -> SampleColumn | Gone:
-    held = reference.follow()
-    return Gone(held) if isinstance(held, Error) else SampleColumn(held, name, rows)
+    hold = reference.resolve()
+    return Gone(hold) if isinstance(hold, Error) else SampleColumn(hold, name, rows)

@@ -44,7 +44,7 @@ class Spec:
             ragged=self.entries is not None,
             entries=unsigned(self.entries or 0, "entries"),
         )
-        struct.kept = [shape]
+        struct.keep_alive = [shape]
         return struct
 
 
@@ -59,7 +59,7 @@ class Source:
     array: Array | None = None  # all the blocks, if they are in memory as one array
 
     def ragged(self, lengths: ArrayLike) -> Source:
-        """The column whose rows take these numbers of this one's rows."""
+        """A ragged column whose entries are this one's rows, and whose rows have `lengths`."""
         offsets = np.concatenate([[0], np.cumsum(lengths, dtype=INDEX)], dtype=INDEX)
         spec = replace(self.spec, entries=self.rows)
         return Source(spec, len(offsets) - 1, self.blocks, offsets, self.array)
@@ -71,7 +71,7 @@ class Source:
             here = slice(done, done + len(block))
             if block.shape != values[here].shape or (mask is None and np.ma.is_masked(block)):
                 raise InvalidError("an input's slices differ from its shape, or from its first row")
-            values[here] = _bits(np.asarray(block))
+            values[here] = _bfloat16_as_uint16(np.asarray(block))
             if mask is not None and np.ma.getmask(block) is not np.ma.nomask:
                 mask[here] = np.ma.getmask(block)
             done = here.stop
@@ -80,10 +80,10 @@ class Source:
             raise InvalidError(f"an input promised {len(values)} rows, but gave {done}")
 
     def whole(self) -> tuple[Array, Array | None]:
-        """The values and the mask as C wants them. Copies only what is not like that already."""
+        """The values and the mask as contiguous arrays. It copies only if it must."""
         dtype, masked = numpy_type(type_name(self.spec.dtype)), self.spec.masked
         if self.array is not None:
-            values = np.require(_bits(np.asarray(self.array)), dtype, ["C", "A"])
+            values = np.require(_bfloat16_as_uint16(np.asarray(self.array)), dtype, ["C", "A"])
             return values, np.require(np.ma.getmaskarray(self.array), BOOL, "C") if masked else None
         count = self.rows if self.spec.entries is None else self.spec.entries
         values = np.empty((count, *self.spec.shape), dtype)
@@ -93,7 +93,7 @@ class Source:
         return values, mask
 
 
-def _bits(array: Array) -> Array:
+def _bfloat16_as_uint16(array: Array) -> Array:
     """ml_dtypes adds bfloat16 to numpy, and a cast to our uint16 would change its values."""
     return array.view(np.uint16) if array.dtype.kind == "V" else array
 

@@ -17,11 +17,11 @@ import threading
 from typing import NamedTuple
 
 from ._errors import Error
-from ._held import Held, Identity
+from ._hold import Hold, Identity
 
 _NUMBER = struct.Struct("Q")
-_PICKLERS = ("shmds.", "pickle.", "cloudpickle.", "joblib.externals.cloudpickle.", "dill.")
-_CARRIERS = (
+_PICKLING_MODULES = ("shmds.", "pickle.", "cloudpickle.", "joblib.externals.cloudpickle.", "dill.")
+_SENDING_MODULES = (
     "multiprocessing.reduction",
     "loky.backend.reduction",
     "joblib.externals.loky.backend.reduction",
@@ -32,13 +32,13 @@ _CARRIERS = (
 def is_sending() -> bool:
     """Whether the pickling under way is for a worker on this host, rather than for a file.
 
-    Only the caller tells: joblib ignores the reducers that multiprocessing lets one register.
+    It looks at the call stack, because joblib ignores reducers registered with multiprocessing.
     """
     frame = inspect.currentframe()
     while frame is not None:
         module = frame.f_globals.get("__name__", "")
-        if not f"{module}.".startswith(_PICKLERS):
-            return module in _CARRIERS
+        if not f"{module}.".startswith(_PICKLING_MODULES):
+            return module in _SENDING_MODULES
         frame = frame.f_back
     return False
 
@@ -48,8 +48,8 @@ class _Receipt(NamedTuple):
     inode: int
     number: int
 
-    def sign(self) -> None:
-        # If the sender has exited, so have its holds, and another process may have its id.
+    def send(self) -> None:
+        # If the sender has exited, its holds are gone, and another process may have its pid.
         with contextlib.suppress(OSError):
             if os.stat(self.path).st_ino == self.inode and os.readlink(self.path)[:5] == "pipe:":
                 pipe = os.open(self.path, os.O_RDWR | os.O_NONBLOCK)
@@ -64,12 +64,12 @@ class _Outbox:
 
     def __init__(self) -> None:
         self.lock = threading.RLock()
-        self.holds: dict[int, Held] = {}
+        self.holds: dict[int, Hold] = {}
         self.numbers = itertools.count()
         self.pipe: tuple[int, ...] = ()
         self.collecting = False
 
-    def keep(self, held: Held) -> _Receipt:
+    def keep(self, hold: Hold) -> _Receipt:
         with self.lock:
             self.pipe = self.pipe or os.pipe2(os.O_NONBLOCK | os.O_CLOEXEC)
             if not self.collecting:
@@ -77,7 +77,7 @@ class _Outbox:
                     threading.Thread(target=self._wait, name="shmds receipts", daemon=True).start()
                     self.collecting = True
             number = next(self.numbers)
-            self.holds[number] = held
+            self.holds[number] = hold
         path = f"/proc/{os.getpid()}/fd/{self.pipe[1]}"
         return _Receipt(path, os.fstat(self.pipe[1]).st_ino, number)
 
@@ -102,7 +102,7 @@ class _Outbox:
 _outbox = _Outbox()
 
 
-def _forget_parents_messages() -> None:
+def _reset_outbox_in_child() -> None:
     global _outbox
     inherited, _outbox = _outbox, _Outbox()
     inherited.holds.clear()
@@ -110,11 +110,11 @@ def _forget_parents_messages() -> None:
         os.close(end)
 
 
-os.register_at_fork(after_in_child=_forget_parents_messages)
+os.register_at_fork(after_in_child=_reset_outbox_in_child)
 
 
-def settle() -> None:
-    """Drops the holds of messages that have arrived, now rather than in a moment."""
+def release_delivered() -> None:
+    """Drops the holds of messages that have arrived, without waiting for the thread to do so."""
     if _outbox.holds:
         _outbox.collect()
 
@@ -126,15 +126,15 @@ class Reference(NamedTuple):
     receipt: _Receipt | None
 
     @classmethod
-    def to(cls, held: Held) -> Reference:
-        return cls(held.identity, _outbox.keep(held))
+    def to(cls, hold: Hold) -> Reference:
+        return cls(hold.identity, _outbox.keep(hold))
 
-    def follow(self) -> Held | Error:
-        """Gives a failure back, since one that is raised while unpickling hangs a Pool."""
+    def resolve(self) -> Hold | Error:
+        """Returns an error instead of raising it: an exception in unpickling hangs a Pool."""
         try:
             return self.identity.hold()
         except Error as error:
             return error.with_traceback(None)
         finally:
             if self.receipt is not None:
-                self.receipt.sign()
+                self.receipt.send()

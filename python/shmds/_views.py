@@ -11,7 +11,7 @@ import numpy as np
 from . import _native, _origins
 from ._columns import BOOL, INDEX, position, with_mask
 from ._errors import Error, FormatError
-from ._held import Held
+from ._hold import Hold
 from ._library import RELEASE, lib, text
 from ._transit import Reference, is_sending
 
@@ -27,10 +27,10 @@ else:
 class View(_native.Handle):
     """A shmds_view_t of this host's rows of a column: the `base` that keeps arrays valid."""
 
-    def __init__(self, held: Held, name: str, function: Any) -> None:
+    def __init__(self, hold: Hold, name: str, function: Any) -> None:
         super().__init__(RELEASE["view_release"])
-        self.held, self.column = held, held.column(name)
-        function(held, text(name), self.out)
+        self.hold, self.column = hold, hold.column(name)
+        function(hold, text(name), self.out)
         _origins.trace()  # this may be another thread than the one that opened it
 
     def parts(self, writable: bool = False) -> tuple[Array, Array | None, Array | None]:
@@ -66,7 +66,7 @@ class SharedArray(_ndarray):
     `shmds.is_shared()` where one lies.
     """
 
-    __array_priority__ = -1.0  # beside any other array, results get that one's class
+    __array_priority__ = -1.0  # with any other array, the result gets that array's class
 
     def __array_wrap__(self, array: Any, context: Any = None, return_scalar: bool = False) -> Any:
         plain = array.view(np.ndarray) if type(array) is SharedArray else array
@@ -83,7 +83,7 @@ class SharedArray(_ndarray):
             offset = _native.address(self) - _native.address(part)
             if 0 <= offset < part.nbytes:
                 place = (self.shape, self.dtype, offset, self.strides)
-                return _receive, (Reference.to(view.held), view.column.name, number, *place)
+                return _receive, (Reference.to(view.hold), view.column.name, number, *place)
         _note_pickle(self)
         return self.view(np.ndarray).__reduce_ex__(protocol)
 
@@ -95,9 +95,9 @@ def _view_under(array: object) -> View | None:
 
 
 def _note_pickle(array: Array) -> None:
-    """A pickle's bytes do not come from numpy's allocator, so its hook cannot note their line."""
+    """Records the line here, because a pickle's bytes do not pass numpy's allocator hook."""
     if array.nbytes >= _native.LARGE and (view := _view_under(array)) is not None:
-        view.held.pickles[view.column.name] = _origins.current_stack()
+        view.hold.pickles[view.column.name] = _origins.current_stack()
 
 
 def _receive(
@@ -109,10 +109,10 @@ def _receive(
     offset: int,
     strides: tuple[int, ...],
 ) -> SharedArray | Gone:
-    held = reference.follow()
-    if isinstance(held, Error):
-        return Gone(held)
-    whole: Any = View(held, column, lib.view_local).parts()[part]
+    hold = reference.resolve()
+    if isinstance(hold, Error):
+        return Gone(hold)
+    whole: Any = View(hold, column, lib.view_local).parts()[part]
     return SharedArray(shape, dtype, whole.reshape(-1).view(np.uint8), offset, strides)
 
 
@@ -125,7 +125,7 @@ class SharedMaskedArray(_MaskedArray):
             self.__class__ = np.ma.MaskedArray  # type: ignore[assignment]
 
     def __array_wrap__(self, *arguments: Any) -> Any:
-        """numpy gives `-X` the very mask of `X`, which would make the result read-only too."""
+        """numpy shares the mask of `X` with `-X`, which would make the result read-only too."""
         result: Any = super().__array_wrap__(*arguments)
         mask = np.ma.getmask(result)
         if mask.ndim and result.flags.writeable and not mask.flags.writeable:
@@ -201,7 +201,10 @@ class RaggedView:
 
 
 class Gone(np.lib.mixins.NDArrayOperatorsMixin):
-    """Arrives in place of an array whose dataset could not be opened. Any use raises the reason."""
+    """Arrives in place of an array whose dataset could not be opened. Any use raises the reason.
+
+    Stored pickles refer to this class by its module and name.
+    """
 
     def __init__(self, error: Error) -> None:
         self._error = error
@@ -230,7 +233,7 @@ def is_shared(array: object) -> bool:
     elif isinstance(array, RaggedView):
         array = array.values
     plain = np.asarray(array)
-    reaches = [(extent - 1) * stride for extent, stride in zip(plain.shape, plain.strides)]
-    below = sum(reach for reach in reaches if reach < 0) if plain.size else 0
-    size = sum(map(abs, reaches)) + plain.itemsize if plain.size else 0
+    axis_spans = [(extent - 1) * stride for extent, stride in zip(plain.shape, plain.strides)]
+    below = sum(reach for reach in axis_spans if reach < 0) if plain.size else 0
+    size = sum(map(abs, axis_spans)) + plain.itemsize if plain.size else 0
     return bool(lib.is_shared(_native.address(plain) + below, size))

@@ -29,8 +29,8 @@ if TYPE_CHECKING:
 
 __all__ = ["BatchSampler", "Dataset", "Sampler"]
 
-# torch has few operations on these, or before 2.3 none.
-_WIDER = {np.dtype("uint16"): np.int32, np.dtype("uint32"): np.int64}
+# torch supports few operations on these types, and none before version 2.3.
+_WIDER_TYPES = {np.dtype("uint16"): np.int32, np.dtype("uint32"): np.int64}
 
 
 def _tensor(array: Array, bfloat16: bool = False) -> Any:
@@ -38,7 +38,7 @@ def _tensor(array: Array, bfloat16: bool = False) -> Any:
         return torch.from_numpy(array.view(np.int16)).view(torch.bfloat16)
     if array.dtype.kind in "mM" or array.dtype == np.uint64:
         return torch.from_numpy(array.view(np.int64))
-    return torch.from_numpy(array.astype(_WIDER.get(array.dtype, array.dtype), copy=False))
+    return torch.from_numpy(array.astype(_WIDER_TYPES.get(array.dtype, array.dtype), copy=False))
 
 
 def _numpy_names(dtype: Any) -> Any:
@@ -51,10 +51,10 @@ def _check_column(plan: Plan, columns: Container[str]) -> None:
     name = plan.column.name
     if plan.dtype.kind in "SU":
         raise InvalidError(f"torch has no strings; leave {name!r} out with columns=")
-    companions = ["mask"] if plan.masked else []
+    extras = ["mask"] if plan.masked else []
     if plan.column.ragged:
-        companions.append("lengths" if plan.padded else "offsets")
-    for kind in companions:
+        extras.append("lengths" if plan.padded else "offsets")
+    for kind in extras:
         if (key := f"{name}_{kind}") in columns:
             raise InvalidError(
                 f"{key!r} is both a column and the {kind} of {name!r}; leave one out with columns="
@@ -74,12 +74,12 @@ class Dataset(torch.utils.data.Dataset):  # type: ignore[misc]
     def __init__(
         self, dataset: _dataset.Dataset, columns: str | Sequence[str] | None = None, **options: Any
     ) -> None:
-        self.dataset, held = dataset, _dataset.hold_of(dataset)
+        self.dataset, hold = dataset, _dataset.hold_of(dataset)
         options = {
             name: _numpy_names(it) if name == "dtype" else it for name, it in options.items()
         }
-        self._reads = options_by_column(held, columns, **options)
-        plans = [Plan(held, name, **read) for name, read in self._reads.items()]
+        self._reads = options_by_column(hold, columns, **options)
+        plans = [Plan(hold, name, **read) for name, read in self._reads.items()]
         for plan in plans:
             _check_column(plan, self._reads)
         self._bfloat16 = {plan.column.name for plan in plans if plan.type == "bfloat16"}
@@ -88,7 +88,7 @@ class Dataset(torch.utils.data.Dataset):  # type: ignore[misc]
         return len(self.dataset)
 
     def _read(self, name: str, rows: Any) -> dict[str, Any]:
-        """One column's tensor, and those that go beside it."""
+        """One column's tensor, and its mask, offsets or lengths."""
         options, tensors = self._reads[name], {}
         values = self.dataset.gather(name, rows, **options)
         if isinstance(values, tuple):
@@ -109,13 +109,13 @@ class Dataset(torch.utils.data.Dataset):  # type: ignore[misc]
         row, number = {}, row_numbers([rows])
         for name in self._reads:
             tensors = self._read(name, number)
-            flat = tensors.pop(f"{name}_offsets", None) is not None  # its entries are the row's
+            flat = tensors.pop(f"{name}_offsets", None) is not None  # ragged: no axis of rows
             row.update({key: tensor if flat else tensor[0] for key, tensor in tensors.items()})
         return row
 
 
 class Sampler(torch.utils.data.Sampler):  # type: ignore[misc]
-    """This rank's share of a selection, as row numbers, shuffled afresh by each `set_epoch`.
+    """This rank's share of a selection, as row numbers, shuffled again by each `set_epoch`.
 
     `rank` and `world_size` default to those of torch.distributed, if it has been initialised.
     With `uneven` as "pad" or "drop" every rank gets as many rows; "exact", for evaluation, gives
@@ -136,11 +136,11 @@ class Sampler(torch.utils.data.Sampler):  # type: ignore[misc]
             raise InvalidError(
                 f"rows is a {type(rows).__name__}; give a selection, such as ds.rows"
             )
-        joined = torch.distributed.is_available() and torch.distributed.is_initialized()
+        initialized = torch.distributed.is_available() and torch.distributed.is_initialized()
         if rank is None:
-            rank = torch.distributed.get_rank() if joined else 0
+            rank = torch.distributed.get_rank() if initialized else 0
         if world_size is None:
-            world_size = torch.distributed.get_world_size() if joined else 1
+            world_size = torch.distributed.get_world_size() if initialized else 1
         self.rows, self.shuffle, self.seed = rows, shuffle, seed
         self.rank, self.world_size, self.uneven = rank, world_size, uneven
         self.set_epoch(0)

@@ -11,6 +11,6 @@ from ._validation import cross_val_score, cross_validate
 
 __all__ = ["BaggingClassifier", "BaggingRegressor", "cross_val_score", "cross_validate"]
 
-# Saved models then use the public names, which are the ones that last.
+# Saved models then use the public names, so private modules can change.
 for _name in __all__:
     globals()[_name].__module__ = __name__

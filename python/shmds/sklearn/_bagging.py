@@ -21,12 +21,12 @@ from ._table import Table
 if TYPE_CHECKING:
     from .._columns import Array
 
-_SEEDS = 2**31 - 1
+_SEED_LIMIT = 2**31 - 1
 
 
 class _Bagging(base.MetaEstimatorMixin, base.BaseEstimator):  # type: ignore[misc]
     """What the two ensembles share. A member's *output* has a row for each row of its input: the
-    chance of each class, or the one predicted number."""
+    probability of each class, or the one predicted number."""
 
     _default_estimator: Any
     _score: Any
@@ -77,7 +77,7 @@ class _Bagging(base.MetaEstimatorMixin, base.BaseEstimator):  # type: ignore[mis
         member = base.clone(self._member())
         names = [name for name in sorted(member.get_params()) if name.endswith("random_state")]
         seeds = np.random.RandomState([self.seed_ >> 32, self.seed_ % 2**32, number])
-        return member.set_params(**{name: int(seeds.randint(_SEEDS)) for name in names})
+        return member.set_params(**{name: int(seeds.randint(_SEED_LIMIT)) for name in names})
 
     def fit(self, X: Any, y: Any, rows: Any = None, stratify: Any = None) -> Any:
         """Fits the members on bootstrap samples of `rows`, by default all.
@@ -100,7 +100,7 @@ class _Bagging(base.MetaEstimatorMixin, base.BaseEstimator):  # type: ignore[mis
         # An integer is the bags' seed itself, so that ds.rows.bootstrap() gives them again.
         seed = self.random_state
         if not isinstance(seed, numbers.Integral):
-            seed = utils.check_random_state(seed).randint(_SEEDS)
+            seed = utils.check_random_state(seed).randint(_SEED_LIMIT)
         self.seed_ = int(seed)
         first = rows.bootstrap(self.seed_, 0, self._bag_size(len(rows)), stratify)
         bags = [first.redraw(self.seed_, number) for number in range(self.n_estimators)]
@@ -118,7 +118,7 @@ class _Bagging(base.MetaEstimatorMixin, base.BaseEstimator):  # type: ignore[mis
     def _output(self, member: Any, block: Array) -> Array:
         raise NotImplementedError
 
-    def _decide(self, outputs: Array) -> Array:
+    def _predictions_from(self, outputs: Array) -> Array:
         raise NotImplementedError
 
     def _score_out_of_bag(self, problem: Problem, bags: list[Rows]) -> None:
@@ -132,17 +132,17 @@ class _Bagging(base.MetaEstimatorMixin, base.BaseEstimator):  # type: ignore[mis
                 output = self._output(member, table.take(block))
                 sums[block - start] += output
                 votes[block - start] += 1
-                predicted.append(self._decide(output))
+                predicted.append(self._predictions_from(output))
             if predicted:
                 truth = problem.targets(unseen.indices())
                 self.oob_scores_[number] = self._score(truth, np.concatenate(predicted))
-        judged = np.flatnonzero(votes)
+        scored = np.flatnonzero(votes)
         sums /= np.where(votes > 0, votes, np.nan)[:, None]
         self._oob_outputs = sums
         self.oob_score_ = np.nan
-        if len(judged):
+        if len(scored):
             self.oob_score_ = self._score(
-                problem.targets(judged + start), self._decide(sums[judged])
+                problem.targets(scored + start), self._predictions_from(sums[scored])
             )
         else:
             warn("every row is in every bag, so there is no out-of-bag score")
@@ -159,9 +159,9 @@ class _Bagging(base.MetaEstimatorMixin, base.BaseEstimator):  # type: ignore[mis
             squares: Any = 0.0
             for count, member in enumerate(self.estimators_, 1):  # Welford's method
                 output = self._output(member, block)
-                away = output - mean
-                mean = mean + away / count
-                squares = squares + away * (output - mean)
+                deviation = output - mean
+                mean = mean + deviation / count
+                squares = squares + deviation * (output - mean)
             yield mean, np.sqrt(np.maximum(squares, 0) / len(self.estimators_))
 
     def score(self, X: Any, y: Any, sample_weight: Any = None, rows: Any = None) -> float:
@@ -210,7 +210,7 @@ class BaggingClassifier(base.ClassifierMixin, _Bagging):  # type: ignore[misc]
             ] = 1
         return chances
 
-    def _decide(self, outputs: Array) -> Array:
+    def _predictions_from(self, outputs: Array) -> Array:
         return self.classes_[outputs.argmax(axis=1)]  # type: ignore[no-any-return]
 
     @property
@@ -219,10 +219,10 @@ class BaggingClassifier(base.ClassifierMixin, _Bagging):  # type: ignore[misc]
 
     def predict(self, X: Any, rows: Any = None) -> Array:
         """The likeliest class of each of `rows`, which on a shard may be on any host."""
-        return np.concatenate([self._decide(mean) for mean, _ in self._outputs(X, rows)])
+        return np.concatenate([self._predictions_from(mean) for mean, _ in self._outputs(X, rows)])
 
     def predict_proba(self, X: Any, rows: Any = None, return_std: bool = False) -> Any:
-        """The chance of each class; with `return_std` also its spread between the members."""
+        """Each class's probability; with `return_std` also its spread between the members."""
         mean, spread = self._mean_and_spread(X, rows)
         return (mean, spread) if return_std else mean
 
@@ -240,14 +240,14 @@ class BaggingRegressor(base.RegressorMixin, _Bagging):  # type: ignore[misc]
     def _output(self, member: Any, block: Array) -> Array:
         return np.asarray(member.predict(block), np.float64).reshape(-1, 1)
 
-    def _decide(self, outputs: Array) -> Array:
+    def _predictions_from(self, outputs: Array) -> Array:
         return outputs[:, 0]
 
     @property
     def oob_prediction_(self) -> Array:
-        return self._decide(self._oob_outputs)
+        return self._predictions_from(self._oob_outputs)
 
     def predict(self, X: Any, rows: Any = None, return_std: bool = False) -> Any:
         """The members' mean for each of `rows`; with `return_std` also their spread."""
-        mean, spread = map(self._decide, self._mean_and_spread(X, rows))
+        mean, spread = map(self._predictions_from, self._mean_and_spread(X, rows))
         return (mean, spread) if return_std else mean

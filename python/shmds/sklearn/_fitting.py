@@ -13,14 +13,14 @@ from .._errors import warn
 from .._progress import size_text
 from .._rows import Rows
 from .._views import is_shared
-from ._table import QUIET_BYTES, Table
+from ._table import MIN_WARNING_BYTES, Table
 
 if TYPE_CHECKING:
     from .._columns import Array
 
 # These drop rows of weight zero before they look at any value, which the tests check for each.
 # Most estimators do not: histogram boosting bins every row, and so would leak a test fold.
-COUNTED = (
+IGNORE_ZERO_WEIGHTS = (
     tree.DecisionTreeClassifier,
     tree.DecisionTreeRegressor,
     tree.ExtraTreeClassifier,
@@ -28,8 +28,8 @@ COUNTED = (
 )
 
 
-def why_counts_fail(estimator: Any, table: Table, used: Array) -> str | None:
-    if type(estimator) not in COUNTED:  # a subclass may do anything
+def why_counts_are_unsafe(estimator: Any, table: Table, used: Array) -> str | None:
+    if type(estimator) not in IGNORE_ZERO_WEIGHTS:  # a subclass may do anything
         return f"{type(estimator).__name__} is not known to ignore rows of weight zero"
     if getattr(estimator, "class_weight", None) == "balanced":
         return 'class_weight="balanced" would count the rows that are left out'
@@ -54,33 +54,33 @@ class Problem:
 
     table: Table
     y: Array
-    counted: bool
+    use_counts: bool
 
     @classmethod
     def of(cls, estimator: Any, table: Table, y: Any, rows: Rows, in_workers: bool) -> Problem:
         used = rows.counts("uint32", table.span) > 0
         targets = table.targets(y, used)
-        obstacle = why_counts_fail(estimator, table, used)
-        matters = is_shared(table.values) and table.values.nbytes >= QUIET_BYTES
-        if obstacle is not None and matters:
+        reason_to_copy = why_counts_are_unsafe(estimator, table, used)
+        worth_warning = is_shared(table.values) and table.values.nbytes >= MIN_WARNING_BYTES
+        if reason_to_copy is not None and worth_warning:
             size = size_text(len(rows) * table.values[0].nbytes)
-            warn(f"each fit gathers a private copy of its rows, up to {size}: {obstacle}")
-        elif table.values.dtype != np.float32 and matters:
+            warn(f"each fit gathers a private copy of its rows, up to {size}: {reason_to_copy}")
+        elif table.values.dtype != np.float32 and worth_warning:
             warn(
                 f"trees need float32, so the {table.values.dtype} features are converted into one "
                 f"more shared copy of {size_text(table.values.size * 4)}; store them as float32"
             )
-        if obstacle is None:
+        if reason_to_copy is None:
             table = _for_trees(table, in_workers)
         elif in_workers:
             table = table.in_shared_memory(table.values.dtype)
-        return cls(table, targets, obstacle is None)
+        return cls(table, targets, reason_to_copy is None)
 
     def targets(self, numbers: Array) -> Array:
         return np.asarray(self.y).take(numbers - self.table.span.start)
 
     def fit(self, model: Any, rows: Rows) -> Any:
-        if not self.counted:
+        if not self.use_counts:
             numbers = rows.indices()
             model.fit(self.table.take(numbers), self.targets(numbers))
             return model

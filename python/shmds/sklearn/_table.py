@@ -22,17 +22,17 @@ if TYPE_CHECKING:
     from .._columns import Array
 
 _BLOCK_ELEMENTS = 1 << 19
-QUIET_BYTES = 1 << 20  # a copy of less is not worth a warning
+MIN_WARNING_BYTES = 1 << 20  # a smaller copy is not worth a warning
 
 # scikit-learn 1.6 renamed this keyword.
-_RENAMED = "ensure_all_finite" in inspect.signature(check_array).parameters
-ANY_VALUES = {"ensure_all_finite" if _RENAMED else "force_all_finite": False}
+_HAS_NEW_KEYWORD = "ensure_all_finite" in inspect.signature(check_array).parameters
+ALLOW_NON_FINITE = {"ensure_all_finite" if _HAS_NEW_KEYWORD else "force_all_finite": False}
 
 
 def _flattened(values: Array, mask: Array | None) -> tuple[Array, Array | None]:
     shape = len(values), math.prod(values.shape[1:])
     flat = values.reshape(shape)
-    if flat.nbytes >= QUIET_BYTES and is_shared(values) and not is_shared(flat):
+    if flat.nbytes >= MIN_WARNING_BYTES and is_shared(values) and not is_shared(flat):
         warn(
             f"flattening the rows of this slice takes a private copy of {size_text(flat.nbytes)}; "
             "store the slice as a column"
@@ -49,7 +49,7 @@ def snapshot(per_row: Any) -> Any:
 
 @dataclasses.dataclass(frozen=True)
 class Table:
-    """Features for the rows of `span`, out of `length`. Only on a shard is that not all of them."""
+    """Features for the rows of `span`, out of `length`. The two differ only on a shard."""
 
     values: Array
     mask: Array | None
@@ -70,7 +70,7 @@ class Table:
         mask: Any = None if np.ma.getmask(X) is np.ma.nomask else X.mask
         if isinstance(values, np.ndarray) and (values.ndim > 2 or dataset is not None):
             values, mask = _flattened(values, mask)
-        values = check(values, **ANY_VALUES)
+        values = check(values, **ALLOW_NON_FINITE)
         if is_shared(values):  # as a plain array it would go to workers by value
             values = values.view(SharedArray)
         if dataset is None:
@@ -121,7 +121,7 @@ class Table:
             return False
         if self.values.dtype.kind != "f":
             return True
-        # One pass, and a number for each row. A sum that overflows errs on the safe side.
+        # One pass, and a number for each row. A sum that overflows only causes a needless copy.
         with np.errstate(all="ignore"):
             sums = np.einsum("ij->i", self.values, dtype=np.float32, casting="same_kind")
         return bool(np.isfinite(sums[used]).all())

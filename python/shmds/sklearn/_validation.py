@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 _PREDICTORS = ("predict", "predict_proba", "predict_log_proba", "decision_function")
 
 
-class _OnSelections:
+class _SelectionPredictor:
     """A fitted model whose predictions take a selection for X, so that any scorer can use it."""
 
     def __init__(self, model: Any, table: Table) -> None:
@@ -62,15 +62,17 @@ def _folds(
             "pairs; for a splitter pass list(cv.split(X, y))"
         )
     allowed = selected.counts("uint32") > 0
-    return [(_side(table, train, allowed), _side(table, test, allowed)) for train, test in cv]
+    return [
+        (_fold_rows(table, train, allowed), _fold_rows(table, test, allowed)) for train, test in cv
+    ]
 
 
-def _side(table: Table, given: Any, allowed: Array) -> Rows:
+def _fold_rows(table: Table, given: Any, allowed: Array) -> Rows:
     """This host's part of one side of a pair. Only `allowed` rows were checked for gaps."""
     side = table.selection(given)
-    if len(strays := side.where(~allowed)):
+    if len(outside := side.where(~allowed)):
         raise InvalidError(
-            f"cv names row {strays[0]}, which is not in rows; its pairs are row numbers of X, not "
+            f"cv names row {outside[0]}, which is not in rows; its pairs are row numbers of X, not "
             "positions in rows, so pass rows[train] and rows[test]"
         )
     return side.within(table.span)
@@ -85,7 +87,7 @@ def _run_fold(
     else:
         problem.fit(model, train)
     fitted = time.perf_counter()
-    proxy, truth = _OnSelections(model, problem.table), problem.targets(test.indices())
+    proxy, truth = _SelectionPredictor(model, problem.table), problem.targets(test.indices())
     result = {name: scorer(proxy, test, truth) for name, scorer in scorers.items()}
     result.update(fit_time=fitted - start, score_time=time.perf_counter() - fitted)
     return {**result, "estimator": model} if keep else result

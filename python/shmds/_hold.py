@@ -15,49 +15,49 @@ from ._columns import Column, column_at
 from ._errors import ColumnError, NotFoundError
 from ._library import INTERRUPTIBLE, RELEASE, decode, lib, text
 
-_open: weakref.WeakValueDictionary[int, Held] = weakref.WeakValueDictionary()
+_open_holds: weakref.WeakValueDictionary[int, Hold] = weakref.WeakValueDictionary()
 
 
 class Identity(NamedTuple):
-    """Names one dataset for good, and holds nothing."""
+    """Identifies one dataset, even if its name is reused. It does not keep the dataset alive."""
 
     name: str
     namespace: str
     id: bytes
 
-    def hold(self) -> Held:
+    def hold(self) -> Hold:
         """Prefers a hold that this process has, which works even if the name was removed."""
-        for reference in _open.valuerefs():
-            if (held := reference()) is not None and held.id == self.id:
-                return held
+        for reference in _open_holds.valuerefs():
+            if (hold := reference()) is not None and hold.id == self.id:
+                return hold
         identifier = ctypes.create_string_buffer(self.id, _abi.ID_SIZE)
         options = _abi.OpenOptions(
             name_space=text(self.namespace), id=ctypes.addressof(identifier), progress=INTERRUPTIBLE
         )
-        held = Held()
-        lib.open(text(self.name), ctypes.byref(options), held.out)
-        return held.opened()
+        hold = Hold()
+        lib.open(text(self.name), ctypes.byref(options), hold.out)
+        return hold.opened()
 
 
-class Held(_native.Handle):
-    """A shmds_dataset_t. A call that has one in a variable is safe from any thread's close()."""
+class Hold(_native.Handle):
+    """A shmds_dataset_t. A call keeps it in a local variable, so another thread may close()."""
 
     def __init__(self) -> None:
         super().__init__(RELEASE["release"])
         self._identity: Identity | None = None
         self._names: dict[str, None] = {}
         self._columns: dict[str, Column] = {}
-        self.plans: dict[object, Any] = {}  # for _reading
-        self.pickles: dict[str, _origins.Stack] = {}  # where each column was last taken by value
+        self.plans: dict[object, Any] = {}  # the cache of _reading.plan_for
+        self.pickles: dict[str, _origins.Stack] = {}  # where each column was last pickled
 
-    def opened(self) -> Held:
+    def opened(self) -> Hold:
         """To be called once the library has written the handle."""
         self.id = ctypes.string_at(lib.id(self), _abi.ID_SIZE)
-        _open[id(self)] = self
+        _open_holds[id(self)] = self
         _origins.trace()
         return self
 
-    # Not cached_property, whose lock a fork could catch in another thread's hands.
+    # Not cached_property: if another thread had its lock during a fork, the child would hang.
     @property
     def identity(self) -> Identity:
         if self._identity is None:
@@ -88,18 +88,18 @@ class Held(_native.Handle):
         return self._columns[name]
 
 
-def _let_go() -> None:
+def _drop_holds() -> None:
     if multiprocessing.get_start_method(allow_none=True) == "spawn":
-        return  # it ends with exit(), which knows the status
+        return  # a spawned child ends with exit(), which drops the holds itself
     error = sys.exc_info()[1]
     lib.at_exit(int(bool(error.code if isinstance(error, SystemExit) else error)))
 
 
-def _let_go_at_exit(_: object = None) -> None:
+def _drop_holds_at_exit(_: object = None) -> None:
     """A child of multiprocessing ends with _exit(), after its finalizers but without atexit."""
-    multiprocessing.util.Finalize(None, _let_go, exitpriority=-1000)
+    multiprocessing.util.Finalize(None, _drop_holds, exitpriority=-1000)
 
 
-multiprocessing.util.register_after_fork(Held, _let_go_at_exit)
+multiprocessing.util.register_after_fork(Hold, _drop_holds_at_exit)
 if multiprocessing.parent_process() is not None:
-    _let_go_at_exit()
+    _drop_holds_at_exit()
