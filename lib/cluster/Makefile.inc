@@ -1,11 +1,11 @@
 lib_libinternal_la_SOURCES += \
+	%D%/activity.c %D%/activity.h \
 	%D%/control.h \
 	%D%/fetch.c %D%/fetch.h \
-	%D%/member.c \
+	%D%/member.c %D%/member.h \
 	%D%/peers.c %D%/peers.h \
 	%D%/route.c %D%/route.h \
-	%D%/send_buffer.c \
+	%D%/send_buffer.c %D%/send_buffer.h \
 	%D%/serve.c %D%/serve.h \
 	%D%/sort.c %D%/sort.h \
-	%D%/spawn.c \
-	%D%/vitals.c %D%/vitals.h
+	%D%/spawn.c %D%/spawn.h

@@ -1,4 +1,4 @@
-/* What a server and its maker say to each other, over a socket pair:
+/* What a server and its maker, the process that starts it, send each other over a socket pair:
  *
  *   maker   an smd_server_config_t
  *   server  an smd_server_reply_t, once it serves
@@ -10,8 +10,7 @@
 #define SMD_CLUSTER_CONTROL_H
 
 #include "base/error.h"
-#include "cluster/peers.h"
-#include "cluster/serve.h"
+#include "remote/contact.h"
 #include "segment/name.h"
 
 /* The descriptors that a server starts with. */
@@ -24,7 +23,7 @@ enum {
 
 typedef struct {
     uint64_t version;
-    smd_contact_t contact; /* the settings, and the size of the window */
+    smd_contact_t contact; /* the settings, and the size of the region */
     smd_name_t name;       /* only its path; empty for a send buffer, which ends with its maker */
 } smd_server_config_t;
 
@@ -33,13 +32,5 @@ typedef struct {
     char message[SMD_MESSAGE_SIZE];
     smd_contact_t contact;
 } smd_server_reply_t;
-
-/* Starts a server for the first `size` bytes of a file. */
-shmds_status_t smd_server_launch(int fd, const char *path, uint64_t size,
-                                 const shmds_progress_t *progress, smd_contact_t *contact,
-                                 smd_server_t **out);
-
-/* Starts the program, which is then no child of this process. Gives our end of the socket pair. */
-shmds_status_t smd_spawn_server(int fd, const char *label, int *control);
 
 #endif

@@ -3,10 +3,11 @@
  *
  * A member is a connection to its host's server, on which it sends one byte at its exit. The
  * server then sends a byte now and then, and hangs up when the member may go. */
+#include "cluster/member.h"
+
 #include "base/error.h"
 #include "base/fork.h"
 #include "cluster/route.h"
-#include "cluster/serve.h"
 #include "group/group.h"
 #include "remote/socket.h"
 
@@ -36,13 +37,14 @@ static void note_exit_status(int status, void *unused)
     smd_fork_unlock();
 }
 
-/* Leaves all before waiting for any, or two hosts could wait for each other on different shards. */
+/* Tells every server about the exit before it waits for any of them. Otherwise two hosts could
+ * wait for each other on different shards. */
 static void leave_all(int status)
 {
     uint64_t generation = smd_fork_generation();
     char byte = 0;
 
-    smd_groups_leave(); /* or ranks in a collective call would wait for this one, and it for them */
+    smd_groups_leave(); /* first, so that no rank waits for this one in a collective call */
     smd_fork_lock();
     membership_t *all = memberships;
     bool waits = status == 0 && !is_failing;
@@ -62,16 +64,16 @@ static void leave_all(int status)
     }
 }
 
-/* With the fork lock. A program may make shard after shard. */
+/* With the fork lock held. Keeps the list short in a program that makes many shards in turn. */
 static void forget_ended_servers(void)
 {
-    for (membership_t **link = &memberships, *each; (each = *link) != NULL;)
+    for (membership_t **place = &memberships, *each; (each = *place) != NULL;)
         if (poll(&(struct pollfd){.fd = each->fd, .events = POLLIN}, 1, 0) > 0) {
-            *link = each->next;
+            *place = each->next;
             close(each->fd);
             free(each);
         } else {
-            link = &each->next;
+            place = &each->next;
         }
 }
 

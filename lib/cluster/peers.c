@@ -2,7 +2,6 @@
 
 #include "base/checked.h"
 #include "base/system.h"
-#include "cluster/serve.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -76,7 +75,7 @@ static shmds_status_t check_record(const smd_peers_t *peers, size_t host, uint64
         return fail_damaged("a host's rows");
     for (size_t i = 0; i < peers->column_count * SMD_PART_COUNT; i++)
         if (!smd_within(record->parts[i].offset, record->parts[i].size,
-                        record->contact.window_size))
+                        record->contact.region_size))
             return fail_damaged("a column's place");
     if (record->contact.transport != first->contact.transport)
         return smd_fail(SHMDS_E_INVALID,

@@ -1,7 +1,10 @@
+#include "cluster/send_buffer.h"
+
 #include "base/checked.h"
 #include "base/system.h"
 #include "base/text.h"
-#include "cluster/control.h"
+#include "cluster/peers.h"
+#include "cluster/serve.h"
 #include "remote/transfer.h"
 
 #include <errno.h>
@@ -49,7 +52,7 @@ shmds_status_t smd_send_buffer_open(size_t size, const shmds_progress_t *progres
     if (send_buffer == NULL)
         return smd_fail_memory("moving rows between hosts");
     send_buffer->size = smd_max(size, 1);
-    int fd = memfd_create("shmds-stage", MFD_CLOEXEC);
+    int fd = memfd_create("shmds-send-buffer", MFD_CLOEXEC);
     shmds_status_t status = fd >= 0 ? serve(send_buffer, fd, progress, record)
                                     : smd_fail_errno("cannot make a buffer to move rows");
     if (fd >= 0)
@@ -83,12 +86,12 @@ shmds_status_t smd_send_buffer_read(smd_send_buffer_t *send_buffer, size_t from,
 {
     const smd_contact_t *source = smd_network_contact(send_buffer->network, from);
     smd_peer_read_t peer_read = {.host = from,
-                                 .spans = &(smd_span_t){SMD_WINDOW_FILE + offset, size},
+                                 .spans = &(smd_span_t){SMD_REGION_FILE_OFFSET + offset, size},
                                  .span_count = 1,
                                  .size = size,
                                  .targets = {&(struct iovec){out, size}, 1}};
 
-    if (!smd_within(offset, size, source->window_size - SMD_WINDOW_FILE))
+    if (!smd_within(offset, size, source->region_size - SMD_REGION_FILE_OFFSET))
         return smd_fail(SHMDS_E_RANGE, "a read lies outside the buffer on %s", source->host);
     return smd_transfer_run(send_buffer->network, &peer_read, progress);
 }

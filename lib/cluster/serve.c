@@ -1,7 +1,10 @@
-/* A server, as its maker sees it. */
+#include "cluster/serve.h"
+
 #include "base/timeout.h"
 #include "base/wait.h"
 #include "cluster/control.h"
+#include "cluster/peers.h"
+#include "cluster/spawn.h"
 #include "remote/socket.h"
 
 #include <poll.h>
@@ -61,7 +64,7 @@ shmds_status_t smd_server_launch(int fd, const char *path, uint64_t size,
 
     SMD_TRY(smd_timeout(&timeout));
     SMD_TRY(smd_contact_settings(&config.contact));
-    config.contact.window_size = SMD_WINDOW_FILE + size;
+    config.contact.region_size = SMD_REGION_FILE_OFFSET + size;
     snprintf(config.name.path, sizeof config.name.path, "%s", path);
     smd_server_t *server = malloc(sizeof *server);
     if (server == NULL)
@@ -83,14 +86,14 @@ shmds_status_t smd_server_start(int fd, const char *path, const smd_directory_t 
     smd_peer_record_t head = {.rows = directory->resident};
     char *next = (char *)record + sizeof head;
 
-    /* Mirrors are alike, so the first copy serves for all. */
+    /* Mirrors are alike, so the first one serves for all. */
     SMD_TRY(smd_server_launch(fd, path, directory->data_offset + directory->mirror_size, progress,
                               &head.contact, out));
     memcpy(record, &head, sizeof head);
     for (size_t i = 0; i < directory->column_count; i++)
         for (smd_part_t part = 0; part < SMD_PART_COUNT; part++, next += sizeof(smd_byte_range_t)) {
             const smd_column_entry_t *column = &directory->columns[i];
-            smd_byte_range_t extent = {SMD_WINDOW_FILE +
+            smd_byte_range_t extent = {SMD_REGION_FILE_OFFSET +
                                            smd_directory_offset(directory, 0, column, part),
                                        column->parts[part].size};
 
@@ -119,7 +122,7 @@ void smd_server_detach(smd_server_t *server)
 
 void smd_server_stop(smd_server_t *server)
 {
-    uint64_t nothing = 0; /* also refused as the size of a block */
+    uint64_t nothing = 0; /* ends the server, whether or not it has its block of peers */
 
     if (server != NULL && server->control >= 0 &&
         smd_send_all(server->control, &nothing, sizeof nothing, server->timeout))

@@ -1,3 +1,5 @@
+#include "cluster/spawn.h"
+
 #include "base/checked.h"
 #include "base/fork.h"
 #include "cluster/control.h"
@@ -40,7 +42,8 @@ static char **server_environment(void)
     return chosen;
 }
 
-/* 0 or an errno. Both descriptors lie above those that they become. */
+/* Returns 0 or an errno. Both descriptors must be above SMD_SERVED_FD, so that duplicating one
+ * cannot close the other. */
 static int spawn(char *const *arguments, char **environment, int control, int served, pid_t *child)
 {
     posix_spawn_file_actions_t actions;

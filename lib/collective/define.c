@@ -1,5 +1,6 @@
 /* From the ranks' columns to a reserved segment on each host. */
 #include "base/error.h"
+#include "cluster/peers.h"
 #include "collective/collective.h"
 #include "collective/move.h"
 #include "draft/columns.h"

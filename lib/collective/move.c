@@ -8,7 +8,8 @@
 #include "base/checked.h"
 #include "base/error.h"
 #include "base/wait.h"
-#include "cluster/serve.h"
+#include "cluster/peers.h"
+#include "cluster/send_buffer.h"
 #include "draft/columns.h"
 #include "group/group.h"
 

@@ -1,8 +1,11 @@
 /* Publishing a group's dataset on every host, or on none. */
 #include "base/error.h"
 #include "base/fork.h"
+#include "cluster/member.h"
+#include "cluster/peers.h"
 #include "collective/collective.h"
 #include "collective/move.h"
+#include "dataset/dataset.h"
 #include "group/group.h"
 #include "segment/reap.h"
 

@@ -7,7 +7,7 @@
 
 void smd_message_write(const smd_message_t *message, uint8_t *out)
 {
-    memset(out + smd_message_span(message->head) - 8, 0, 8);
+    memset(out + smd_message_padded_size(message->head) - 8, 0, 8);
     memcpy(out, &message->head, sizeof message->head);
     if (message->head.size > 0)
         memcpy(out + sizeof message->head, message->bytes, message->head.size);
@@ -39,10 +39,10 @@ bool smd_bundle_index(smd_bundle_t *bundle)
             return false;
         const uint8_t *message = smd_bundle_bytes(bundle) + at;
         memcpy(&head, message, sizeof head);
-        if (head.status > UINT8_MAX || smd_message_span(head) > bundle->size - at)
+        if (head.status > UINT8_MAX || smd_message_padded_size(head) > bundle->size - at)
             return false;
         bundle->index[rank] = (smd_bytes_t){message + sizeof head, head.size};
-        at += smd_message_span(head);
+        at += smd_message_padded_size(head);
     }
     return at == bundle->size;
 }

@@ -6,8 +6,8 @@
 
 #define SMD_MAX_MESSAGE ((size_t)1 << 30)
 
-/* A message is this head, its bytes, and zeros up to a multiple of 8. With a failure for a
- * status, the bytes are its reason. */
+/* A message is this head, its bytes, and zeros up to a multiple of 8. If the status is a
+ * failure, the bytes are the reason for it. */
 typedef struct {
     uint32_t status;
     uint32_t size;
@@ -18,12 +18,12 @@ typedef struct {
     const void *bytes;
 } smd_message_t;
 
-static inline size_t smd_message_span(smd_head_t head)
+static inline size_t smd_message_padded_size(smd_head_t head)
 {
     return sizeof head + (((size_t)head.size + 7) & ~(size_t)7);
 }
 
-/* Writes smd_message_span() bytes. */
+/* Writes smd_message_padded_size() bytes. */
 void smd_message_write(const smd_message_t *message, uint8_t *out);
 
 /* The index and the messages are one block, so that nothing can fail on one rank alone once they

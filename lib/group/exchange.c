@@ -1,13 +1,13 @@
-/* Exchanges that carry every rank's status, over either kind of link. */
+/* Exchanges that carry every rank's status, over either kind of channel. */
 #include "base/checked.h"
 #include "base/fork.h"
-#include "group/members.h"
+#include "group/internal.h"
 
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
-/* Callers rely on their own message coming back as it was, and on a failure staying one. */
+/* Whatever the channel delivered, a rank must get back its own status and its own bytes. */
 static bool restore_own_message(smd_bundle_t *all, uint32_t rank, const smd_message_t *sent)
 {
     if (smd_bundle_status(all, rank) != sent->head.status ||
@@ -18,20 +18,20 @@ static bool restore_own_message(smd_bundle_t *all, uint32_t rank, const smd_mess
     return true;
 }
 
-static shmds_status_t use_link(shmds_group_t *group, const smd_message_t *mine, smd_bundle_t *all,
-                               const shmds_progress_t *progress)
+static shmds_status_t use_channel(shmds_group_t *group, const smd_message_t *mine,
+                                  smd_bundle_t *all, const shmds_progress_t *progress)
 {
-    if (group->ending[0] != '\0' && mine->head.status != SHMDS_OK)
+    if (group->end_reason[0] != '\0' && mine->head.status != SHMDS_OK)
         return (shmds_status_t)mine->head.status;
-    if (group->ending[0] != '\0')
+    if (group->end_reason[0] != '\0')
         return smd_fail(SHMDS_E_PEER, "the group ended earlier, so join a new one: %s",
-                        group->ending);
-    shmds_status_t status = group->link->exchange(group->link, mine, all, progress);
+                        group->end_reason);
+    shmds_status_t status = group->channel->exchange(group->channel, mine, all, progress);
     if (status == SHMDS_OK &&
         !(smd_bundle_index(all) && restore_own_message(all, group->rank, mine)))
         status = smd_fail(SHMDS_E_FORMAT, "the group's messages arrived damaged");
     if (status != SHMDS_OK)
-        snprintf(group->ending, sizeof group->ending, "%s", shmds_last_error());
+        snprintf(group->end_reason, sizeof group->end_reason, "%s", shmds_last_error());
     return status;
 }
 
@@ -68,7 +68,7 @@ static shmds_status_t exchange(shmds_group_t *group, const smd_message_t *mine, 
     if (atomic_flag_test_and_set(&group->busy))
         return smd_fail(SHMDS_E_INVALID, "another collective call is using this group; make them "
                                          "one at a time, or join a group for each thread");
-    shmds_status_t status = use_link(group, mine, all, progress);
+    shmds_status_t status = use_channel(group, mine, all, progress);
     atomic_flag_clear(&group->busy);
     for (uint32_t rank = 0; status == SHMDS_OK && rank < group->size; rank++)
         if (smd_bundle_status(all, rank) != SHMDS_OK)
@@ -121,9 +121,9 @@ shmds_status_t smd_group_allgather(shmds_group_t *group, shmds_status_t status, 
         free(index);
         return status;
     }
-    /* Packs the block from its start, over the index, which equal sizes make needless. */
+    /* All sizes are equal, so the index is not needed. Move the bytes over it, without gaps. */
     const uint8_t *first = index[0].bytes;
-    size_t stride = smd_message_span((smd_head_t){.size = (uint32_t)size});
+    size_t stride = smd_message_padded_size((smd_head_t){.size = (uint32_t)size});
     for (uint32_t rank = 0; rank < group->size; rank++)
         memmove((uint8_t *)index + rank * size, first + rank * stride, size);
     *all = index;

@@ -24,8 +24,8 @@ bool smd_folder_is_gone(const char *folder);
 bool smd_folder_has(const char *folder, const char *prefix);
 /* Removes a folder with its files. */
 void smd_folder_remove(const char *folder);
-/* Removes the files and folders that start with `prefix`, and in which nothing was written in the
- * day before the folder `fresh` was. */
+/* Removes the files and folders that start with `prefix`, if their last change is more than a
+ * day older than that of the folder `fresh`. Both times come from the file server's clock. */
 void smd_folder_sweep(const char *folder, const char *prefix, const char *fresh);
 
 #endif

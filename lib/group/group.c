@@ -1,6 +1,6 @@
 #include "base/fork.h"
 #include "base/options.h"
-#include "group/members.h"
+#include "group/internal.h"
 
 #include <stdlib.h>
 
@@ -13,9 +13,9 @@ static shmds_status_t connect_ranks(shmds_group_t *group, const shmds_group_opti
     group->generation = smd_fork_generation();
     atomic_flag_clear(&group->busy);
     if (options->allgather != NULL || launch->size == 1)
-        SMD_TRY(smd_link_callback(options, launch->size, &group->link));
+        SMD_TRY(smd_channel_callback(options, launch->size, &group->channel));
     else
-        SMD_TRY(smd_link_folder(options, launch, &group->link));
+        SMD_TRY(smd_channel_folder(options, launch, &group->channel));
     return smd_group_find_hosts(group, &options->progress);
 }
 
@@ -51,8 +51,8 @@ void shmds_group_release(shmds_group_t *group)
 {
     if (group == NULL || --group->references > 0)
         return;
-    if (group->link != NULL)
-        group->link->close(group->link);
+    if (group->channel != NULL)
+        group->channel->close(group->channel);
     free(group->hosts);
     free(group->host_of);
     free(group);

@@ -1,9 +1,10 @@
 /* Host names, boot ids and device numbers all repeat between containers or cloned machines, so the
- * ranks try the segment folder itself: all make the same symbolic link, each to its own rank, and
- * those that then read the same winner share the folder. */
+ * ranks test the segment folder itself. Each tries to make a symbolic link of the same name there,
+ * with its rank as the target. In each folder one rank wins. Ranks that read the same winner share
+ * the folder. */
 #include "base/system.h"
 #include "group/files.h"
-#include "group/members.h"
+#include "group/internal.h"
 
 #include <errno.h>
 #include <inttypes.h>
@@ -41,13 +42,14 @@ static shmds_status_t probe(const char *path, uint32_t rank, uint32_t *winner)
     bool has_won = symlink(mine, path) == 0;
     if ((!has_won && errno != EEXIST) || readlink(path, found, sizeof found - 1) < 0)
         return smd_fail_errno("point SHMDS_DIR at a writable tmpfs; cannot make %s", path);
-    if (has_won) /* a job that was killed just here has left its probe */
+    if (has_won) /* remove old probes, of jobs that were killed at this point */
         smd_folder_sweep(smd_segment_folder(), PROBE_PREFIX, smd_segment_folder());
     *winner = (uint32_t)strtoul(found, NULL, 10);
     return SHMDS_OK;
 }
 
-/* Numbers each host when its lowest rank comes up, and keeps the number under its winner. */
+/* Numbers the hosts in the order of their lowest ranks. host_of[winner] is set first, so that the
+ * host's other ranks can look the number up. */
 static shmds_status_t number_hosts(shmds_group_t *group, const finding_t *findings,
                                    uint32_t *host_of)
 {

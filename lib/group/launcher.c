@@ -100,7 +100,7 @@ static shmds_status_t ask(const launcher_t *launcher, smd_launch_t *launch)
     return SHMDS_OK;
 }
 
-/* The best that is left to tell apart jobs that no launcher names. */
+/* Tells jobs apart when the launcher gives them no name. */
 static const char *scope(void)
 {
     const char *given = smd_env("SHMDS_NAMESPACE");

@@ -7,7 +7,7 @@
 typedef struct {
     uint32_t rank;
     uint32_t size;
-    uint64_t job;  /* the same on all ranks, and as far as can be told on no other job's */
+    uint64_t job;  /* a hash that all ranks share, and that should differ between jobs */
     bool unique;   /* the launcher names each job, so `job` is safe in a folder that all jobs use */
     bool one_host; /* the launcher put all ranks on this machine */
 } smd_launch_t;

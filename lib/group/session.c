@@ -82,26 +82,27 @@ static shmds_status_t fail_on_silence(smd_session_t *session, uint32_t rank)
                     rank, session->timeout, session->path);
 }
 
-/* Says whether the rank's pulse has changed. One that cannot be read has not. */
-static shmds_status_t feel_pulse(smd_session_t *session, uint32_t rank, bool *changed)
+/* Says whether the rank's heartbeat has changed. One that cannot be read counts as unchanged. */
+static shmds_status_t check_heartbeat(smd_session_t *session, uint32_t rank, bool *changed)
 {
-    smd_watched_peer_t *watch = &session->watches[rank];
-    uint64_t pulse = watch->pulse;
+    smd_watched_peer_t *peer = &session->peers[rank];
+    uint64_t heartbeat = peer->heartbeat;
 
-    if (!smd_pulse_read(session->path, rank, &pulse) && errno == ENOENT && session->round > 0) {
+    if (!smd_heartbeat_read(session->path, rank, &heartbeat) && errno == ENOENT &&
+        session->round > 0) {
         SMD_TRY(smd_session_check_end(session));
         return smd_fail(SHMDS_E_PEER,
                         "rank %u has left the group, or exited, without making this collective "
                         "call",
                         rank);
     }
-    *changed = pulse != watch->pulse;
-    watch->pulse = pulse;
+    *changed = heartbeat != peer->heartbeat;
+    peer->heartbeat = heartbeat;
     return SHMDS_OK;
 }
 
-/* Looks at the ranks that may still be awaited. While they are arriving only the first is timed,
- * and any arrival restarts its time, so that a large job may start slowly. */
+/* Looks at the ranks that may still be awaited. While ranks are still joining, only the first
+ * missing one is timed, and any arrival restarts its timer. So a large job may start slowly. */
 static shmds_status_t look(smd_session_t *session, uint32_t first, double elapsed)
 {
     uint32_t end = session->rank == 0 ? session->size : 1;
@@ -109,19 +110,19 @@ static shmds_status_t look(smd_session_t *session, uint32_t first, double elapse
     for (uint32_t rank = first; rank < end; rank++) {
         uint32_t timed = session->round == 0 ? first : rank;
         bool changed;
-        SMD_TRY(feel_pulse(session, rank, &changed));
+        SMD_TRY(check_heartbeat(session, rank, &changed));
         if (changed)
-            session->watches[timed].silence = 0;
+            session->peers[timed].silence = 0;
         else if (timed == rank)
-            session->watches[rank].silence += elapsed;
+            session->peers[rank].silence += elapsed;
     }
     for (uint32_t rank = first; rank < end; rank++)
-        if (session->watches[rank].silence >= session->timeout)
+        if (session->peers[rank].silence >= session->timeout)
             return fail_on_silence(session, rank);
     return SHMDS_OK;
 }
 
-/* The larger the group, the less often each rank troubles the file server. */
+/* The larger the group, the less often each rank asks the file server. */
 static double look_interval(const smd_session_t *session)
 {
     double interval = 0.05 + 0.001 * session->size;
@@ -131,7 +132,7 @@ static double look_interval(const smd_session_t *session)
 
 shmds_status_t smd_session_pause(smd_session_t *session, uint32_t rank, smd_poll_t *poll)
 {
-    /* Likewise, so that the ranks that wait do not crowd out those that they are waiting for. */
+    /* In a large group waiting ranks pause longer, to leave the file server to the others. */
     for (uint32_t i = 0; i <= (session->rank == 0 ? 0 : session->size / RANKS_FOR_A_PAUSE); i++)
         SMD_TRY(smd_poll_pause(poll));
     double now = smd_now(), elapsed = now - session->last_look;
@@ -140,14 +141,15 @@ shmds_status_t smd_session_pause(smd_session_t *session, uint32_t rank, smd_poll
     session->last_look = now;
     if (session->rank == 0 || session->round > 0)
         SMD_TRY(smd_session_check_end(session));
-    /* After a long gap it was this rank that stood still, and perhaps the whole job with it. */
+    /* A long gap means that this rank was suspended, perhaps with the whole job. So it counts
+     * as half the timeout at most. */
     return look(session, rank, elapsed < session->timeout / 2 ? elapsed : session->timeout / 2);
 }
 
 shmds_status_t smd_session_collect(smd_session_t *session, const smd_message_t *mine,
                                    smd_bundle_t *all, const shmds_progress_t *progress)
 {
-    uint8_t *own = smd_bundle_extend(all, smd_message_span(mine->head));
+    uint8_t *own = smd_bundle_extend(all, smd_message_padded_size(mine->head));
 
     if (own == NULL)
         return smd_fail_memory("the group's messages");
@@ -177,13 +179,14 @@ shmds_status_t smd_session_announce(smd_session_t *session, const smd_bundle_t *
 
 shmds_status_t smd_session_post(smd_session_t *session, const smd_message_t *mine)
 {
-    size_t span = smd_message_span(mine->head);
-    uint8_t *bytes = malloc(span);
+    size_t padded_size = smd_message_padded_size(mine->head);
+    uint8_t *bytes = malloc(padded_size);
 
     if (bytes == NULL)
         return smd_fail_memory("the group's messages");
     smd_message_write(mine, bytes);
-    bool posted = publish(session, message_name(session->round, session->rank).text, bytes, span);
+    bool posted =
+        publish(session, message_name(session->round, session->rank).text, bytes, padded_size);
     shmds_status_t status = posted ? SHMDS_OK : fail_on_file(session, "write to");
     free(bytes);
     return status;
@@ -203,7 +206,7 @@ static shmds_status_t await(smd_session_t *session, smd_bundle_t *all,
     smd_poll_t poll = {.progress = progress};
     shmds_status_t waited = SHMDS_OK;
 
-    /* Looks once more after bad news: rank 0 may have announced, and then left. */
+    /* Reads once more after SHMDS_E_PEER: rank 0 may have announced, and then left. */
     while (waited == SHMDS_OK || waited == SHMDS_E_PEER) {
         shmds_status_t status = smd_session_receive(session, all);
         if (status != SHMDS_E_NOT_FOUND)
@@ -227,10 +230,10 @@ static shmds_status_t exchange(smd_session_t *session, const smd_message_t *mine
     return await(session, all, progress);
 }
 
-shmds_status_t smd_session_exchange(smd_link_t *link, const smd_message_t *mine, smd_bundle_t *all,
-                                    const shmds_progress_t *progress)
+shmds_status_t smd_session_exchange(smd_channel_t *channel, const smd_message_t *mine,
+                                    smd_bundle_t *all, const shmds_progress_t *progress)
 {
-    smd_session_t *session = (smd_session_t *)link;
+    smd_session_t *session = (smd_session_t *)channel;
     shmds_status_t status = exchange(session, mine, all, progress);
 
     if (status != SHMDS_OK) {
@@ -240,14 +243,15 @@ shmds_status_t smd_session_exchange(smd_link_t *link, const smd_message_t *mine,
     return status;
 }
 
-/* Dead ranks never leave, so whoever found one takes it out. There may be more, so it also removes
- * the folder, after the ranks that are waiting have had time to read why. */
+/* A dead rank cannot remove its heartbeat file, so the rank that noticed does. Other ranks may be
+ * dead too, so it also removes the folder, once the waiting ranks have had time to read the reason.
+ */
 static void clear_up(const smd_session_t *session)
 {
     double deadline = smd_now() + 1 + 4 * look_interval(session);
     smd_poll_t poll = {0};
 
-    smd_pulse_remove(session->path, session->silent);
+    smd_heartbeat_remove(session->path, session->silent);
     while (!smd_folder_is_gone(session->path) && smd_now() < deadline)
         smd_poll_pause(&poll);
     smd_folder_remove(session->path);
@@ -255,18 +259,18 @@ static void clear_up(const smd_session_t *session)
 
 void smd_session_leave(smd_session_t *session)
 {
-    smd_pulse_stop(session->pulse);
-    session->pulse = NULL;
+    smd_heartbeat_stop(session->heartbeat);
+    session->heartbeat = NULL;
     if (!session->inside || session->generation != smd_fork_generation())
         return;
     session->inside = false;
-    smd_pulse_remove(session->path, session->rank);
+    smd_heartbeat_remove(session->path, session->rank);
     if (session->met_silence)
         clear_up(session);
 }
 
-void smd_session_close(smd_link_t *link)
+void smd_session_close(smd_channel_t *channel)
 {
-    smd_session_leave((smd_session_t *)link);
-    free(link);
+    smd_session_leave((smd_session_t *)channel);
+    free(channel);
 }

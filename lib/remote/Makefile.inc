@@ -1,20 +1,20 @@
 lib_libinternal_la_SOURCES += \
 	%D%/contact.c %D%/contact.h \
-	%D%/engine.c %D%/engine.h \
 	%D%/gets.c %D%/gets.h \
-	%D%/peer_read.h \
+	%D%/iovecs.c %D%/iovecs.h \
 	%D%/load.c \
 	%D%/locate.c %D%/locate.h \
 	%D%/network.c %D%/network.h \
-	%D%/iovecs.c %D%/iovecs.h \
+	%D%/peer_read.h \
 	%D%/socket.c %D%/socket.h \
 	%D%/stream.c %D%/stream.h \
 	%D%/transfer.c %D%/transfer.h \
 	%D%/ucx.h \
+	%D%/ucx_worker.c %D%/ucx_worker.h \
 	%D%/wire.c %D%/wire.h
 
-# A header rather than flags, so that one file alone depends on these paths. It follows the
-# Makefile, and so what configure was told.
+# A header rather than flags, so that one file alone depends on these paths. It is made again
+# whenever configure changes the Makefile.
 %D%/locate.lo: remote-folders.h
 remote-folders.h: Makefile
 	$(AM_V_GEN)printf '#define SMD_%s_FOLDER "%s"\n' \

@@ -155,7 +155,7 @@ bool smd_contact_is_valid(const smd_contact_t *contact)
     memcpy(&family, contact->address, sizeof family);
     return contact->transport >= SMD_RDMA && contact->transport <= SMD_UCX_TCP &&
            (contact->transport != SMD_TCP || family == AF_INET || family == AF_INET6) &&
-           contact->window_size >= SMD_WINDOW_FILE && contact->window_size <= INT64_MAX &&
+           contact->region_size >= SMD_REGION_FILE_OFFSET && contact->region_size <= INT64_MAX &&
            contact->host[sizeof contact->host - 1] == '\0' &&
            contact->device[sizeof contact->device - 1] == '\0';
 }

@@ -12,19 +12,20 @@ typedef enum {
 
 #define SMD_SECRET_SIZE 16
 
-/* A server offers one range of bytes, its window: 4 KiB about itself, then its file. */
-#define SMD_WINDOW_FILE 4096
+/* A server offers one range of bytes, its memory region: 4 KiB for its activity counters, and
+ * then, from this offset, its file. */
+#define SMD_REGION_FILE_OFFSET 4096
 
 /* Part of the segment format. Texts end in a NUL. */
 typedef struct {
     uint64_t transport;
-    uint64_t window_size;
-    uint64_t window_address; /* in the server, for UCX */
+    uint64_t region_size;
+    uint64_t region_address; /* in the server, for UCX */
     uint64_t local_socket;   /* a random number that names its socket on its own host */
     uint8_t secret[SMD_SECRET_SIZE];
     char host[72];
     char device[184];      /* SHMDS_DEVICE on that host; empty for all RDMA devices */
-    uint8_t key[512];      /* UCX's packed key to the window */
+    uint8_t key[512];      /* UCX's packed key to the region */
     uint8_t address[2048]; /* UCX's worker address, or a sockaddr_in or sockaddr_in6 */
 } smd_contact_t;
 

@@ -5,8 +5,8 @@
 
 #include <string.h>
 
-/* Two chunks of these fill a send queue several times over; UCX holds the rest back. */
-#define GETS_IN_A_CHUNK 512
+/* Two buffers' gets are several times what a send queue holds; UCX queues the rest itself. */
+#define GETS_PER_BUFFER 512
 
 static shmds_status_t check(const char *reason)
 {
@@ -14,49 +14,50 @@ static shmds_status_t check(const char *reason)
 }
 
 /* With the lock held. */
-static void drop_link(smd_gets_t *gets)
+static void drop_endpoint(smd_gets_t *gets)
 {
-    if (*gets->link != NULL)
-        smd_engine_disconnect(gets->engine, *gets->link);
-    *gets->link = NULL;
+    if (*gets->endpoint != NULL)
+        smd_ucx_worker_disconnect(gets->worker, *gets->endpoint);
+    *gets->endpoint = NULL;
 }
 
-/* A link can break while it is idle and its peer lives, as when a job is suspended. */
-static void drop_broken_link(smd_gets_t *gets)
+/* An idle endpoint can break although its peer is alive, for example while a job is suspended. */
+static void drop_broken_endpoint(smd_gets_t *gets)
 {
     bool is_ready;
 
-    if (*gets->link != NULL && gets->engine->call->link_state(*gets->link, &is_ready) != NULL)
-        drop_link(gets);
+    if (*gets->endpoint != NULL &&
+        gets->worker->table->endpoint_state(*gets->endpoint, &is_ready) != NULL)
+        drop_endpoint(gets);
 }
 
-/* No get is queued before the link is ready, so that giving up on it is safe. */
-static shmds_status_t check_link(smd_gets_t *gets, bool *moved)
+/* No get is queued before the endpoint is ready, so a slow connection can be closed safely. */
+static shmds_status_t check_endpoint(smd_gets_t *gets, bool *moved)
 {
-    const smd_engine_t *engine = gets->engine;
+    const smd_ucx_worker_t *worker = gets->worker;
     bool was_connected = gets->is_connected;
 
-    if (was_connected && *gets->link == NULL)
+    if (was_connected && *gets->endpoint == NULL)
         return smd_fail(SHMDS_E_PEER, "another read has found it dead");
-    if (*gets->link == NULL)
-        SMD_TRY(check(engine->call->connect(engine->ucx, gets->peer, gets->link)));
-    SMD_TRY(check(engine->call->link_state(*gets->link, &gets->is_connected)));
+    if (*gets->endpoint == NULL)
+        SMD_TRY(check(worker->table->connect(worker->ucx, gets->peer, gets->endpoint)));
+    SMD_TRY(check(worker->table->endpoint_state(*gets->endpoint, &gets->is_connected)));
     *moved |= gets->is_connected && !was_connected;
     return SHMDS_OK;
 }
 
-static shmds_status_t launch_chunk(smd_gets_t *gets, smd_peer_read_t *peer_read)
+static shmds_status_t start_buffer(smd_gets_t *gets, smd_peer_read_t *peer_read)
 {
-    SMD_TRY(smd_engine_take_chunk(gets->engine, &gets->flight[gets->chunk_count].chunk));
-    smd_receive_buffer_t *buffer = &gets->flight[gets->chunk_count].chunk->buffer;
-    size_t *used = &gets->flight[gets->chunk_count++].size;
+    SMD_TRY(smd_ucx_worker_take_buffer(gets->worker, &gets->in_flight[gets->buffer_count].pooled));
+    smd_receive_buffer_t *buffer = &gets->in_flight[gets->buffer_count].pooled->buffer;
+    size_t *used = &gets->in_flight[gets->buffer_count++].size;
 
     *used = 0;
-    for (int i = 0; i < GETS_IN_A_CHUNK && peer_read->span_count > 0 && *used < buffer->size; i++) {
+    for (int i = 0; i < GETS_PER_BUFFER && peer_read->span_count > 0 && *used < buffer->size; i++) {
         size_t size = smd_min(peer_read->spans->size - gets->span_done, buffer->size - *used);
 
-        SMD_TRY(check(gets->engine->call->get(
-            *gets->link, peer_read->spans->offset + gets->span_done, size, buffer, *used)));
+        SMD_TRY(check(gets->worker->table->get(
+            *gets->endpoint, peer_read->spans->offset + gets->span_done, size, buffer, *used)));
         peer_read->operations++;
         *used += size;
         gets->span_done += size;
@@ -72,18 +73,18 @@ static shmds_status_t launch_chunk(smd_gets_t *gets, smd_peer_read_t *peer_read)
 /* With the lock held. */
 static shmds_status_t advance(smd_gets_t *gets, smd_peer_read_t *peer_read, bool *moved)
 {
-    gets->engine->call->progress(gets->engine->ucx);
+    gets->worker->table->progress(gets->worker->ucx);
     if (!gets->has_begun)
-        drop_broken_link(gets);
+        drop_broken_endpoint(gets);
     gets->has_begun = true;
-    SMD_TRY(check_link(gets, moved));
+    SMD_TRY(check_endpoint(gets, moved));
     while (gets->is_connected && peer_read->span_count > 0 &&
-           gets->chunk_count < SMD_CHUNKS_IN_FLIGHT)
-        SMD_TRY(launch_chunk(gets, peer_read));
-    if (gets->chunk_count == 0)
+           gets->buffer_count < SMD_BUFFERS_IN_FLIGHT)
+        SMD_TRY(start_buffer(gets, peer_read));
+    if (gets->buffer_count == 0)
         return SHMDS_OK;
 
-    const smd_receive_buffer_t *oldest = &gets->flight[0].chunk->buffer;
+    const smd_receive_buffer_t *oldest = &gets->in_flight[0].pooled->buffer;
     *moved |= oldest->pending != gets->pending || oldest->pending == 0;
     gets->pending = oldest->pending;
     return check(oldest->failure);
@@ -91,37 +92,37 @@ static shmds_status_t advance(smd_gets_t *gets, smd_peer_read_t *peer_read, bool
 
 static shmds_status_t deliver_oldest(smd_gets_t *gets, smd_peer_read_t *peer_read)
 {
-    smd_chunk_t *chunk = gets->flight[0].chunk;
-    size_t size = gets->flight[0].size;
+    smd_pooled_buffer_t *pooled = gets->in_flight[0].pooled;
+    size_t size = gets->in_flight[0].size;
 
     if (peer_read->sink == NULL)
-        smd_iovecs_scatter(&peer_read->targets, chunk->buffer.bytes, size);
-    else if (!peer_read->sink(peer_read->context, chunk->buffer.bytes, size))
+        smd_iovecs_scatter(&peer_read->targets, pooled->buffer.bytes, size);
+    else if (!peer_read->sink(peer_read->context, pooled->buffer.bytes, size))
         return smd_fail(SHMDS_E_CANCELLED, "the reader has gone");
     peer_read->size -= size;
-    memmove(gets->flight, gets->flight + 1, --gets->chunk_count * sizeof *gets->flight);
-    pthread_mutex_lock(&gets->engine->lock);
-    chunk->is_taken = false;
-    pthread_mutex_unlock(&gets->engine->lock);
+    memmove(gets->in_flight, gets->in_flight + 1, --gets->buffer_count * sizeof *gets->in_flight);
+    pthread_mutex_lock(&gets->worker->lock);
+    pooled->is_taken = false;
+    pthread_mutex_unlock(&gets->worker->lock);
     return SHMDS_OK;
 }
 
 shmds_status_t smd_gets_step(smd_gets_t *gets, smd_peer_read_t *peer_read, bool *moved)
 {
-    pthread_mutex_lock(&gets->engine->lock);
+    pthread_mutex_lock(&gets->worker->lock);
     shmds_status_t status = advance(gets, peer_read, moved);
-    pthread_mutex_unlock(&gets->engine->lock);
-    if (status != SHMDS_OK || gets->chunk_count == 0 || gets->pending > 0)
+    pthread_mutex_unlock(&gets->worker->lock);
+    if (status != SHMDS_OK || gets->buffer_count == 0 || gets->pending > 0)
         return status;
     return deliver_oldest(gets, peer_read);
 }
 
 void smd_gets_end(smd_gets_t *gets, bool peer_failed)
 {
-    pthread_mutex_lock(&gets->engine->lock);
-    while (gets->chunk_count > 0)
-        gets->flight[--gets->chunk_count].chunk->is_taken = false;
+    pthread_mutex_lock(&gets->worker->lock);
+    while (gets->buffer_count > 0)
+        gets->in_flight[--gets->buffer_count].pooled->is_taken = false;
     if (peer_failed)
-        drop_link(gets);
-    pthread_mutex_unlock(&gets->engine->lock);
+        drop_endpoint(gets);
+    pthread_mutex_unlock(&gets->worker->lock);
 }

@@ -1,25 +1,26 @@
-/* Carrying a peer read as one-sided gets: while one chunk is copied out, the next is on its way. */
+/* A peer read done as one-sided gets. While one buffer is copied out, the next is being filled. */
 #ifndef SMD_REMOTE_GETS_H
 #define SMD_REMOTE_GETS_H
 
-#include "remote/engine.h"
 #include "remote/peer_read.h"
+#include "remote/ucx_worker.h"
 
-#define SMD_CHUNKS_IN_FLIGHT 2
+#define SMD_BUFFERS_IN_FLIGHT 2
 
 /* Start with the first three fields set, and the rest zero. */
 typedef struct {
-    smd_engine_t *engine;
+    smd_ucx_worker_t *worker;
     const smd_contact_t *peer;
-    smd_endpoint_t **link; /* shared with other peer reads to this host; NULL until it is needed */
+    smd_endpoint_t *
+        *endpoint; /* shared with other peer reads to this host; NULL until it is needed */
     bool has_begun, is_connected;
     uint64_t span_done; /* bytes of the peer read's first span that have been asked for */
-    size_t pending;     /* gets of the oldest chunk, when last seen */
-    size_t chunk_count;
+    size_t pending;     /* gets of the oldest buffer, when last seen */
+    size_t buffer_count;
     struct {
-        smd_chunk_t *chunk;
+        smd_pooled_buffer_t *pooled;
         size_t size;
-    } flight[SMD_CHUNKS_IN_FLIGHT]; /* the oldest first */
+    } in_flight[SMD_BUFFERS_IN_FLIGHT]; /* the oldest first */
 } smd_gets_t;
 
 /* Does what it can without blocking, and sets `*moved` if that was anything. The message of a

@@ -16,12 +16,12 @@ typedef struct {
 } smd_iovecs_t;
 
 /* Passes over `size` bytes, which the list has. */
-void smd_iovecs_skip(smd_iovecs_t *pieces, size_t size);
-void smd_iovecs_scatter(smd_iovecs_t *pieces, const void *bytes, size_t size);
+void smd_iovecs_skip(smd_iovecs_t *list, size_t size);
+void smd_iovecs_scatter(smd_iovecs_t *list, const void *bytes, size_t size);
 /* Copies out up to `capacity` bytes, and returns how many. */
-size_t smd_iovecs_gather(smd_iovecs_t *pieces, void *out, size_t capacity);
+size_t smd_iovecs_gather(smd_iovecs_t *list, void *out, size_t capacity);
 
-/* Whether the kernel should take the pieces one by one, instead of through a bounce buffer. */
-bool smd_iovecs_are_large(const smd_iovecs_t *pieces, size_t total_size);
+/* Whether the kernel should copy each entry itself, instead of through a bounce buffer. */
+bool smd_iovecs_are_large(const smd_iovecs_t *list, size_t total_size);
 
 #endif

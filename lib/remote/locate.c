@@ -52,7 +52,7 @@ shmds_status_t smd_locate(const char *name, const char *build_folder, char path[
     char own[PATH_MAX] = "";
     struct stat folder;
 
-    smd_process_mappings(0, note_own_folder, own); /* if it fails, the installed folder remains */
+    smd_process_mappings(0, note_own_folder, own); /* on failure, only the install is tried */
     bool is_private = stat(own, &folder) == 0 && (folder.st_mode & S_IWOTH) == 0;
     uid_t supplier = is_private ? folder.st_uid : 0;
 

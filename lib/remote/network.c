@@ -12,7 +12,7 @@
 #define FORKED_WITHOUT_EXEC 0x40 /* PF_FORKNOEXEC, among the flags in /proc/PID/stat */
 
 /* UCX does not survive a fork, even with a fresh context. The parent may have used it through MPI,
- * and may have forked before this library was loaded: so ask the kernel too. */
+ * and may have forked before this library was loaded: so the kernel is asked too. */
 static bool was_forked(void)
 {
     char text[512];
@@ -48,7 +48,7 @@ shmds_status_t smd_network_open(const smd_contacts_t *contacts, smd_network_t **
     network->timeout = timeout;
     network->is_relayed = !is_tcp(network) && was_forked();
     network->generation = smd_fork_generation();
-    pthread_mutex_init(&network->engine_lock, NULL);
+    pthread_mutex_init(&network->worker_lock, NULL);
     *out = network;
     return SHMDS_OK;
 }
@@ -84,16 +84,16 @@ void smd_network_close(smd_network_t *network)
     if (network == NULL)
         return;
     smd_network_enter(network);
-    smd_engine_t *engine = smd_network_uses_gets(network) ? network->engine : NULL;
+    smd_ucx_worker_t *worker = smd_network_uses_gets(network) ? network->worker : NULL;
     for (size_t host = 0; host < network->contacts.count; host++) {
         smd_connections_t *connections = &network->hosts[host];
 
         while (connections->idle_count > 0)
             smd_hang_up(connections->idle[--connections->idle_count]);
-        if (engine != NULL && connections->link != NULL)
-            smd_engine_disconnect(engine, connections->link);
+        if (worker != NULL && connections->endpoint != NULL)
+            smd_ucx_worker_disconnect(worker, connections->endpoint);
     }
-    smd_engine_close(engine);
+    smd_ucx_worker_close(worker);
     free(network);
 }
 
@@ -101,13 +101,13 @@ shmds_status_t smd_network_start_gets(smd_network_t *network, size_t host, smd_g
 {
     const smd_contact_t *self = smd_network_contact(network, network->contacts.self);
 
-    pthread_mutex_lock(&network->engine_lock);
+    pthread_mutex_lock(&network->worker_lock);
     shmds_status_t status =
-        network->engine != NULL ? SHMDS_OK : smd_engine_open(self, &network->engine);
-    *out = (smd_gets_t){.engine = network->engine,
+        network->worker != NULL ? SHMDS_OK : smd_ucx_worker_open(self, &network->worker);
+    *out = (smd_gets_t){.worker = network->worker,
                         .peer = smd_network_contact(network, host),
-                        .link = &network->hosts[host].link};
-    pthread_mutex_unlock(&network->engine_lock);
+                        .endpoint = &network->hosts[host].endpoint};
+    pthread_mutex_unlock(&network->worker_lock);
     return status;
 }
 

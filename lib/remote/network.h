@@ -19,8 +19,8 @@ typedef struct {
 } smd_contacts_t;
 
 typedef struct {
-    smd_endpoint_t *link; /* under the engine's lock */
-    int idle_count;       /* under the fork lock, with the sockets */
+    smd_endpoint_t *endpoint; /* under the worker's lock */
+    int idle_count;           /* under the fork lock, with the sockets */
     int idle[SMD_IDLE_SOCKETS];
 } smd_connections_t;
 
@@ -28,10 +28,10 @@ typedef struct {
     smd_contacts_t contacts;
     /* The opener may change these three before the first transfer. */
     double timeout;
-    bool is_relayed;      /* this host's server does the gets */
-    smd_engine_t *engine; /* opened on first use, and closed with the network */
+    bool is_relayed;          /* this host's server does the gets */
+    smd_ucx_worker_t *worker; /* opened on first use, and closed with the network */
 
-    pthread_mutex_t engine_lock;
+    pthread_mutex_t worker_lock;
     uint64_t generation;
     _Atomic uint64_t operations;
     smd_connections_t hosts[];

@@ -1,14 +1,14 @@
-/* A peer read is what one transfer reads from one host. A stream or gets carry it. */
+/* A peer read is what one transfer reads from one host, through a socket or as one-sided gets. */
 #ifndef SMD_REMOTE_PEER_READ_H
 #define SMD_REMOTE_PEER_READ_H
 
 #include "remote/iovecs.h"
 #include "remote/wire.h"
 
-/* Carrying a peer read uses up its spans, its targets and its size. */
+/* As the read proceeds, `spans` and `targets` advance and `size` shrinks. */
 typedef struct {
     size_t host;
-    const smd_span_t *spans; /* none is empty, and all lie in the host's window */
+    const smd_span_t *spans; /* none is empty, and all lie in the host's region */
     size_t span_count;
     uint64_t size;        /* their sum; 0 once all has arrived */
     smd_iovecs_t targets; /* where those bytes go, in order */

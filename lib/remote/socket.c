@@ -130,21 +130,21 @@ void smd_hang_up(int fd)
     close(fd);
 }
 
-double smd_lap(double *last)
+double smd_capped_elapsed(double *last)
 {
-    double now = smd_now(), lap = now - *last;
+    double now = smd_now(), elapsed = now - *last;
 
     *last = now;
-    return lap < 1 ? lap : 1;
+    return elapsed < 1 ? elapsed : 1;
 }
 
-static bool await(int fd, short events, double patience)
+static bool await(int fd, short events, double timeout)
 {
     double last = smd_now(), waited = 0;
 
-    while (poll(&(struct pollfd){.fd = fd, .events = events}, 1, patience > 0 ? 100 : -1) <= 0) {
-        waited += smd_lap(&last);
-        if (patience > 0 && waited > patience) {
+    while (poll(&(struct pollfd){.fd = fd, .events = events}, 1, timeout > 0 ? 100 : -1) <= 0) {
+        waited += smd_capped_elapsed(&last);
+        if (timeout > 0 && waited > timeout) {
             errno = ETIMEDOUT;
             return false;
         }
@@ -153,34 +153,34 @@ static bool await(int fd, short events, double patience)
 }
 
 /* Without a deadline, a blocking socket may as well wait inside the call. */
-static int flags_for(double patience)
+static int flags_for(double timeout)
 {
-    return MSG_NOSIGNAL | (patience > 0 ? MSG_DONTWAIT : 0);
+    return MSG_NOSIGNAL | (timeout > 0 ? MSG_DONTWAIT : 0);
 }
 
-bool smd_send_all(int fd, const void *bytes, size_t size, double patience)
+bool smd_send_all(int fd, const void *bytes, size_t size, double timeout)
 {
     for (size_t done = 0; done < size;) {
-        ssize_t sent = send(fd, (const char *)bytes + done, size - done, flags_for(patience));
+        ssize_t sent = send(fd, (const char *)bytes + done, size - done, flags_for(timeout));
 
         if (sent >= 0)
             done += (size_t)sent;
-        else if (errno != EINTR && (errno != EAGAIN || !await(fd, POLLOUT, patience)))
+        else if (errno != EINTR && (errno != EAGAIN || !await(fd, POLLOUT, timeout)))
             return false;
     }
     return true;
 }
 
-bool smd_receive_all(int fd, void *out, size_t size, double patience)
+bool smd_receive_all(int fd, void *out, size_t size, double timeout)
 {
     for (size_t done = 0; done < size;) {
-        ssize_t got = recv(fd, (char *)out + done, size - done, flags_for(patience));
+        ssize_t got = recv(fd, (char *)out + done, size - done, flags_for(timeout));
 
         if (got == 0)
             errno = ECONNRESET;
         if (got > 0)
             done += (size_t)got;
-        else if (errno != EINTR && (errno != EAGAIN || !await(fd, POLLIN, patience)))
+        else if (errno != EINTR && (errno != EAGAIN || !await(fd, POLLIN, timeout)))
             return false;
     }
     return true;

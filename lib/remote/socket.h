@@ -18,13 +18,13 @@ int smd_connect(const smd_contact_t *server, bool is_local);
 /* Also ends it for the copies that forked children have. */
 void smd_hang_up(int fd);
 
-/* These wait, on either kind of socket, and fail with ETIMEDOUT after `patience` seconds without
- * a byte moved; 0 is for ever. The end of the stream is ECONNRESET. */
-bool smd_send_all(int fd, const void *bytes, size_t size, double patience);
-bool smd_receive_all(int fd, void *out, size_t size, double patience);
+/* These wait, on either kind of socket, and fail with ETIMEDOUT after `timeout` seconds without
+ * a byte moved; 0 means no limit. The end of the stream is ECONNRESET. */
+bool smd_send_all(int fd, const void *bytes, size_t size, double timeout);
+bool smd_receive_all(int fd, void *out, size_t size, double timeout);
 
-/* The seconds since `*last`, which becomes now; but at most one, so that a job that was suspended
- * does not wake up to find all its deadlines passed. */
-double smd_lap(double *last);
+/* Returns the seconds since `*last`, and sets it to now. The result is at most 1, so that the time
+ * for which a job was suspended does not count against its timeouts. */
+double smd_capped_elapsed(double *last);
 
 #endif

@@ -65,7 +65,7 @@ static shmds_status_t check_reply(const smd_tcp_stream_t *stream)
         return smd_fail(SHMDS_E_PEER, "its port now belongs to another program");
     if (stream->reply.status == SHMDS_OK)
         return SHMDS_OK;
-    /* The message was sent in one piece with the status. */
+    /* The server sent the message and the status in one call, so the message is here too. */
     bool has_text = recv(stream->fd, text, sizeof text - 1, 0) > 0;
     return smd_fail(stream->reply.status, "%s", has_text ? text : "the request was refused");
 }

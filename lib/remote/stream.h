@@ -1,4 +1,4 @@
-/* Carrying a peer read over a socket: one request for all its spans, and their bytes in reply. */
+/* A peer read done over a socket: one request for all its spans, and their bytes in reply. */
 #ifndef SMD_REMOTE_STREAM_H
 #define SMD_REMOTE_STREAM_H
 

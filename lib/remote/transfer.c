@@ -18,6 +18,7 @@ enum {
 
 #define SPIN_SECONDS 200e-6
 
+/* The state of one peer read that is under way. */
 typedef struct {
     smd_peer_read_t *peer_read; /* NULL if the slot is free */
     double silence;
@@ -40,8 +41,8 @@ struct smd_transfer {
     uint8_t bounce[];
 };
 
-static shmds_status_t blame(const smd_transfer_t *transfer, const smd_peer_read_t *peer_read,
-                            shmds_status_t status)
+static shmds_status_t explain_failure(const smd_transfer_t *transfer,
+                                      const smd_peer_read_t *peer_read, shmds_status_t status)
 {
     const smd_network_t *network = transfer->network;
 
@@ -49,7 +50,7 @@ static shmds_status_t blame(const smd_transfer_t *transfer, const smd_peer_read_
         return status;
     if (transfer->skips_dead_hosts)
         return SHMDS_OK;
-    if (peer_read->sink != NULL) /* whoever asked for the relay adds the rest */
+    if (peer_read->sink != NULL) /* a relay: its reader adds the host and the advice */
         return status;
     return smd_fail(status,
                     "cannot read from host %s%s: %s; if it is only slow, raise SHMDS_TIMEOUT, and "
@@ -69,7 +70,7 @@ static shmds_status_t fill_slot(smd_transfer_t *transfer, slot_t *slot)
     slot->peer_read = status == SHMDS_OK ? peer_read : NULL;
     slot->silence = 0;
     transfer->ended += status != SHMDS_OK;
-    return blame(transfer, peer_read, status);
+    return explain_failure(transfer, peer_read, status);
 }
 
 static void clear_slot(smd_transfer_t *transfer, slot_t *slot, bool peer_failed)
@@ -86,7 +87,7 @@ static void clear_slot(smd_transfer_t *transfer, slot_t *slot, bool peer_failed)
     slot->peer_read = NULL;
 }
 
-static shmds_status_t carry(smd_transfer_t *transfer, slot_t *slot, bool *moved)
+static shmds_status_t advance(smd_transfer_t *transfer, slot_t *slot, bool *moved)
 {
     if (transfer->uses_gets)
         return smd_gets_step(&slot->gets, slot->peer_read, moved);
@@ -102,25 +103,26 @@ static shmds_status_t check_deadline(const smd_transfer_t *transfer, const slot_
                                   : smd_fail(SHMDS_E_PEER, "it was silent for %g s", limit);
 }
 
-static shmds_status_t step_slot(smd_transfer_t *transfer, slot_t *slot, double lap, bool *any_moved)
+static shmds_status_t step_slot(smd_transfer_t *transfer, slot_t *slot, double elapsed,
+                                bool *any_moved)
 {
     const smd_peer_read_t *peer_read = slot->peer_read;
     uint64_t before = peer_read->size;
     bool moved = false;
-    shmds_status_t status = carry(transfer, slot, &moved);
+    shmds_status_t status = advance(transfer, slot, &moved);
 
     transfer->arrived += before - peer_read->size;
-    slot->silence = moved ? 0 : slot->silence + lap;
+    slot->silence = moved ? 0 : slot->silence + elapsed;
     if (status == SHMDS_OK)
         status = check_deadline(transfer, slot);
     if (status != SHMDS_OK || peer_read->size == 0)
         clear_slot(transfer, slot, status == SHMDS_E_PEER);
     *any_moved |= moved || slot->peer_read == NULL;
-    return blame(transfer, peer_read, status);
+    return explain_failure(transfer, peer_read, status);
 }
 
-/* `lap` is the time since the last step. */
-static shmds_status_t step(smd_transfer_t *transfer, double lap, bool *moved)
+/* `elapsed` is the time since the last step. */
+static shmds_status_t step(smd_transfer_t *transfer, double elapsed, bool *moved)
 {
     for (slot_t *slot = transfer->slots; slot < transfer->slots + transfer->slot_count; slot++) {
         bool is_new = slot->peer_read == NULL;
@@ -128,7 +130,7 @@ static shmds_status_t step(smd_transfer_t *transfer, double lap, bool *moved)
         while (slot->peer_read == NULL && transfer->started < transfer->count)
             SMD_TRY(fill_slot(transfer, slot));
         if (slot->peer_read != NULL)
-            SMD_TRY(step_slot(transfer, slot, is_new ? 0 : lap, moved));
+            SMD_TRY(step_slot(transfer, slot, is_new ? 0 : elapsed, moved));
     }
     return SHMDS_OK;
 }
@@ -147,7 +149,7 @@ static void wait_for_sockets(const smd_transfer_t *transfer)
         poll(sockets, count, SMD_REPORT_MS);
 }
 
-/* The longer a get has taken, the less of the CPU it is worth. */
+/* Sleeps for an eighth of the time without progress, so a long wait uses little CPU. */
 static void wait_for_gets(double idle)
 {
     double pause = idle / 8 < SMD_REPORT_SECONDS ? idle / 8 : SMD_REPORT_SECONDS;
@@ -163,7 +165,7 @@ static shmds_status_t complete(smd_transfer_t *transfer, const shmds_progress_t 
     while (transfer->ended < transfer->count) {
         bool moved = false;
 
-        SMD_TRY(step(transfer, smd_lap(&now), &moved));
+        SMD_TRY(step(transfer, smd_capped_elapsed(&now), &moved));
         if (moved)
             last_move = now;
         else if (now - last_move < SPIN_SECONDS)

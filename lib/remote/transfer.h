@@ -16,11 +16,12 @@ shmds_status_t smd_transfer_start(smd_network_t *network, smd_peer_read_t *peer_
  * host that is dead, or silent for the network's timeout, is SHMDS_E_PEER. */
 shmds_status_t smd_transfer_finish(smd_transfer_t *transfer, const shmds_progress_t *progress);
 
-/* Both at once, for one peer read. */
+/* Starts and finishes one peer read. */
 shmds_status_t smd_transfer_run(smd_network_t *network, smd_peer_read_t *peer_read,
                                 const shmds_progress_t *progress);
 
-/* Both at once, where a dead host fails only its own peer read, whose size then stays above 0. */
+/* Starts and finishes them all. A dead host fails only its own peer read, whose size then stays
+ * above 0. */
 shmds_status_t smd_transfer_try(smd_network_t *network, smd_peer_read_t *peer_reads, size_t count);
 
 #endif

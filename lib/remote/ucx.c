@@ -1,4 +1,4 @@
-/* The module: the only code that calls UCX. It uses nothing else of the library. */
+/* The module's table of functions. The module uses nothing else of the library. */
 #include "remote/ucx.h"
 
 #include <stdlib.h>
@@ -18,12 +18,12 @@ struct smd_ucx {
 
 struct smd_endpoint {
     smd_ucx_t *ucx;
-    ucp_ep_h endpoint;
+    ucp_ep_h ep;
     ucp_rkey_h key;
-    uint64_t window;
-    void *wire_up; /* a flush, which completes once the connection stands */
+    uint64_t region;
+    void *connect_flush; /* a flush, which completes once the connection is made */
     time_t deadline;
-    smd_endpoint_t *next; /* while `wire_up` is set */
+    smd_endpoint_t *next; /* while `connect_flush` is set */
     ucs_status_t status;
 };
 
@@ -32,9 +32,9 @@ static const char *reason(ucs_status_t status)
     return status == UCS_OK ? NULL : ucs_status_string(status);
 }
 
-/* UCX sizes its queues for messages, and would pin some 60 MiB in each process; ours only set up
- * connections. They also stay off the heap, where a fork would lose them. A release that refuses
- * any of this still works. */
+/* UCX sizes its queues for messages, and would pin some 60 MiB in each process; we use
+ * them only to set up connections. They are kept off the heap, since a forked child loses
+ * registered pages. Errors are ignored: a release that lacks one of these settings still works. */
 static void shrink_queues(ucp_config_t *config)
 {
     ucp_config_modify(config, "IB_RX_QUEUE_LEN", "256");
@@ -42,8 +42,9 @@ static void shrink_queues(ucp_config_t *config)
     ucp_config_modify(config, "IB_ALLOC", "mmap");
 }
 
-/* For keep-alive UCX 1.13 adds a datagram lane, and aborts if a link is closed before the peer has
- * answered on it. Without keep-alive, a server keeps the queue pairs of readers that have gone. */
+/* For keep-alive UCX 1.13 adds a datagram lane, and aborts if an endpoint is closed before the peer
+ * has answered on it. Without keep-alive, a server keeps the queue pairs of readers that have gone.
+ */
 static bool aborts_with_keepalive(void)
 {
     unsigned major, minor, release;
@@ -157,16 +158,16 @@ static ucs_status_t copy_address(smd_ucx_t *ucx, smd_contact_t *self)
     return status;
 }
 
-static const char *expose(smd_ucx_t *ucx, void *window, smd_contact_t *self)
+static const char *expose(smd_ucx_t *ucx, void *region, smd_contact_t *self)
 {
     ucp_mem_h memory;
-    ucs_status_t status = map(ucx, window, self->window_size, &memory);
+    ucs_status_t status = map(ucx, region, self->region_size, &memory);
 
     if (status == UCS_OK)
         status = copy_key(ucx, memory, self);
     if (status == UCS_OK)
         status = copy_address(ucx, self);
-    self->window_address = (uintptr_t)window;
+    self->region_address = (uintptr_t)region;
     return reason(status);
 }
 
@@ -175,12 +176,12 @@ static int arm(smd_ucx_t *ucx)
     return ucp_worker_arm(ucx->worker) == UCS_ERR_BUSY ? -1 : ucx->events;
 }
 
-static void link_failed(void *argument, ucp_ep_h endpoint, ucs_status_t status)
+static void endpoint_failed(void *argument, ucp_ep_h ep, ucs_status_t status)
 {
-    smd_endpoint_t *link = argument;
+    smd_endpoint_t *endpoint = argument;
 
-    (void)endpoint;
-    link->status = status;
+    (void)ep;
+    endpoint->status = status;
 }
 
 static time_t seconds_now(void)
@@ -191,123 +192,124 @@ static time_t seconds_now(void)
     return now.tv_sec;
 }
 
-static void end_wire_up(smd_endpoint_t *link)
+static void end_connecting(smd_endpoint_t *endpoint)
 {
-    smd_endpoint_t **place = &link->ucx->connecting;
+    smd_endpoint_t **place = &endpoint->ucx->connecting;
 
-    if (link->wire_up == NULL)
+    if (endpoint->connect_flush == NULL)
         return;
-    while (*place != link)
+    while (*place != endpoint)
         place = &(*place)->next;
-    *place = link->next;
-    ucp_request_free(link->wire_up);
-    link->wire_up = NULL;
+    *place = endpoint->next;
+    ucp_request_free(endpoint->connect_flush);
+    endpoint->connect_flush = NULL;
 }
 
 /* By force, since an orderly close would wait for the peer. */
-static void close_endpoint(smd_endpoint_t *link)
+static void close_endpoint(smd_endpoint_t *endpoint)
 {
     ucp_request_param_t param = {.op_attr_mask = UCP_OP_ATTR_FIELD_FLAGS,
                                  .flags = UCP_EP_CLOSE_FLAG_FORCE};
-    void *request = link->endpoint != NULL ? ucp_ep_close_nbx(link->endpoint, &param) : NULL;
+    void *request = endpoint->ep != NULL ? ucp_ep_close_nbx(endpoint->ep, &param) : NULL;
 
     if (UCS_PTR_IS_PTR(request))
         ucp_request_free(request);
-    link->endpoint = NULL;
-    end_wire_up(link);
+    endpoint->ep = NULL;
+    end_connecting(endpoint);
 }
 
-static void destroy_key(smd_endpoint_t *link)
+static void destroy_key(smd_endpoint_t *endpoint)
 {
-    if (link->key != NULL)
-        ucp_rkey_destroy(link->key);
-    link->key = NULL;
+    if (endpoint->key != NULL)
+        ucp_rkey_destroy(endpoint->key);
+    endpoint->key = NULL;
 }
 
 /* UCX wants a key destroyed before its endpoint, but also after its gets. With gets stuck on a
  * silent peer only the close can end them, so the key goes second. That is safe: the forced close
  * fails the queued gets before it returns, those on the wire no longer refer to the key, and the
  * key's memory is the worker's. */
-static void disconnect(smd_endpoint_t *link, bool is_idle)
+static void disconnect(smd_endpoint_t *endpoint, bool is_idle)
 {
     if (is_idle)
-        destroy_key(link);
-    close_endpoint(link);
-    destroy_key(link);
-    free(link);
+        destroy_key(endpoint);
+    close_endpoint(endpoint);
+    destroy_key(endpoint);
+    free(endpoint);
 }
 
-/* Late links are ended here, and not by whoever waits for them, since there may be nobody. */
+/* Also closes endpoints that take too long to connect, since no read may be waiting for them. */
 static bool progress(smd_ucx_t *ucx)
 {
-    for (smd_endpoint_t *link = ucx->connecting, *next; link != NULL; link = next) {
-        ucs_status_t status = ucp_request_check_status(link->wire_up);
+    for (smd_endpoint_t *endpoint = ucx->connecting, *next; endpoint != NULL; endpoint = next) {
+        ucs_status_t status = ucp_request_check_status(endpoint->connect_flush);
 
-        next = link->next;
+        next = endpoint->next;
         if (status != UCS_INPROGRESS) {
-            link->status = link->status != UCS_OK ? link->status : status;
-            end_wire_up(link);
-        } else if (seconds_now() > link->deadline) {
-            link->status = UCS_ERR_TIMED_OUT;
-            destroy_key(link);
-            close_endpoint(link);
+            endpoint->status = endpoint->status != UCS_OK ? endpoint->status : status;
+            end_connecting(endpoint);
+        } else if (seconds_now() > endpoint->deadline) {
+            endpoint->status = UCS_ERR_TIMED_OUT;
+            destroy_key(endpoint);
+            close_endpoint(endpoint);
         }
     }
     return ucp_worker_progress(ucx->worker) != 0;
 }
 
-static ucs_status_t start_link(smd_ucx_t *ucx, const smd_contact_t *peer, smd_endpoint_t *link)
+static ucs_status_t start_endpoint(smd_ucx_t *ucx, const smd_contact_t *peer,
+                                   smd_endpoint_t *endpoint)
 {
     ucp_ep_params_t params = {.field_mask = UCP_EP_PARAM_FIELD_REMOTE_ADDRESS |
                                             UCP_EP_PARAM_FIELD_ERR_HANDLING_MODE |
                                             UCP_EP_PARAM_FIELD_ERR_HANDLER,
                               .address = (const ucp_address_t *)peer->address,
                               .err_mode = UCP_ERR_HANDLING_MODE_PEER,
-                              .err_handler = {link_failed, link}};
-    ucp_ep_h endpoint;
+                              .err_handler = {endpoint_failed, endpoint}};
+    ucp_ep_h ep;
     ucp_rkey_h key;
-    ucs_status_t status = ucp_ep_create(ucx->worker, &params, &endpoint);
+    ucs_status_t status = ucp_ep_create(ucx->worker, &params, &ep);
 
     if (status != UCS_OK)
         return status;
-    link->endpoint = endpoint;
-    status = ucp_ep_rkey_unpack(endpoint, peer->key, &key);
+    endpoint->ep = ep;
+    status = ucp_ep_rkey_unpack(ep, peer->key, &key);
     if (status != UCS_OK)
         return status;
-    link->key = key;
-    link->window = peer->window_address;
+    endpoint->key = key;
+    endpoint->region = peer->region_address;
 
-    void *flush = ucp_ep_flush_nbx(endpoint, &(ucp_request_param_t){0});
+    void *flush = ucp_ep_flush_nbx(ep, &(ucp_request_param_t){0});
     if (UCS_PTR_IS_ERR(flush))
         return UCS_PTR_STATUS(flush);
     if (flush != NULL) {
-        link->wire_up = flush;
-        link->deadline = seconds_now() + CONNECT_SECONDS;
-        link->next = ucx->connecting;
-        ucx->connecting = link;
+        endpoint->connect_flush = flush;
+        endpoint->deadline = seconds_now() + CONNECT_SECONDS;
+        endpoint->next = ucx->connecting;
+        ucx->connecting = endpoint;
     }
     return UCS_OK;
 }
 
-static const char *connect_link(smd_ucx_t *ucx, const smd_contact_t *peer, smd_endpoint_t **out)
+static const char *connect_endpoint(smd_ucx_t *ucx, const smd_contact_t *peer, smd_endpoint_t **out)
 {
-    smd_endpoint_t *link = calloc(1, sizeof *link);
+    smd_endpoint_t *endpoint = calloc(1, sizeof *endpoint);
 
-    if (link == NULL)
+    if (endpoint == NULL)
         return reason(UCS_ERR_NO_MEMORY);
-    link->ucx = ucx;
-    ucs_status_t status = start_link(ucx, peer, link);
+    endpoint->ucx = ucx;
+    ucs_status_t status = start_endpoint(ucx, peer, endpoint);
     if (status == UCS_OK)
-        *out = link;
+        *out = endpoint;
     else
-        disconnect(link, true);
+        disconnect(endpoint, true);
     return reason(status);
 }
 
-static const char *link_state(smd_endpoint_t *link, bool *ready)
+static const char *endpoint_state(smd_endpoint_t *endpoint, bool *ready)
 {
-    *ready = link->wire_up == NULL;
-    return reason(link->status);
+    *ready = endpoint->connect_flush == NULL;
+    return reason(endpoint->status);
 }
 
 static const char *pin(smd_ucx_t *ucx, smd_receive_buffer_t *buffer)
@@ -334,7 +336,7 @@ static void get_done(void *request, ucs_status_t status, void *argument)
     ucp_request_free(request);
 }
 
-static const char *get(smd_endpoint_t *link, uint64_t offset, size_t size,
+static const char *get(smd_endpoint_t *endpoint, uint64_t offset, size_t size,
                        smd_receive_buffer_t *buffer, size_t at)
 {
     ucp_request_param_t param = {.op_attr_mask = UCP_OP_ATTR_FIELD_CALLBACK |
@@ -343,8 +345,8 @@ static const char *get(smd_endpoint_t *link, uint64_t offset, size_t size,
                                  .cb.send = get_done,
                                  .user_data = buffer,
                                  .memh = buffer->registration};
-    void *request = ucp_get_nbx(link->endpoint, buffer->bytes + at, size, link->window + offset,
-                                link->key, &param);
+    void *request = ucp_get_nbx(endpoint->ep, buffer->bytes + at, size, endpoint->region + offset,
+                                endpoint->key, &param);
 
     if (UCS_PTR_IS_ERR(request))
         return reason(UCS_PTR_STATUS(request));
@@ -352,15 +354,15 @@ static const char *get(smd_endpoint_t *link, uint64_t offset, size_t size,
     return NULL;
 }
 
-__attribute__((visibility("default"))) const smd_ucx_table_t smd_ucx_table_1 = {
+__attribute__((visibility("default"))) const smd_ucx_table_t smd_ucx_table_2 = {
     .version = ucp_get_version_string,
     .open = open_ucx,
     .close = close_ucx,
     .expose = expose,
     .progress = progress,
     .arm = arm,
-    .connect = connect_link,
-    .link_state = link_state,
+    .connect = connect_endpoint,
+    .endpoint_state = endpoint_state,
     .disconnect = disconnect,
     .pin = pin,
     .unpin = unpin,

@@ -1,15 +1,15 @@
-/* The table of functions behind which UCX hides, in a module of its own. */
+/* The functions of the module shmds-ucx.so, which alone links UCX. */
 #ifndef SMD_REMOTE_UCX_H
 #define SMD_REMOTE_UCX_H
 
 #include "remote/contact.h"
 
-#define SMD_UCX_TABLE "smd_ucx_table_1" /* the number changes with anything in this file */
+#define SMD_UCX_TABLE "smd_ucx_table_2" /* raise it when the module's duties change */
 
 typedef struct smd_ucx smd_ucx_t;           /* a context and its one worker */
-typedef struct smd_endpoint smd_endpoint_t; /* a connection to a server's window */
+typedef struct smd_endpoint smd_endpoint_t; /* a connection to a server's region */
 
-/* Where gets land. It must stay registered, and in its place, while any are pending. */
+/* Memory that gets write to. It must stay registered, and in its place, while any are pending. */
 typedef struct {
     uint8_t *bytes;
     size_t size;
@@ -18,27 +18,29 @@ typedef struct {
     void *registration;
 } smd_receive_buffer_t;
 
-/* One thread at a time. Nothing blocks. A text is UCX's reason for a failure, and NULL success. */
+/* One thread at a time. Nothing blocks. A function that returns text gives NULL for success, and
+ * otherwise UCX's reason for the failure. */
 typedef struct {
     const char *(*version)(void); /* of the UCX that was loaded, such as "1.13.1" */
     const char *(*open)(const smd_contact_t *self, smd_ucx_t **out);
     void (*close)(smd_ucx_t *ucx);
-    /* Registers the window until the process ends, and fills in how to reach it. */
-    const char *(*expose)(smd_ucx_t *ucx, void *window, smd_contact_t *self);
+    /* Registers the region until the process ends, and fills in how to reach it. */
+    const char *(*expose)(smd_ucx_t *ucx, void *region, smd_contact_t *self);
     /* True if anything happened. */
     bool (*progress)(smd_ucx_t *ucx);
     /* A descriptor that becomes readable when progress is due; -1 if it is due now. */
     int (*arm)(smd_ucx_t *ucx);
 
     const char *(*connect)(smd_ucx_t *ucx, const smd_contact_t *peer, smd_endpoint_t **out);
-    const char *(*link_state)(smd_endpoint_t *link, bool *ready);
+    const char *(*endpoint_state)(smd_endpoint_t *endpoint, bool *ready);
     /* Its pending gets then complete with a failure. `is_idle` promises that it has none. */
-    void (*disconnect)(smd_endpoint_t *link, bool is_idle);
+    void (*disconnect)(smd_endpoint_t *endpoint, bool is_idle);
 
     const char *(*pin)(smd_ucx_t *ucx, smd_receive_buffer_t *buffer);
     void (*unpin)(smd_ucx_t *ucx, smd_receive_buffer_t *buffer);
-    /* Reads from `offset` in the window to `at` in the receive buffer. The link must be ready. */
-    const char *(*get)(smd_endpoint_t *link, uint64_t offset, size_t size,
+    /* Reads from `offset` in the region to `at` in the receive buffer. The endpoint must be ready.
+     */
+    const char *(*get)(smd_endpoint_t *endpoint, uint64_t offset, size_t size,
                        smd_receive_buffer_t *buffer, size_t at);
 } smd_ucx_table_t;
 

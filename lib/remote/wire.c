@@ -29,17 +29,17 @@ shmds_status_t smd_request_check(const smd_request_t *request, const uint8_t *se
     return SHMDS_OK;
 }
 
-shmds_status_t smd_spans_check(const smd_span_t *spans, size_t count, uint64_t window_size,
+shmds_status_t smd_spans_check(const smd_span_t *spans, size_t count, uint64_t region_size,
                                uint64_t *total_size)
 {
     uint64_t total = 0;
 
     for (size_t i = 0; i < count; i++)
-        if (spans[i].size == 0 || !smd_within(spans[i].offset, spans[i].size, window_size) ||
+        if (spans[i].size == 0 || !smd_within(spans[i].offset, spans[i].size, region_size) ||
             !smd_add(total, spans[i].size, &total))
             return smd_fail(SHMDS_E_FORMAT,
                             "a request asks for %" PRIu64 " bytes at %" PRIu64 " of %" PRIu64,
-                            spans[i].size, spans[i].offset, window_size);
+                            spans[i].size, spans[i].offset, region_size);
     *total_size = total;
     return SHMDS_OK;
 }

@@ -7,15 +7,15 @@
 #define SMD_WIRE_MAGIC 0x31646d73u /* "smd1" */
 #define SMD_MAX_SPANS  65536u      /* in one request */
 
-/* Bytes of a window. */
+/* Bytes of a region. */
 typedef struct {
     uint64_t offset;
     uint64_t size;
 } smd_span_t;
 
 typedef enum {
-    SMD_READ = 1, /* of this server's window */
-    SMD_RELAY,    /* of host `host`'s window; local only */
+    SMD_READ = 1, /* of this server's region */
+    SMD_RELAY,    /* of host `host`'s region; local only */
     SMD_REGISTER  /* the connection now stands for a group member; local only */
 } smd_request_kind_t;
 
@@ -37,7 +37,7 @@ typedef struct {
 /* Both take foreign bytes. The first says whether the spans may be received at all. */
 shmds_status_t smd_request_check(const smd_request_t *request, const uint8_t *secret,
                                  bool is_local);
-shmds_status_t smd_spans_check(const smd_span_t *spans, size_t count, uint64_t window_size,
+shmds_status_t smd_spans_check(const smd_span_t *spans, size_t count, uint64_t region_size,
                                uint64_t *total_size);
 
 #endif

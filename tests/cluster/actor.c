@@ -3,6 +3,7 @@
  *   create ROWS_EACH | build ROWS | build-alone ROWS | open | release | exit STATUS
  *   read COUNT | read-local COUNT | read-all | read-until-error | read-words COUNT
  *   stats | probe | ucx */
+#include "cluster/activity.h"
 #include "cluster/fetch.h"
 #include "cluster/route.h"
 #include "sample.h"

@@ -10,15 +10,15 @@ import sys
 from pathlib import Path
 
 OK, FORMAT, PEER = 0, 7, 10
-READ, RELAY, ENROL = 1, 2, 3
+READ, RELAY, REGISTER = 1, 2, 3
 
 segment = Path(sys.argv[1]).read_bytes()
 block = segment[segment.rindex(b"smpeers1") :]
 _, own, columns = struct.unpack_from("=3Q", block, 8)
-card = block[32 + own * (2880 + 48 * columns) :]
-(window_size,) = struct.unpack_from("=Q", card, 24)
-SECRET = card[48:64]
-ADDRESS = (socket.inet_ntoa(card[836:840]), int.from_bytes(card[834:836], "big"))
+record = block[32 + own * (2880 + 48 * columns) :]
+(region_size,) = struct.unpack_from("=Q", record, 24)
+SECRET = record[48:64]
+ADDRESS = (socket.inet_ntoa(record[836:840]), int.from_bytes(record[834:836], "big"))
 
 
 def request(spans, kind=READ, secret=SECRET, count=None):
@@ -33,18 +33,18 @@ def request(spans, kind=READ, secret=SECRET, count=None):
 
 
 assert request([(4096, 8), (4096 + 24, 16)]) == (OK, segment[:8] + segment[24:40])
-assert request([(window_size - 1, 1)])[0] == OK
+assert request([(region_size - 1, 1)])[0] == OK
 assert request([(4096, 1)] * 65536) == (OK, segment[:1] * 65536)
 assert request([(4096, 8)], secret=bytes(16))[0] == PEER
-assert request([(4096, 8), (window_size - 1, 2)])[0] == FORMAT
+assert request([(4096, 8), (region_size - 1, 2)])[0] == FORMAT
 assert request([(2**64 - 1, 2)])[0] == FORMAT
 assert request([], count=2**32 - 1)[0] == FORMAT
-for local_only in (RELAY, ENROL):
+for local_only in (RELAY, REGISTER):
     assert request([], kind=local_only)[0] == FORMAT
 
 
 def is_served_locally():
-    (number,) = struct.unpack_from("=Q", card, 40)
+    (number,) = struct.unpack_from("=Q", record, 40)
     with socket.socket(socket.AF_UNIX) as connection:
         connection.settimeout(20)
         connection.connect(f"\0shmds-{number:016x}")

@@ -2,7 +2,6 @@
 #include "cluster/peers.h"
 
 #include "base/checked.h"
-#include "cluster/serve.h"
 #include "fuzz/target.h"
 
 #include <stdlib.h>
@@ -21,7 +20,7 @@ static void keep_block(keep_fn keep, size_t hosts, size_t columns, smd_transport
             (smd_peer_record_t *)(records + host * smd_peer_record_size(columns));
 
         record->rows = (shmds_range_t){host * 10, 10};
-        record->contact = (smd_contact_t){.transport = transport, .window_size = 9000, .host = "h"};
+        record->contact = (smd_contact_t){.transport = transport, .region_size = 9000, .host = "h"};
         memcpy(record->contact.address, &(sa_family_t){AF_INET}, sizeof(sa_family_t));
         for (size_t i = 0; i < columns * SMD_PART_COUNT; i++)
             record->parts[i] = (smd_byte_range_t){8192 + 80 * i, 80};
@@ -48,7 +47,7 @@ static void check_record(const smd_peers_t *peers, size_t host)
     MUST(strlen(record->contact.device) < sizeof record->contact.device);
     for (size_t i = 0; i < peers->column_count * SMD_PART_COUNT; i++)
         MUST(smd_within(record->parts[i].offset, record->parts[i].size,
-                        record->contact.window_size));
+                        record->contact.region_size));
     if (record->rows.count == 0)
         return;
     MUST(smd_peers_owner(peers, record->rows.first) == host);

@@ -16,7 +16,7 @@
 
 #define SESSION_FORMAT "shmds-group-%u-00000000000000000000000000000000"
 
-/* After the call, which names the session. */
+/* After the pointer file, which names the session. */
 static const char *const session_files[] = {"0.0", "1.0", "2.0", "pulse.0", "end"};
 
 static uint8_t *put_file(uint8_t *at, const void *bytes, size_t size)
@@ -29,8 +29,8 @@ static uint8_t *put_round(uint8_t *at, uint32_t status, const void *bytes, uint3
 {
     smd_message_t message = {{status, size}, bytes};
 
-    *at++ = (uint8_t)(2 * smd_message_span(message.head));
-    for (int rank = 0; rank < 2; rank++, at += smd_message_span(message.head))
+    *at++ = (uint8_t)(2 * smd_message_padded_size(message.head));
+    for (int rank = 0; rank < 2; rank++, at += smd_message_padded_size(message.head))
         smd_message_write(&message, at);
     return at;
 }
@@ -92,18 +92,18 @@ static bool run(const uint8_t *bytes, size_t size)
                                      .progress = {wait_once, &(int){0}}};
     smd_bytes_t input = {bytes, size};
     smd_launch_t launch;
-    char call[64], session[PATH_MAX];
+    char pointer[64], session[PATH_MAX];
 
     MUST(folder != NULL && smd_launch_find(&options, &launch) == SHMDS_OK);
-    snprintf(call, sizeof call, "shmds-group-%u-%016" PRIx64, geteuid(), launch.job);
+    snprintf(pointer, sizeof pointer, "shmds-group-%u-%016" PRIx64, geteuid(), launch.job);
     snprintf(session, sizeof session, "%s/" SESSION_FORMAT, folder, geteuid());
     MUST(mkdir(session, 0700) == 0);
-    write_next(folder, call, &input);
+    write_next(folder, pointer, &input);
     for (size_t i = 0; i < SMD_COUNT(session_files); i++)
         write_next(session, session_files[i], &input);
     bool joined = join(&options);
     smd_folder_remove(session);
-    smd_file_remove(folder, call);
+    smd_file_remove(folder, pointer);
     MUST(!smd_folder_has(folder, ""));
     return joined;
 }

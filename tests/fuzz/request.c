@@ -1,4 +1,4 @@
-/* What a reader sends to a server: the server's own session, on one end of a socket pair. The
+/* What a reader sends to a server: the server's own connection, on one end of a socket pair. The
  * first byte says whether the connection counts as local. */
 #include "../../tools/server/server.h"
 #include "base/checked.h"
@@ -12,12 +12,12 @@
 
 #define SECRET "sixteen letters"
 
-static _Alignas(uint64_t) uint8_t window[3 * SMD_WINDOW_FILE];
-/* Another member, so that an enrolled one never waits for other hosts. */
+static _Alignas(uint64_t) uint8_t region[3 * SMD_REGION_FILE_OFFSET];
+/* Another member, so that one that registers never waits for other hosts. */
 static server_t server = {
-    .config.contact = {.window_size = sizeof window, .secret = SECRET},
-    .window = window,
-    .vitals = (_Atomic uint64_t *)window,
+    .config.contact = {.region_size = sizeof region, .secret = SECRET},
+    .region = region,
+    .counters = (_Atomic uint64_t *)region,
     .members = 1,
 };
 
@@ -54,7 +54,7 @@ static size_t measure_read(const uint8_t *bytes, size_t size)
         return 0;
     for (size_t i = 0; i < request.span_count; i++) {
         memcpy(&span, bytes + sizeof request + i * sizeof span, sizeof span);
-        if (span.size == 0 || span.size > sizeof window || span.offset > sizeof window - span.size)
+        if (span.size == 0 || span.size > sizeof region || span.offset > sizeof region - span.size)
             return 0;
     }
     return sizeof request + request.span_count * sizeof span;
@@ -62,7 +62,7 @@ static size_t measure_read(const uint8_t *bytes, size_t size)
 
 static void expect_spans(int fd, const uint8_t *spans, const uint8_t *end)
 {
-    uint8_t got[sizeof window];
+    uint8_t got[sizeof region];
     smd_reply_t reply;
     smd_span_t span;
 
@@ -70,11 +70,11 @@ static void expect_spans(int fd, const uint8_t *spans, const uint8_t *end)
     for (; spans < end; spans += sizeof span) {
         memcpy(&span, spans, sizeof span);
         MUST(smd_receive_all(fd, got, span.size, 0));
-        MUST(memcmp(got, window + span.offset, span.size) == 0);
+        MUST(memcmp(got, region + span.offset, span.size) == 0);
     }
 }
 
-/* After the last good read comes nothing, a refusal or an enrolment, but never more data. */
+/* After the last good read comes nothing, a refusal or a registration, but never more data. */
 static void expect_end(int fd, bool is_local)
 {
     smd_reply_t reply;
@@ -94,11 +94,11 @@ static bool run(const uint8_t *bytes, size_t size)
 
     if (size == 0)
         return false;
-    for (size_t i = window[1] == 0 ? 0 : sizeof window; i < sizeof window; i++)
-        window[i] = (uint8_t)(i % 251);
+    for (size_t i = region[1] == 0 ? 0 : sizeof region; i < sizeof region; i++)
+        region[i] = (uint8_t)(i % 251);
     MUST(socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) == 0);
     MUST(smd_send_all(ends[0], bytes + 1, size - 1, 0) && shutdown(ends[0], SHUT_WR) == 0);
-    start_session(&server, ends[1], bytes[0] % 2 == 1);
+    start_connection(&server, ends[1], bytes[0] % 2 == 1);
     for (size_t length; (length = measure_read(bytes + at, size - at)) > 0; at += length)
         expect_spans(ends[0], bytes + at + sizeof(smd_request_t), bytes + at + length);
     expect_end(ends[0], bytes[0] % 2 == 1);

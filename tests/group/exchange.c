@@ -1,4 +1,4 @@
-/* What holds over both kinds of link. */
+/* What holds over both kinds of channel. */
 #include "base/error.h"
 #include "group/bundle.h"
 #include "group/ranks.h"

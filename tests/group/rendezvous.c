@@ -116,7 +116,7 @@ Test(rendezvous, the_files_of_a_crashed_join_are_ignored_and_removed)
 {
     crash_while_joining();
     pid_t second = rank_start(join_and_leave, 1, 3), third = rank_start(join_and_leave, 2, 3);
-    await_match("meet/*/0.1"); /* both have followed the stale call */
+    await_match("meet/*/0.1"); /* both have followed the stale pointer file */
     await_match("meet/*/end");
     cr_assert_eq(child_wait(rank_start(join_and_leave, 0, 3)), 0);
     cr_assert(child_wait(second) == 0 && child_wait(third) == 0);
@@ -351,7 +351,7 @@ static uint64_t bytes_moved(void)
 }
 
 /* The kernel counts the bytes. Three rounds take 112 for each rank, which rank 0 reads and then
- * writes; the rest is for pulses. Anything quadratic would take 256 times as much. */
+ * writes; the rest is for heartbeats. Anything quadratic would take 256 times as much. */
 static void count_work(uint32_t rank, uint32_t size)
 {
     uint64_t before = bytes_moved();

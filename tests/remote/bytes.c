@@ -1,6 +1,5 @@
 /* Foreign bytes: requests and the block of peers. */
 #include "cluster/peers.h"
-#include "cluster/serve.h"
 #include "remote/wire.h"
 #include "support/support.h"
 
@@ -28,7 +27,7 @@ Test(requests, every_byte_of_the_secret_counts)
     }
 }
 
-Test(requests, only_a_local_process_may_relay_or_enrol)
+Test(requests, only_a_local_process_may_relay_or_register)
 {
     for (uint32_t kind = 0; kind <= SMD_REGISTER + 1; kind++) {
         smd_request_t request = request_of(kind, 0);
@@ -48,7 +47,7 @@ Test(requests, the_number_of_spans_is_bounded)
     assert_fails(smd_request_check(&request, secret, false), SHMDS_E_FORMAT, "65537 spans");
 }
 
-Test(requests, spans_must_lie_in_the_window)
+Test(requests, spans_must_lie_in_the_region)
 {
     const smd_span_t wrong[] = {{100, 1}, {99, 2}, {0, 0}, {UINT64_MAX, 2}, {2, UINT64_MAX}};
     uint64_t total;
@@ -72,7 +71,7 @@ static smd_peers_t *make_peers(size_t *size)
         smd_peer_record_t *record = (void *)(records + i * smd_peer_record_size(1));
 
         record->rows = ranges[i];
-        record->contact = (smd_contact_t){.transport = SMD_RDMA, .window_size = 8192, .host = "a"};
+        record->contact = (smd_contact_t){.transport = SMD_RDMA, .region_size = 8192, .host = "a"};
         record->parts[SMD_VALUES] = (smd_byte_range_t){4096, 4096};
     }
     assert_ok(smd_peers_encode(records, 5, 1, 1, &block, size));
@@ -102,7 +101,7 @@ Test(peers, damage_is_refused)
                           &record->rows.first,
                           &record->rows.count,
                           &record->parts[0].size,
-                          &record->contact.window_size,
+                          &record->contact.region_size,
                           &record->parts[2].offset,
                           &record->contact.transport};
 

@@ -8,7 +8,7 @@ enum {
     MOST = 300
 };
 
-Test(order, items_come_out_sorted_and_repeats_keep_their_order)
+Test(sort, items_come_out_sorted_and_repeats_keep_their_order)
 {
     const uint64_t masks[] = {0, 0x7, 0xff00ff, 0xf000000000000003, UINT64_MAX};
     smd_sort_item_t items[MOST], spare[MOST];
@@ -44,7 +44,7 @@ static smd_iovecs_t cut(uint8_t *bytes, struct iovec *list, uint64_t seed)
     return pieces;
 }
 
-Test(pieces, a_stream_may_break_anywhere)
+Test(iovecs, a_stream_may_break_anywhere)
 {
     uint8_t from[MOST], bounce[MOST];
     struct iovec source_list[MOST], target_list[MOST];

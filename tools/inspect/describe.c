@@ -1,7 +1,7 @@
 #include "describe.h"
 
 #include "base/system.h"
-#include "cluster/peers.h"
+#include "cluster/activity.h"
 #include "place/census.h"
 #include "place/policy.h"
 #include "segment/segment.h"

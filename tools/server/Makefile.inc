@@ -1,4 +1,4 @@
 pkglibexec_PROGRAMS = %D%/shmds-server
-%C%_shmds_server_SOURCES = %D%/daemon.c %D%/main.c %D%/server.h %D%/session.c %D%/shard.c \
-	%D%/watch.c
+%C%_shmds_server_SOURCES = %D%/connection.c %D%/daemon.c %D%/idle.c %D%/main.c \
+	%D%/server.h %D%/shard.c
 %C%_shmds_server_LDADD = lib/libinternal.la

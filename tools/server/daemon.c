@@ -22,7 +22,7 @@ bool is_asked_to_end(void)
     return was_signalled;
 }
 
-/* Schedulers warn every process of a job with signals that are meant for the trainer. */
+/* A scheduler sends its warning signals to every process of a job, but means the trainer. */
 static void set_signals(void)
 {
     struct sigaction noting = {.sa_handler = note_signal, .sa_flags = SA_RESTART};
@@ -38,7 +38,7 @@ static void set_signals(void)
     sigprocmask(SIG_SETMASK, &none, NULL);
 }
 
-/* A launcher waits until its pipes close, and a peer until its sockets do. */
+/* Closes inherited descriptors: a launcher or a peer may be waiting for one of them to close. */
 static void shed_descriptors(void)
 {
     int null = open("/dev/null", O_WRONLY);
@@ -78,7 +78,8 @@ static void raise_limit(int resource)
 
 void become_daemon(void)
 {
-    /* Before the fork, since the maker's signals to its process group may come at any time after.
+    /* Leave the maker's process group before the fork. The maker goes on once the parent has
+     * exited, and may then signal its group.
      */
     setsid();
     pid_t child = fork();

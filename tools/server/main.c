@@ -11,11 +11,11 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
-/* Over RDMA a server that has gone is only silent. So it stays to be seen to have ended, or its
- * peers would wait out their timeouts. */
-#define FAREWELL_MS 1000
+/* Over RDMA, peers cannot tell a server that has exited from a slow one. So it stays this long,
+ * for them to read SMD_ENDED instead of waiting for their timeouts. */
+#define LINGER_MS 1000
 
-static void let_go(server_t *server)
+static void drop_hold(server_t *server)
 {
     if (server->hold < 0)
         return;
@@ -26,16 +26,16 @@ static void let_go(server_t *server)
 /* _exit(), since other threads are still inside UCX. */
 static _Noreturn void stop(server_t *server)
 {
-    let_go(server);
+    drop_hold(server);
     _exit(EXIT_FAILURE);
 }
 
 static _Noreturn void finish(server_t *server)
 {
-    let_go(server);
-    server->vitals[SMD_ENDED] = 1;
-    if (server->engine != NULL)
-        poll(NULL, 0, FAREWELL_MS);
+    drop_hold(server);
+    server->counters[SMD_ENDED] = 1;
+    if (server->worker != NULL)
+        poll(NULL, 0, LINGER_MS);
     _exit(EXIT_SUCCESS);
 }
 
@@ -48,7 +48,7 @@ static void reply_to_maker(server_t *server, shmds_status_t status)
         stop(server);
 }
 
-static shmds_status_t meet_peers(server_t *server, uint64_t size)
+static shmds_status_t receive_peers(server_t *server, uint64_t size)
 {
     static smd_peers_t *peers;
     smd_network_t *network;
@@ -61,13 +61,13 @@ static shmds_status_t meet_peers(server_t *server, uint64_t size)
     SMD_TRY(smd_peers_check(peers, size));
     SMD_TRY(smd_peers_network(peers, &network));
     network->is_relayed = false; /* this process was forked, but before it loaded UCX */
-    network->engine = server->engine;
+    network->worker = server->worker;
     server->network = network;
-    return server->hold >= 0 ? start_watch(server) : SHMDS_OK;
+    return server->hold >= 0 ? start_idle_check(server) : SHMDS_OK;
 }
 
 /* Returns whether the maker is still there. */
-static bool hear_maker(server_t *server)
+static bool read_from_maker(server_t *server)
 {
     uint64_t size;
     bool has_hung_up = !smd_receive_all(SMD_CONTROL_FD, &size, sizeof size, 0);
@@ -76,34 +76,34 @@ static bool hear_maker(server_t *server)
         return false;
     if (has_hung_up || size == 0 || server->network != NULL)
         stop(server);
-    reply_to_maker(server, meet_peers(server, size));
+    reply_to_maker(server, receive_peers(server, size));
     return true;
 }
 
 static void beat(server_t *server)
 {
-    _Atomic uint64_t *vitals = server->vitals;
+    _Atomic uint64_t *counters = server->counters;
     bool is_held = server->hold < 0 || smd_lock_probe(server->hold, SMD_HELD) != F_UNLCK;
 
-    vitals[SMD_HELD_BEATS] += is_held;
-    vitals[SMD_WORKING_BEATS] += is_held && server->members > 0;
-    vitals[SMD_BEATS]++;
+    counters[SMD_HELD_BEATS] += is_held;
+    counters[SMD_WORKING_BEATS] += is_held && server->members > 0;
+    counters[SMD_BEATS]++;
     server->is_held = is_held;
     /* The exclusive lock decides a race with someone who is opening the dataset just now. */
-    if (!is_held && (server->idle_at == vitals[SMD_HELD_BEATS] + 1 || is_asked_to_end()) &&
+    if (!is_held && (server->idle_at == counters[SMD_HELD_BEATS] + 1 || is_asked_to_end()) &&
         smd_lock_try(server->hold, SMD_HELD, F_WRLCK))
         finish(server);
 }
 
-static void admit(server_t *server, int listener)
+static void accept_connection(server_t *server, int listener)
 {
     bool is_local = listener == server->local_listener;
     int fd = smd_accept(listener, is_local);
 
     if (fd >= 0)
-        start_session(server, fd, is_local);
+        start_connection(server, fd, is_local);
     else if (errno == EMFILE || errno == ENFILE || errno == ENOMEM)
-        poll(NULL, 0, SMD_BEAT_MS); /* the listener stays readable */
+        poll(NULL, 0, SMD_BEAT_MS); /* the listener stays readable, so avoid a busy loop */
 }
 
 static _Noreturn void serve(server_t *server)
@@ -116,11 +116,11 @@ static _Noreturn void serve(server_t *server)
         beat(server);
         if (poll(events, SMD_COUNT(events), SMD_BEAT_MS) <= 0)
             continue;
-        if (events[0].revents != 0 && !hear_maker(server))
+        if (events[0].revents != 0 && !read_from_maker(server))
             events[0].fd = -1;
         for (size_t i = 1; i < SMD_COUNT(events); i++)
             if (events[i].revents != 0)
-                admit(server, events[i].fd);
+                accept_connection(server, events[i].fd);
     }
 }
 

@@ -1,40 +1,44 @@
 /* shmds-server keeps one host's part of a shard readable; see docs/remote.md.
  *
- * The main thread beats and accepts. Each connection has a thread, and one more watches the other
- * hosts. Nothing is ever torn down: the process just ends. */
+ * The main thread updates the activity counters and accepts connections. Each connection has a
+ * thread, and one more checks whether the other hosts are idle. Nothing is freed at the end: the
+ * process just exits. */
 #ifndef SERVER_H
 #define SERVER_H
 
+#include "cluster/activity.h"
 #include "cluster/control.h"
-#include "cluster/vitals.h"
 
 typedef struct {
     smd_server_config_t config;
-    uint8_t *window;
-    _Atomic uint64_t *vitals; /* the start of the window */
-    int hold;                 /* a description with a shared lock on byte 0; -1 for a send buffer */
+    uint8_t *region;
+    _Atomic uint64_t *counters; /* the start of the region */
+    int hold;                   /* the segment, with a holder's lock; -1 for a send buffer */
     int local_listener, tcp_listener;
-    smd_engine_t *engine;             /* NULL over TCP */
+    smd_ucx_worker_t *worker;         /* NULL over TCP */
     _Atomic(smd_network_t *) network; /* NULL until the peers are introduced */
 
-    atomic_bool is_held; /* by another process of this host, at the last beat */
-    atomic_size_t members, waiters;
-    /* The watch's findings. */
-    _Atomic uint64_t dismissals; /* how often it has found the other hosts finished */
-    _Atomic uint64_t idle_at;    /* 1 + SMD_HELD_BEATS, from before it found all hosts idle */
+    atomic_bool is_held;   /* by another process of this host, at the last beat */
+    atomic_size_t members; /* ranks that have registered and not yet begun to exit */
+    atomic_size_t waiters; /* ranks that wait at their exit for the other hosts */
+    /* The results of the idle check. */
+    _Atomic uint64_t times_finished; /* how often it has found the other hosts finished */
+    _Atomic uint64_t idle_at;        /* 1 + SMD_HELD_BEATS before it last found all idle; or 0 */
 } server_t;
 
-/* Leaves the maker's session, descriptors, CPU binding and limits. Returns in a new process. */
+/* Gives up the maker's terminal, descriptors, CPU binding and soft limits. Returns in a new
+ * process. */
 void become_daemon(void);
 /* Whether SIGTERM or SIGINT has come. */
 bool is_asked_to_end(void);
 
-/* Takes the hold, maps the window, and listens. Completes the contact in the order. */
+/* Takes the hold, maps the region, and listens. Completes `config.contact`. */
 shmds_status_t open_shard(server_t *server);
 
-/* Takes over the socket. */
-void start_session(server_t *server, int fd, bool is_local);
+/* Serves the socket on a new thread, which closes it. */
+void start_connection(server_t *server, int fd, bool is_local);
 
-shmds_status_t start_watch(server_t *server);
+/* Starts the thread that finds out whether the other hosts still need this one. */
+shmds_status_t start_idle_check(server_t *server);
 
 #endif

@@ -16,12 +16,12 @@ static shmds_status_t take_hold(server_t *server)
     return SHMDS_OK;
 }
 
-/* The vitals lie just before the file, so that one key covers both, and the file on a boundary at
- * which huge pages map whole. UCX registers only what is writable. */
-static shmds_status_t map_window(server_t *server)
+/* The counters lie just before the file, so that one key covers both. The file starts on a huge
+ * page boundary, so that its huge pages map whole. UCX can register only writable memory. */
+static shmds_status_t map_region(server_t *server)
 {
     const smd_contact_t *contact = &server->config.contact;
-    uint64_t size = contact->window_size - SMD_WINDOW_FILE;
+    uint64_t size = contact->region_size - SMD_REGION_FILE_OFFSET;
     int protection = contact->transport == SMD_TCP ? PROT_READ : PROT_READ | PROT_WRITE;
     int fd = smd_reopen(SMD_SERVED_FD, O_RDWR);
 
@@ -37,8 +37,8 @@ static shmds_status_t map_window(server_t *server)
     smd_close(fd);
     if (!is_mapped)
         return smd_fail_errno("the server cannot map %s (see ulimit -v)", SMD_SIZE(size));
-    server->window = area + lead - SMD_WINDOW_FILE;
-    server->vitals = (void *)server->window;
+    server->region = area + lead - SMD_REGION_FILE_OFFSET;
+    server->counters = (void *)server->region;
     return SHMDS_OK;
 }
 
@@ -52,7 +52,7 @@ static shmds_status_t start_listening(server_t *server)
     if (server->local_listener < 0)
         return smd_fail_errno("the server cannot make its local socket");
     if (contact->transport != SMD_TCP)
-        return smd_engine_serve(contact, server->window, &server->engine);
+        return smd_ucx_worker_serve(contact, server->region, &server->worker);
     server->tcp_listener = smd_listen_tcp(contact);
     if (server->tcp_listener < 0)
         return smd_fail_errno("the server cannot listen on %s", contact->device);
@@ -63,7 +63,7 @@ shmds_status_t open_shard(server_t *server)
 {
     if (server->config.name.path[0] != '\0')
         SMD_TRY(take_hold(server));
-    SMD_TRY(map_window(server));
+    SMD_TRY(map_region(server));
     close(SMD_SERVED_FD);
     return start_listening(server);
 }

@@ -1,39 +1,38 @@
-#include "cluster/vitals.h"
+#include "cluster/activity.h"
 
 #include "base/error.h"
-#include "cluster/peers.h"
 #include "remote/transfer.h"
 
 #include <stdlib.h>
 
-static const smd_span_t vitals_span = {0, SMD_VITAL_COUNT * sizeof(uint64_t)};
+static const smd_span_t counters_span = {0, SMD_COUNTER_COUNT * sizeof(uint64_t)};
 
-static shmds_status_t ask(smd_network_t *network, smd_reading_t *readings,
+static shmds_status_t ask(smd_network_t *network, smd_activity_t *samples,
                           smd_peer_read_t *peer_reads, struct iovec *targets)
 {
     size_t count = 0;
 
     for (size_t host = 0; host < network->contacts.count; host++) {
-        targets[host] = (struct iovec){readings[host].vitals, vitals_span.size};
-        if (readings[host].is_alive)
+        targets[host] = (struct iovec){samples[host].counters, counters_span.size};
+        if (samples[host].is_alive)
             peer_reads[count++] = (smd_peer_read_t){.host = host,
-                                                    .spans = &vitals_span,
+                                                    .spans = &counters_span,
                                                     .span_count = 1,
-                                                    .size = vitals_span.size,
+                                                    .size = counters_span.size,
                                                     .targets = {&targets[host], 1}};
     }
     SMD_TRY(smd_transfer_try(network, peer_reads, count));
     for (size_t i = 0; i < count; i++)
-        readings[peer_reads[i].host].is_alive = peer_reads[i].size == 0;
+        samples[peer_reads[i].host].is_alive = peer_reads[i].size == 0;
     return SHMDS_OK;
 }
 
-shmds_status_t smd_vitals_read(smd_network_t *network, smd_reading_t *readings)
+shmds_status_t smd_activity_read(smd_network_t *network, smd_activity_t *samples)
 {
     smd_peer_read_t *peer_reads = calloc(network->contacts.count, sizeof *peer_reads);
     struct iovec *targets = calloc(network->contacts.count, sizeof *targets);
     shmds_status_t status = peer_reads != NULL && targets != NULL
-                                ? ask(network, readings, peer_reads, targets)
+                                ? ask(network, samples, peer_reads, targets)
                                 : smd_fail_memory("asking the peers");
 
     free(targets);
@@ -44,16 +43,16 @@ shmds_status_t smd_vitals_read(smd_network_t *network, smd_reading_t *readings)
 static shmds_status_t probe(smd_network_t *network, bool *alive)
 {
     size_t count = network->contacts.count;
-    smd_reading_t *readings = calloc(count, sizeof *readings);
+    smd_activity_t *samples = calloc(count, sizeof *samples);
 
-    if (readings == NULL)
+    if (samples == NULL)
         return smd_fail_memory("asking the peers");
     for (size_t host = 0; host < count; host++)
-        readings[host].is_alive = true;
-    shmds_status_t status = smd_vitals_read(network, readings);
+        samples[host].is_alive = true;
+    shmds_status_t status = smd_activity_read(network, samples);
     for (size_t host = 0; status == SHMDS_OK && host < count; host++)
-        alive[host] = readings[host].is_alive && readings[host].vitals[SMD_ENDED] == 0;
-    free(readings);
+        alive[host] = samples[host].is_alive && samples[host].counters[SMD_ENDED] == 0;
+    free(samples);
     return status;
 }
 

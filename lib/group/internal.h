@@ -1,9 +1,9 @@
 /* The struct behind shmds_group_t, for this folder alone. */
-#ifndef SMD_GROUP_MEMBERS_H
-#define SMD_GROUP_MEMBERS_H
+#ifndef SMD_GROUP_INTERNAL_H
+#define SMD_GROUP_INTERNAL_H
 
 #include "base/error.h"
-#include "group/link.h"
+#include "group/channel.h"
 
 #include <stdatomic.h>
 
@@ -11,9 +11,9 @@ struct shmds_group {
     atomic_size_t references;
     uint32_t rank, size;
     uint64_t generation; /* of the process that joined */
-    smd_link_t *link;
+    smd_channel_t *channel;
     atomic_flag busy;
-    char ending[SMD_MESSAGE_SIZE]; /* why the link failed; empty while it works */
+    char end_reason[SMD_MESSAGE_SIZE]; /* why the channel failed; empty while it works */
 
     uint32_t local_rank, host_count;
     uint32_t *host_of; /* by rank; NULL until the hosts are known */
