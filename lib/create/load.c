@@ -1,6 +1,5 @@
 /* Making a dataset from files. */
 #include "base/error.h"
-#include "base/options.h"
 #include "create/once.h"
 #include "source/source.h"
 
@@ -19,7 +18,8 @@ static shmds_status_t fill(shmds_draft_t *draft, smd_reader_t *reader)
     const shmds_column_spec_t *columns = smd_reader_columns(reader, &count);
 
     SMD_TRY(shmds_draft_define(draft, smd_reader_rows(reader), columns, count));
-    if (draft->segment == NULL) /* only the group's other hosts lack this replica */
+    if (draft->segment ==
+        NULL) /* this host has the replica already; only other hosts need to read */
         return SHMDS_OK;
     shmds_buffers_t *targets = calloc(count, sizeof *targets);
     if (targets == NULL)
@@ -31,7 +31,8 @@ static shmds_status_t fill(shmds_draft_t *draft, smd_reader_t *reader)
     return status;
 }
 
-/* The key was taken before any wait; the dataset must not claim files that it does not hold. */
+/* The key was made before any wait. If a file has changed since, the dataset would be stored under
+ * a key that describes other contents. */
 static shmds_status_t check_unchanged(const load_t *load)
 {
     char *key;
@@ -49,10 +50,10 @@ static shmds_status_t read_files(void *context, shmds_draft_t *draft)
     const load_t *load = context;
     smd_reader_t *reader;
 
-    /* One rank a host reads, and the others learn the columns from it. */
+    /* One rank on each host reads, and the others learn the columns from it. */
     if (draft->collective != NULL && shmds_group_local_rank(draft->collective->group) != 0)
         return shmds_draft_define(draft, 0, NULL, 0);
-    SMD_TRY(smd_reader_open(load->sources, load->count, &reader));
+    SMD_TRY(smd_reader_open(smd_source_formats, load->sources, load->count, &reader));
     shmds_status_t status = fill(draft, reader);
     smd_reader_close(reader);
     return status == SHMDS_OK ? check_unchanged(load) : status;
@@ -88,10 +89,10 @@ shmds_status_t shmds_load(const char *name, const char *const *sources, size_t c
 shmds_status_t shmds_load_sources(const char *name, const shmds_source_t *sources, size_t count,
                                   const shmds_create_options_t *options, shmds_dataset_t **out)
 {
-    void *imported;
+    shmds_source_t *imported;
 
     SMD_REQUIRE_COLLECTIVELY(options, sources);
     SMD_REQUIRE_COLLECTIVELY(options, out);
-    SMD_TRY_COLLECTIVELY(options, smd_import_array(&imported, sizeof *sources, sources, count));
+    SMD_TRY_COLLECTIVELY(options, smd_sources_import(sources, count, &imported));
     return load_from(name, imported, count, options, out);
 }

@@ -1,20 +1,25 @@
 lib_libinternal_la_SOURCES += \
 	%D%/archive.c %D%/archive.h \
 	%D%/array.c %D%/array.h \
+	%D%/array_columns.c %D%/array_columns.h \
+	%D%/array_file.c \
 	%D%/bulk.c \
-	%D%/columns.c %D%/columns.h \
-	%D%/copy.c \
-	%D%/detect.c \
+	%D%/copy.c %D%/copy.h \
 	%D%/file.c %D%/file.h \
+	%D%/format.h \
+	%D%/formats.c \
 	%D%/gzip.c \
-	%D%/idx.c \
+	%D%/header.c %D%/header.h \
+	%D%/idx.c %D%/idx.h \
 	%D%/key.c \
+	%D%/list.c \
 	%D%/literal.c %D%/literal.h \
-	%D%/normalise.c \
-	%D%/npy.c \
+	%D%/normalise.c %D%/normalise.h \
+	%D%/npy.c %D%/npy.h \
+	%D%/npz.c \
+	%D%/progress.c %D%/progress.h \
 	%D%/raw.c \
 	%D%/reader.c \
+	%D%/schema.c %D%/schema.h \
 	%D%/source.h \
-	%D%/spelling.c \
-	%D%/stream.c %D%/stream.h \
-	%D%/walk.c %D%/walk.h
+	%D%/stream.c %D%/stream.h

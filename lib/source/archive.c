@@ -17,11 +17,11 @@
 
 struct smd_archive {
     zip_t *zip;
-    zip_error_t error; /* of the last call to serve() */
+    zip_error_t error; /* of the last call to source_callback() */
     int fd;
     uint64_t size;
     uint64_t position;
-    uint32_t *members; /* the entry to read for each name, at the name's first; else REPEATED */
+    uint32_t *members; /* for the first entry of a name, the last one; for others, REPEATED */
 };
 
 static shmds_status_t fail_zip(zip_error_t *error)
@@ -43,7 +43,7 @@ static shmds_status_t fail_zip(zip_error_t *error)
 
 /* ---- The file, for libzip ------------------------------------------------------------------- */
 
-static zip_int64_t serve_read(smd_archive_t *archive, void *out, uint64_t size)
+static zip_int64_t source_read(smd_archive_t *archive, void *out, uint64_t size)
 {
     ssize_t got = smd_read_at(archive->fd, out, size, archive->position);
 
@@ -54,7 +54,7 @@ static zip_int64_t serve_read(smd_archive_t *archive, void *out, uint64_t size)
     return got;
 }
 
-static zip_int64_t serve_seek(smd_archive_t *archive, void *request, uint64_t size)
+static zip_int64_t source_seek(smd_archive_t *archive, void *request, uint64_t size)
 {
     zip_int64_t position = zip_source_seek_compute_offset(archive->position, archive->size, request,
                                                           size, &archive->error);
@@ -66,7 +66,8 @@ static zip_int64_t serve_seek(smd_archive_t *archive, void *request, uint64_t si
 }
 
 /* libzip's own file source uses stdio, whose offset a forked child moves when it exits. */
-static zip_int64_t serve(void *context, void *data, zip_uint64_t size, zip_source_cmd_t command)
+static zip_int64_t source_callback(void *context, void *data, zip_uint64_t size,
+                                   zip_source_cmd_t command)
 {
     smd_archive_t *archive = context;
 
@@ -74,9 +75,9 @@ static zip_int64_t serve(void *context, void *data, zip_uint64_t size, zip_sourc
     case ZIP_SOURCE_SUPPORTS:
         return ZIP_SOURCE_SUPPORTS_SEEKABLE;
     case ZIP_SOURCE_READ:
-        return serve_read(archive, data, size);
+        return source_read(archive, data, size);
     case ZIP_SOURCE_SEEK:
-        return serve_seek(archive, data, size);
+        return source_seek(archive, data, size);
     case ZIP_SOURCE_TELL:
         return (zip_int64_t)archive->position;
     case ZIP_SOURCE_STAT:
@@ -140,9 +141,10 @@ static shmds_status_t read_directory(smd_archive_t *archive)
     zip_error_t error;
 
     zip_error_init(&error);
-    zip_source_t *source = zip_source_function_create(serve, archive, &error);
+    zip_source_t *source = zip_source_function_create(source_callback, archive, &error);
     if (source != NULL) {
-        /* libzip calls mktime() for each member, and a child must not inherit its lock. */
+        /* libzip calls mktime() for each member, which takes a lock of the C library. A child
+         * forked meanwhile would inherit that lock, and nothing would ever release it. */
         smd_fork_block();
         errno = 0;
         archive->zip = zip_open_from_source(source, ZIP_RDONLY, &error);
@@ -245,7 +247,7 @@ static shmds_status_t fail_member(const member_t *member)
                                                            : zip_file_get_error(member->file));
 }
 
-static shmds_status_t pull(smd_stream_t *stream, void *out, size_t size, size_t *got)
+static shmds_status_t read_next(smd_stream_t *stream, void *out, size_t size, size_t *got)
 {
     const member_t *member = stream->state;
 
@@ -316,8 +318,9 @@ static shmds_status_t check_member(const zip_stat_t *member, uint64_t file_size)
 
 shmds_status_t smd_archive_stream(smd_archive_t *archive, uint64_t index, smd_stream_t *out)
 {
-    static const smd_stream_kind_t stored = {.pull = pull, .seek = seek, .close = close_member};
-    static const smd_stream_kind_t deflated = {.pull = pull, .close = close_member};
+    static const smd_stream_ops_t stored = {
+        .read_next = read_next, .seek = seek, .close = close_member};
+    static const smd_stream_ops_t deflated = {.read_next = read_next, .close = close_member};
     zip_stat_t member;
 
     index = archive->members[index];
@@ -329,7 +332,7 @@ shmds_status_t smd_archive_stream(smd_archive_t *archive, uint64_t index, smd_st
     SMD_TRY(check_member(&member, archive->size));
     member_t *opened = NULL;
     SMD_TRY(open_member(archive, index, &opened));
-    *out = (smd_stream_t){.kind = member.comp_method == ZIP_CM_STORE ? &stored : &deflated,
+    *out = (smd_stream_t){.ops = member.comp_method == ZIP_CM_STORE ? &stored : &deflated,
                           .state = opened,
                           .fd = archive->fd,
                           .size = member.size};

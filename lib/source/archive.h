@@ -1,4 +1,4 @@
-/* An npz file: a zip archive of npy files. */
+/* The zip archive of an npz file, through libzip. */
 #ifndef SMD_SOURCE_ARCHIVE_H
 #define SMD_SOURCE_ARCHIVE_H
 
@@ -14,8 +14,8 @@ shmds_status_t smd_archive_open(int fd, uint64_t file_size, smd_archive_t **out)
 void smd_archive_close(smd_archive_t *archive);
 
 uint64_t smd_archive_count(smd_archive_t *archive);
-/* Whether an earlier entry has this one's name. Only the first entry of a name is a member, and it
- * has the bytes of the last. */
+/* Whether an earlier entry has this one's name. A repeated name counts as one member, as in numpy:
+ * it keeps the index of its first entry, and gives the bytes of its last. */
 bool smd_archive_repeats(smd_archive_t *archive, uint64_t index);
 /* As stored, with any ".npy". Valid until the archive is closed. */
 const char *smd_archive_name(smd_archive_t *archive, uint64_t index);

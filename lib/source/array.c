@@ -3,9 +3,7 @@
 #include "base/checked.h"
 #include "base/error.h"
 #include "base/list.h"
-#include "base/text.h"
 
-#include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -35,17 +33,17 @@ shmds_status_t smd_column_name(const char *outer, const char *inner,
     return SHMDS_OK;
 }
 
-static shmds_status_t add_piece(smd_array_t *array, smd_array_piece_t piece)
+static shmds_status_t add_span(smd_array_t *array, smd_field_span_t span)
 {
-    if (array->piece_count == SMD_MAX_PIECES)
+    if (array->span_count == SMD_MAX_FIELD_SPANS)
         return smd_fail(SHMDS_E_FORMAT,
                         "a record has more than %zu separate parts; save each field by itself",
-                        SMD_MAX_PIECES);
-    smd_array_piece_t *pieces = smd_list_grow(array->pieces, array->piece_count, sizeof *pieces);
-    if (pieces == NULL)
+                        SMD_MAX_FIELD_SPANS);
+    smd_field_span_t *spans = smd_list_grow(array->spans, array->span_count, sizeof *spans);
+    if (spans == NULL)
         return smd_fail_memory("a header");
-    array->pieces = pieces;
-    pieces[array->piece_count++] = piece;
+    array->spans = spans;
+    spans[array->span_count++] = span;
     return SHMDS_OK;
 }
 
@@ -65,7 +63,7 @@ shmds_status_t smd_array_add_field(smd_array_t *array, const char *name, const c
     SMD_TRY(smd_dtype_parse(dtype, &field.dtype));
     field.size = field.dtype.size;
     SMD_TRY(
-        add_piece(array, (smd_array_piece_t){array->field_count, array->item_size, 0, field.size}));
+        add_span(array, (smd_field_span_t){array->field_count, array->item_size, 0, field.size}));
 
     smd_field_t *fields = smd_list_grow(array->fields, array->field_count, sizeof *fields);
     if (fields == NULL)
@@ -78,26 +76,26 @@ shmds_status_t smd_array_add_field(smd_array_t *array, const char *name, const c
     return smd_array_add_padding(array, field.size);
 }
 
-static shmds_status_t repeat_pieces(smd_array_t *array, smd_mark_t mark, uint64_t count)
+static shmds_status_t repeat_spans(smd_array_t *array, smd_item_end_t start, uint64_t count)
 {
-    size_t pieces = array->piece_count - mark.piece;
-    uint64_t stride = array->item_size - mark.offset;
+    size_t spans = array->span_count - start.span;
+    uint64_t stride = array->item_size - start.offset;
 
-    if (count == 0 || pieces == 0) {
-        array->piece_count = mark.piece;
+    if (count == 0 || spans == 0) {
+        array->span_count = start.span;
         return SHMDS_OK;
     }
-    if (array->pieces[mark.piece].size == stride) {
-        array->pieces[mark.piece].size *= count;
+    if (array->spans[start.span].size == stride) {
+        array->spans[start.span].size *= count;
         return SHMDS_OK;
     }
     for (uint64_t i = 1; i < count; i++) {
-        for (size_t j = 0; j < pieces; j++) {
-            smd_array_piece_t piece = array->pieces[mark.piece + j];
+        for (size_t j = 0; j < spans; j++) {
+            smd_field_span_t span = array->spans[start.span + j];
 
-            piece.from += i * stride;
-            piece.to += i * array->fields[piece.field].size;
-            SMD_TRY(add_piece(array, piece));
+            span.from += i * stride;
+            span.to += i * array->fields[span.field].size;
+            SMD_TRY(add_span(array, span));
         }
     }
     return SHMDS_OK;
@@ -117,21 +115,21 @@ static shmds_status_t repeat_field(smd_field_t *field, uint64_t count)
     return SHMDS_OK;
 }
 
-shmds_status_t smd_array_repeat(smd_array_t *array, smd_mark_t mark, uint64_t count)
+shmds_status_t smd_array_repeat(smd_array_t *array, smd_item_end_t start, uint64_t count)
 {
     uint64_t size;
 
-    if (!smd_multiply(array->item_size - mark.offset, count, &size) ||
-        !smd_add(size, mark.offset, &size))
+    if (!smd_multiply(array->item_size - start.offset, count, &size) ||
+        !smd_add(size, start.offset, &size))
         return fail_too_large();
-    SMD_TRY(repeat_pieces(array, mark, count));
-    for (size_t i = mark.field; i < array->field_count; i++)
+    SMD_TRY(repeat_spans(array, start, count));
+    for (size_t i = start.field; i < array->field_count; i++)
         SMD_TRY(repeat_field(&array->fields[i], count));
     array->item_size = size;
     return SHMDS_OK;
 }
 
-/* As in numpy, the extents must have a product even if one of them is zero. */
+/* As in numpy, the product of the other extents must not overflow even if one extent is zero. */
 static bool shape_fits(const smd_array_t *array)
 {
     uint64_t size = smd_max(array->item_size, 1);
@@ -161,23 +159,6 @@ shmds_status_t smd_array_finish(smd_array_t *array)
     return SHMDS_OK;
 }
 
-shmds_status_t smd_array_check_size(const smd_array_t *array, smd_stream_t *stream)
-{
-    if (stream->kind->measure != NULL)
-        SMD_TRY(stream->kind->measure(stream, array->end));
-    if (stream->size < array->end)
-        return smd_fail(SHMDS_E_FORMAT,
-                        "it is truncated: its header describes %" PRIu64 " bytes (%s), but it has "
-                        "%" PRIu64 "; copy it again",
-                        array->end, SMD_SIZE(array->end), stream->size);
-    if (stream->size > array->end && array->ends_file)
-        return smd_fail(SHMDS_E_FORMAT,
-                        "it starts like an IDX file of %" PRIu64 " bytes, but has %" PRIu64
-                        "; if it is a raw file, give its dtype and shape",
-                        array->end, stream->size);
-    return SHMDS_OK;
-}
-
 void smd_array_free(smd_array_t *array)
 {
     for (size_t i = 0; i < array->field_count; i++) {
@@ -185,5 +166,5 @@ void smd_array_free(smd_array_t *array)
         free(array->fields[i].shape);
     }
     free(array->fields);
-    free(array->pieces);
+    free(array->spans);
 }

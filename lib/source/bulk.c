@@ -17,7 +17,7 @@ typedef struct {
     smd_stream_t *stream;
     uint8_t *out;
     uint64_t offset;
-    _Atomic uint64_t uncounted; /* bytes that were read but are not on the meter yet */
+    _Atomic uint64_t uncounted; /* bytes that were read but not yet added to the progress */
 } job_t;
 
 static shmds_status_t read_chunk(const void *context, uint64_t first, size_t size,
@@ -33,14 +33,14 @@ static shmds_status_t read_chunk(const void *context, uint64_t first, size_t siz
     return SHMDS_OK;
 }
 
-/* The loop counts within this read, but the caller wants to hear of all the files. */
-static bool update_meter(void *context, const char *stage, uint64_t done, uint64_t total)
+/* The loop's own figures cover only this read. The caller's progress covers all the files. */
+static bool report_progress(void *context, const char *stage, uint64_t done, uint64_t total)
 {
     job_t *job = context;
 
     (void)stage, (void)done, (void)total;
     uint64_t bytes = atomic_exchange(&job->uncounted, 0);
-    return bytes == 0 || smd_meter_add(job->stream->meter, bytes) == SHMDS_OK;
+    return bytes == 0 || smd_read_progress_add(job->stream->progress, bytes) == SHMDS_OK;
 }
 
 shmds_status_t smd_stream_read_bulk(smd_stream_t *stream, void *out, uint64_t size, uint64_t offset)
@@ -48,12 +48,13 @@ shmds_status_t smd_stream_read_bulk(smd_stream_t *stream, void *out, uint64_t si
     job_t job = {.stream = stream, .out = out, .offset = offset};
     size_t threads = smd_min(size / SMD_CHUNK_SIZE / CHUNKS_FOR_A_THREAD, MAX_THREADS);
 
-    SMD_TRY(smd_parallel_for(&(smd_loop_t){.body = read_chunk,
-                                           .context = &job,
-                                           .items = size,
-                                           .per_step = SMD_CHUNK_SIZE,
-                                           .threads = stream->plain ? threads : 1,
-                                           .stage = "reading",
-                                           .progress = &(shmds_progress_t){update_meter, &job}}));
-    return smd_meter_add(stream->meter, job.uncounted);
+    SMD_TRY(
+        smd_parallel_for(&(smd_loop_t){.body = read_chunk,
+                                       .context = &job,
+                                       .items = size,
+                                       .per_step = SMD_CHUNK_SIZE,
+                                       .threads = stream->plain ? threads : 1,
+                                       .stage = "reading",
+                                       .progress = &(shmds_progress_t){report_progress, &job}}));
+    return smd_read_progress_add(stream->progress, job.uncounted);
 }

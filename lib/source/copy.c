@@ -1,10 +1,11 @@
 /* From a stream's items to columns in C order.
  *
- * A file is seen as *runs*: adjacent items whose places in a column are evenly spaced. In C order
- * there is one run, of all items. In Fortran order there is one for each position in a row, with
- * an item from every row. A *tile* is the same stretch of several runs, which goes through a
- * buffer; the more runs it has, the more of each cache line of the target is written at once. */
-#include "source/array.h"
+ * A file is seen as *runs*: adjacent items whose positions in a column are evenly spaced. In C
+ * order there is one run, of all items. In Fortran order there is one for each position in a row,
+ * with an item from every row. A *tile* is the same range of items from several runs, and goes
+ * through a buffer. The more runs it has, the more of each cache line of the target is written at
+ * once. */
+#include "source/copy.h"
 
 #include "base/checked.h"
 #include "base/error.h"
@@ -14,8 +15,9 @@
 
 enum {
     MAX_TILE_RUNS = 4096,
-    SHORT_RUN_SIZE = 4096,   /* reading this much takes little longer than reading nothing */
-    STRETCH_SIZE = 60 << 10, /* of a run, in a tile; no power of two, to spread over the cache */
+    SHORT_RUN_SIZE = 4096, /* reading this much takes little longer than reading nothing */
+    RUN_READ_SIZE =
+        60 << 10, /* for each run of a tile; not a power of two, to avoid cache conflicts */
     BLOCK_ITEMS = 32
 };
 
@@ -26,36 +28,36 @@ typedef struct {
     uint64_t runs; /* also the distance in a target from one item of a run to the next */
     uint64_t run_items;
     shmds_range_t wanted; /* of each run */
-    bool whole_runs;      /* a tile is read in one piece, with any items that are not wanted */
+    bool whole_runs;      /* a tile is one read, which includes items that are not wanted */
     bool target_order;    /* runs are taken in the target's order, not the file's */
     uint64_t tile_runs;
     uint64_t tile_items;
     uint8_t *buffer;
-    uint64_t *places; /* in a row, of each run in the buffer */
+    uint64_t *positions; /* in a row, of each run in the buffer */
 } copy_t;
 
 /* ---- Positions in a row --------------------------------------------------------------------- */
 
-static uint64_t place_of_run(const copy_t *copy, uint64_t run)
+static uint64_t position_of_run(const copy_t *copy, uint64_t run)
 {
     const smd_array_t *array = copy->array;
-    uint64_t place = 0;
+    uint64_t position = 0;
 
     for (size_t axis = 1; axis < array->ndim && copy->runs > 1; axis++) {
-        place = place * array->shape[axis] + run % array->shape[axis];
+        position = position * array->shape[axis] + run % array->shape[axis];
         run /= array->shape[axis];
     }
-    return place;
+    return position;
 }
 
-static uint64_t run_of_place(const copy_t *copy, uint64_t place)
+static uint64_t run_at_position(const copy_t *copy, uint64_t position)
 {
     const smd_array_t *array = copy->array;
     uint64_t run = 0;
 
     for (size_t axis = array->ndim - 1; axis > 0 && copy->runs > 1; axis--) {
-        run = run * array->shape[axis] + place % array->shape[axis];
-        place /= array->shape[axis];
+        run = run * array->shape[axis] + position % array->shape[axis];
+        position /= array->shape[axis];
     }
     return run;
 }
@@ -66,50 +68,50 @@ static uint64_t stream_offset(const copy_t *copy, uint64_t run, uint64_t item)
 }
 
 /* `item` counts from the first wanted one. */
-static uint8_t *target_of(const copy_t *copy, const smd_array_piece_t *piece, uint64_t place,
+static uint8_t *target_of(const copy_t *copy, const smd_field_span_t *span, uint64_t position,
                           uint64_t item)
 {
-    uint64_t size = copy->array->fields[piece->field].size;
+    uint64_t size = copy->array->fields[span->field].size;
 
-    return copy->targets[piece->field] + (item * copy->runs + place) * size + piece->to;
+    return copy->targets[span->field] + (item * copy->runs + position) * size + span->to;
 }
 
 /* ---- Tiles ---------------------------------------------------------------------------------- */
 
-static inline void spread_sized(uint8_t *to, size_t to_step, const uint8_t *from, size_t from_step,
-                                size_t count, size_t size)
+static inline void copy_strided_inline(uint8_t *to, size_t to_step, const uint8_t *from,
+                                       size_t from_step, size_t count, size_t size)
 {
     for (size_t i = 0; i < count; i++)
         memcpy(to + i * to_step, from + i * from_step, size);
 }
 
 /* With a constant size, each copy is one move instead of a call. */
-static void spread(uint8_t *to, size_t to_step, const uint8_t *from, size_t from_step, size_t count,
-                   size_t size)
+static void copy_strided(uint8_t *to, size_t to_step, const uint8_t *from, size_t from_step,
+                         size_t count, size_t size)
 {
     if (size == 1)
-        spread_sized(to, to_step, from, from_step, count, 1);
+        copy_strided_inline(to, to_step, from, from_step, count, 1);
     else if (size == 2)
-        spread_sized(to, to_step, from, from_step, count, 2);
+        copy_strided_inline(to, to_step, from, from_step, count, 2);
     else if (size == 4)
-        spread_sized(to, to_step, from, from_step, count, 4);
+        copy_strided_inline(to, to_step, from, from_step, count, 4);
     else if (size == 8)
-        spread_sized(to, to_step, from, from_step, count, 8);
+        copy_strided_inline(to, to_step, from, from_step, count, 8);
     else
-        spread_sized(to, to_step, from, from_step, count, size);
+        copy_strided_inline(to, to_step, from, from_step, count, size);
 }
 
-static void split_items(const copy_t *copy, const uint8_t *from, uint64_t place,
+static void split_items(const copy_t *copy, const uint8_t *from, uint64_t position,
                         shmds_range_t items)
 {
     const smd_array_t *array = copy->array;
 
-    for (size_t i = 0; i < array->piece_count; i++) {
-        const smd_array_piece_t *piece = &array->pieces[i];
+    for (size_t i = 0; i < array->span_count; i++) {
+        const smd_field_span_t *span = &array->spans[i];
 
-        spread(target_of(copy, piece, place, items.first),
-               copy->runs * array->fields[piece->field].size, from + piece->from, array->item_size,
-               items.count, piece->size);
+        copy_strided(target_of(copy, span, position, items.first),
+                     copy->runs * array->fields[span->field].size, from + span->from,
+                     array->item_size, items.count, span->size);
     }
 }
 
@@ -122,7 +124,8 @@ static void write_tile(const copy_t *copy, uint64_t runs, shmds_range_t items)
         shmds_range_t block = {items.first + done, smd_min(BLOCK_ITEMS, items.count - done)};
 
         for (uint64_t i = 0; i < runs; i++)
-            split_items(copy, tile + (i * copy->tile_items + done) * size, copy->places[i], block);
+            split_items(copy, tile + (i * copy->tile_items + done) * size, copy->positions[i],
+                        block);
     }
 }
 
@@ -134,7 +137,7 @@ static shmds_status_t read_tile(const copy_t *copy, shmds_range_t runs, shmds_ra
         return smd_stream_read(copy->stream, copy->buffer, runs.count * copy->run_items * size,
                                stream_offset(copy, runs.first, 0));
     for (uint64_t i = 0; i < runs.count; i++) {
-        uint64_t run = copy->target_order ? run_of_place(copy, runs.first + i) : runs.first + i;
+        uint64_t run = copy->target_order ? run_at_position(copy, runs.first + i) : runs.first + i;
 
         SMD_TRY(smd_stream_read(copy->stream, copy->buffer + i * copy->tile_items * size,
                                 items.count * size,
@@ -146,14 +149,15 @@ static shmds_status_t read_tile(const copy_t *copy, shmds_range_t runs, shmds_ra
 static shmds_status_t copy_runs(const copy_t *copy, shmds_range_t runs)
 {
     for (uint64_t i = 0; i < runs.count; i++)
-        copy->places[i] = copy->target_order ? runs.first + i : place_of_run(copy, runs.first + i);
+        copy->positions[i] =
+            copy->target_order ? runs.first + i : position_of_run(copy, runs.first + i);
     for (uint64_t done = 0; done < copy->wanted.count; done += copy->tile_items) {
         shmds_range_t items = {done, smd_min(copy->tile_items, copy->wanted.count - done)};
 
         SMD_TRY(read_tile(copy, runs, items));
         write_tile(copy, runs.count, items);
-        SMD_TRY(
-            smd_meter_add(copy->stream->meter, runs.count * items.count * copy->array->item_size));
+        SMD_TRY(smd_read_progress_add(copy->stream->progress,
+                                      runs.count * items.count * copy->array->item_size));
     }
     return SHMDS_OK;
 }
@@ -165,9 +169,9 @@ static void plan_tiles(copy_t *copy)
 
     copy->whole_runs = copy->run_items * size <= SHORT_RUN_SIZE;
     copy->target_order = copy->stream->plain && !copy->whole_runs;
-    uint64_t stretch = copy->target_order ? STRETCH_SIZE : SMD_CHUNK_SIZE;
+    uint64_t read_size = copy->target_order ? RUN_READ_SIZE : SMD_CHUNK_SIZE;
     copy->tile_items = copy->whole_runs ? copy->run_items
-                                        : smd_min(smd_max(stretch / size, 1), copy->wanted.count);
+                                        : smd_min(smd_max(read_size / size, 1), copy->wanted.count);
     copy->tile_runs = smd_min(SMD_CHUNK_SIZE / (copy->tile_items * size), MAX_TILE_RUNS);
     copy->tile_runs = smd_min(copy->tile_runs, copy->runs);
 }
@@ -178,13 +182,13 @@ static shmds_status_t copy_tiles(copy_t *copy)
 
     plan_tiles(copy);
     copy->buffer = malloc(SMD_CHUNK_SIZE);
-    copy->places = malloc(MAX_TILE_RUNS * sizeof *copy->places);
-    if (copy->buffer == NULL || copy->places == NULL)
+    copy->positions = malloc(MAX_TILE_RUNS * sizeof *copy->positions);
+    if (copy->buffer == NULL || copy->positions == NULL)
         status = smd_fail_memory("a read buffer");
     for (uint64_t run = 0; run < copy->runs && status == SHMDS_OK; run += copy->tile_runs)
         status = copy_runs(copy, (shmds_range_t){run, smd_min(copy->tile_runs, copy->runs - run)});
     free(copy->buffer);
-    free(copy->places);
+    free(copy->positions);
     return status;
 }
 
@@ -195,14 +199,14 @@ static shmds_status_t copy_huge_item(const copy_t *copy, uint64_t run, uint64_t 
     uint64_t offset = stream_offset(copy, run, copy->wanted.first + item);
     uint64_t padding = copy->array->item_size;
 
-    for (size_t i = 0; i < copy->array->piece_count; i++) {
-        const smd_array_piece_t *piece = &copy->array->pieces[i];
-        uint8_t *target = target_of(copy, piece, place_of_run(copy, run), item);
+    for (size_t i = 0; i < copy->array->span_count; i++) {
+        const smd_field_span_t *span = &copy->array->spans[i];
+        uint8_t *target = target_of(copy, span, position_of_run(copy, run), item);
 
-        SMD_TRY(smd_stream_read_bulk(copy->stream, target, piece->size, offset + piece->from));
-        padding -= piece->size;
+        SMD_TRY(smd_stream_read_bulk(copy->stream, target, span->size, offset + span->from));
+        padding -= span->size;
     }
-    return smd_meter_add(copy->stream->meter, padding);
+    return smd_read_progress_add(copy->stream->progress, padding);
 }
 
 static shmds_status_t copy_items(copy_t *copy)
@@ -211,8 +215,8 @@ static shmds_status_t copy_items(copy_t *copy)
 
     if (copy->wanted.count == 0 || array->item_size == 0)
         return SHMDS_OK;
-    if (copy->runs == 1 && array->piece_count == 1 && array->pieces->size == array->item_size)
-        return smd_stream_read_bulk(copy->stream, target_of(copy, array->pieces, 0, 0),
+    if (copy->runs == 1 && array->span_count == 1 && array->spans->size == array->item_size)
+        return smd_stream_read_bulk(copy->stream, target_of(copy, array->spans, 0, 0),
                                     copy->wanted.count * array->item_size,
                                     stream_offset(copy, 0, copy->wanted.first));
     if (array->item_size <= SMD_CHUNK_SIZE)
@@ -227,7 +231,7 @@ shmds_status_t smd_array_copy(const smd_array_t *array, smd_stream_t *stream, sh
                               uint8_t *const *targets)
 {
     bool transposed = array->fortran && array->row_items > 0;
-    uint64_t items = transposed ? 1 : array->row_items; /* that a row has in each run */
+    uint64_t items = transposed ? 1 : array->row_items; /* of one row, in each run */
     copy_t copy = {.array = array,
                    .stream = stream,
                    .targets = targets,
@@ -237,7 +241,8 @@ shmds_status_t smd_array_copy(const smd_array_t *array, smd_stream_t *stream, sh
 
     stream->partial = rows.count < array->shape[0];
     SMD_TRY(copy_items(&copy));
-    /* Whoever reads the last row has unpacked everything, and checks it for all the others. */
+    /* The host that reads the last row has unpacked the whole stream, so it checks the checksum on
+     * behalf of all hosts. */
     if (rows.first + rows.count == array->shape[0])
         return smd_stream_verify(stream, array->end);
     return SHMDS_OK;

@@ -14,10 +14,10 @@ static uint64_t nanoseconds(struct timespec time)
     return (uint64_t)time.tv_sec * 1000000000 + (uint64_t)time.tv_nsec;
 }
 
-static smd_stamp_t stamp_of(const struct stat *file)
+static smd_file_version_t version_of(const struct stat *file)
 {
-    return (smd_stamp_t){file->st_ino, (uint64_t)file->st_size, nanoseconds(file->st_mtim),
-                         nanoseconds(file->st_ctim)};
+    return (smd_file_version_t){file->st_ino, (uint64_t)file->st_size, nanoseconds(file->st_mtim),
+                                nanoseconds(file->st_ctim)};
 }
 
 static shmds_status_t check_arguments(const shmds_source_t *source)
@@ -53,7 +53,7 @@ static shmds_status_t fail_missing(const shmds_source_t *source)
                     source->path, member != NULL ? ":" : "", member != NULL ? member : "");
 }
 
-static shmds_status_t stamp_source(const shmds_source_t *source, smd_stamp_t *out)
+static shmds_status_t stat_source(const shmds_source_t *source, smd_file_version_t *out)
 {
     struct stat file;
 
@@ -67,47 +67,48 @@ static shmds_status_t stamp_source(const shmds_source_t *source, smd_stamp_t *ou
         return smd_fail(SHMDS_E_INVALID,
                         "%s is a pipe or a device, which cannot be read twice; save it to a file",
                         source->path);
-    *out = stamp_of(&file);
+    *out = version_of(&file);
     return SHMDS_OK;
 }
 
-shmds_status_t smd_sources_stamp(const shmds_source_t *sources, size_t count, smd_stamp_t **out)
+shmds_status_t smd_sources_stat(const shmds_source_t *sources, size_t count,
+                                smd_file_version_t **out)
 {
     if (sources == NULL || count == 0)
         return smd_fail(SHMDS_E_INVALID, "there is nothing to load; give at least one source");
-    smd_stamp_t *stamps = calloc(count, sizeof *stamps);
-    if (stamps == NULL)
+    smd_file_version_t *versions = calloc(count, sizeof *versions);
+    if (versions == NULL)
         return smd_fail_memory("the list of sources");
 
     for (size_t i = 0; i < count; i++) {
-        shmds_status_t status = stamp_source(&sources[i], &stamps[i]);
+        shmds_status_t status = stat_source(&sources[i], &versions[i]);
         if (status != SHMDS_OK) {
-            free(stamps);
+            free(versions);
             return status;
         }
     }
-    *out = stamps;
+    *out = versions;
     return SHMDS_OK;
 }
 
-shmds_status_t smd_file_check(int fd, const smd_stamp_t *stamp)
+shmds_status_t smd_source_check_version(int fd, const smd_file_version_t *version)
 {
     struct stat file;
 
     if (fstat(fd, &file) != 0)
         return smd_fail_errno("cannot examine it");
-    smd_stamp_t now = stamp_of(&file);
-    if (memcmp(&now, stamp, sizeof now) != 0)
+    smd_file_version_t now = version_of(&file);
+    if (memcmp(&now, version, sizeof now) != 0)
         return smd_fail(SHMDS_E_CONFLICT,
                         "it changed while it was being loaded; load it again once it is complete");
     return SHMDS_OK;
 }
 
-void smd_file_stem(const char *path, char out[SHMDS_MAX_COLUMN_NAME + 1])
+void smd_source_stem(const char *path, char out[SHMDS_MAX_COLUMN_NAME + 1])
 {
     const char *slash = strrchr(path, '/');
     const char *name = slash != NULL ? slash + 1 : path;
-    size_t dots = strspn(name, "."); /* a hidden file's dot starts no ending */
+    size_t dots = strspn(name, "."); /* a leading dot is part of the name */
 
     snprintf(out, SHMDS_MAX_COLUMN_NAME + 1, "%.*s", (int)(dots + strcspn(name + dots, ".")), name);
 }

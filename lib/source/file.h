@@ -11,15 +11,16 @@ typedef struct {
     uint64_t size;
     uint64_t modified_ns;
     uint64_t changed_ns;
-} smd_stamp_t;
+} smd_file_version_t;
 
-/* Checks the arguments, and that each path leads to a regular file. Free the stamps. */
-shmds_status_t smd_sources_stamp(const shmds_source_t *sources, size_t count, smd_stamp_t **out);
+/* Checks the arguments, and that each path leads to a regular file. free() the result. */
+shmds_status_t smd_sources_stat(const shmds_source_t *sources, size_t count,
+                                smd_file_version_t **out);
 
-/* SHMDS_E_CONFLICT unless the open file still has this stamp. */
-shmds_status_t smd_file_check(int fd, const smd_stamp_t *stamp);
+/* SHMDS_E_CONFLICT unless the open file still has this version. */
+shmds_status_t smd_source_check_version(int fd, const smd_file_version_t *version);
 
 /* The file's name without its folder and its endings. */
-void smd_file_stem(const char *path, char out[SHMDS_MAX_COLUMN_NAME + 1]);
+void smd_source_stem(const char *path, char out[SHMDS_MAX_COLUMN_NAME + 1]);
 
 #endif

@@ -8,7 +8,7 @@
 #include <stdlib.h>
 #include <zlib.h>
 
-/* How far to unpack a file whose stated size is suspect: about a second's work. */
+/* How far to unpack a file whose stated size is not the expected one: about a second's work. */
 #define PROBE_SIZE ((uint64_t)128 << 20)
 
 typedef struct {
@@ -23,7 +23,7 @@ static shmds_status_t refill(gzip_t *gzip)
 {
     size_t got;
 
-    SMD_TRY(smd_stream_pull(&gzip->file, gzip->input, sizeof gzip->input, &got));
+    SMD_TRY(smd_stream_read_next(&gzip->file, gzip->input, sizeof gzip->input, &got));
     gzip->zlib.next_in = gzip->input;
     gzip->zlib.avail_in = (uInt)got;
     return SHMDS_OK;
@@ -47,7 +47,7 @@ static shmds_status_t unpack(gzip_t *gzip)
     return SHMDS_OK;
 }
 
-static shmds_status_t pull(smd_stream_t *stream, void *out, size_t size, size_t *got)
+static shmds_status_t read_next(smd_stream_t *stream, void *out, size_t size, size_t *got)
 {
     gzip_t *gzip = stream->state;
     z_stream *zlib = &gzip->zlib;
@@ -68,7 +68,7 @@ static shmds_status_t pull(smd_stream_t *stream, void *out, size_t size, size_t 
 
 /* The file ends with the low 32 bits of its last part's size. If they are not the expected ones,
  * it is truncated or has several parts, and only unpacking tells which. */
-static shmds_status_t measure(smd_stream_t *stream, uint64_t expected)
+static shmds_status_t find_size(smd_stream_t *stream, uint64_t expected)
 {
     gzip_t *gzip = stream->state;
     smd_stream_t file = gzip->file;
@@ -102,7 +102,8 @@ static void close_gzip(smd_stream_t *stream)
 
 shmds_status_t smd_stream_gzip(int fd, uint64_t file_size, smd_stream_t *out)
 {
-    static const smd_stream_kind_t kind = {.pull = pull, .measure = measure, .close = close_gzip};
+    static const smd_stream_ops_t ops = {
+        .read_next = read_next, .find_size = find_size, .close = close_gzip};
     gzip_t *gzip = calloc(1, sizeof *gzip);
 
     if (gzip == NULL || inflateInit2(&gzip->zlib, MAX_WBITS + 16) != Z_OK) { /* 16: gzip's frame */
@@ -110,6 +111,6 @@ shmds_status_t smd_stream_gzip(int fd, uint64_t file_size, smd_stream_t *out)
         return smd_fail_memory("unpacking");
     }
     gzip->file = smd_stream_plain(fd, file_size);
-    *out = (smd_stream_t){.kind = &kind, .state = gzip, .fd = fd};
+    *out = (smd_stream_t){.ops = &ops, .state = gzip, .fd = fd};
     return SHMDS_OK;
 }

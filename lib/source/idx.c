@@ -1,6 +1,6 @@
 /* The header of an IDX file, the format of MNIST: two zeros, a type, the number of dimensions,
  * and each extent in 32 bits. Everything is big-endian. */
-#include "source/array.h"
+#include "source/idx.h"
 
 #include "base/checked.h"
 #include "base/error.h"

@@ -1,5 +1,5 @@
 /* The text that tells whether a dataset was loaded from these very sources. It is stored, so its
- * spelling is part of the format. */
+ * exact form must never change. */
 #include "source/source.h"
 
 #include "base/error.h"
@@ -11,20 +11,21 @@
 #include <stdlib.h>
 #include <string.h>
 
-/* With its length, so that no text can pass for the end of one field and the start of the next. */
+/* The length comes first, so that two different lists of sources never give the same key. */
 static void put_text(FILE *key, const char *label, const char *text)
 {
     if (text != NULL)
         fprintf(key, "%s=%zu:%s ", label, strlen(text), text);
 }
 
-static shmds_status_t put_source(FILE *key, const shmds_source_t *source, const smd_stamp_t *stamp)
+static shmds_status_t put_source(FILE *key, const shmds_source_t *source,
+                                 const smd_file_version_t *version)
 {
     char path[PATH_MAX], stem[SHMDS_MAX_COLUMN_NAME + 1];
 
     if (realpath(source->path, path) == NULL)
         return smd_fail_errno("cannot resolve %s", source->path);
-    smd_file_stem(source->path, stem);
+    smd_source_stem(source->path, stem);
     put_text(key, source->is_mask ? "mask" : "file", path);
     put_text(key, "column", source->column);
     put_text(key, "stem", source->column == NULL ? stem : NULL);
@@ -33,11 +34,12 @@ static shmds_status_t put_source(FILE *key, const shmds_source_t *source, const 
     for (size_t i = 0; i < source->ndim; i++)
         fprintf(key, "extent=%" PRIu64 " ", source->shape[i]);
     fprintf(key, "offset=%" PRIu64 " stamp=%" PRIu64 ",%" PRIu64 ",%" PRIu64 ",%" PRIu64 ";",
-            source->offset, stamp->inode, stamp->size, stamp->modified_ns, stamp->changed_ns);
+            source->offset, version->inode, version->size, version->modified_ns,
+            version->changed_ns);
     return SHMDS_OK;
 }
 
-static shmds_status_t write_key(const shmds_source_t *sources, const smd_stamp_t *stamps,
+static shmds_status_t write_key(const shmds_source_t *sources, const smd_file_version_t *versions,
                                 size_t count, char **out)
 {
     shmds_status_t status = SHMDS_OK;
@@ -48,7 +50,7 @@ static shmds_status_t write_key(const shmds_source_t *sources, const smd_stamp_t
     if (key == NULL)
         return smd_fail_memory("the list of sources");
     for (size_t i = 0; i < count && status == SHMDS_OK; i++)
-        status = put_source(key, &sources[i], &stamps[i]);
+        status = put_source(key, &sources[i], &versions[i]);
     bool failed = ferror(key) != 0;
     if (fclose(key) != 0 || failed || text == NULL)
         status = smd_fail_memory("the list of sources");
@@ -62,10 +64,10 @@ static shmds_status_t write_key(const shmds_source_t *sources, const smd_stamp_t
 
 shmds_status_t smd_sources_key(const shmds_source_t *sources, size_t count, char **out)
 {
-    smd_stamp_t *stamps;
+    smd_file_version_t *versions;
 
-    SMD_TRY(smd_sources_stamp(sources, count, &stamps));
-    shmds_status_t status = write_key(sources, stamps, count, out);
-    free(stamps);
+    SMD_TRY(smd_sources_stat(sources, count, &versions));
+    shmds_status_t status = write_key(sources, versions, count, out);
+    free(versions);
     return status;
 }

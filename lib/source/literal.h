@@ -1,5 +1,5 @@
 /* The part of Python's literal syntax that npy headers use. Each call skips leading white space,
- * and returns whether it found what it is named for. */
+ * and returns false if the thing that it reads does not come next. */
 #ifndef SMD_SOURCE_LITERAL_H
 #define SMD_SOURCE_LITERAL_H
 

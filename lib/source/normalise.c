@@ -1,5 +1,4 @@
-/* Values from the file's form to a column's, in place. */
-#include "source/array.h"
+#include "source/normalise.h"
 
 #include "base/checked.h"
 #include "base/error.h"
@@ -47,10 +46,10 @@ static void make_boolean(uint8_t *bytes, size_t size)
         bytes[i] = bytes[i] != 0;
 }
 
-shmds_status_t smd_field_normalise(const smd_field_t *field, bool is_mask, uint8_t *values,
-                                   uint64_t size, smd_meter_t *meter)
+shmds_status_t smd_field_normalise(const smd_field_t *field, uint8_t *values, uint64_t size,
+                                   smd_read_progress_t *progress)
 {
-    bool boolean = is_mask || field->dtype.type == SHMDS_BOOL;
+    bool boolean = field->dtype.type == SHMDS_BOOL;
     size_t width = field->swapped ? word_size(&field->dtype) : 1;
 
     for (uint64_t done = 0; done < size && (boolean || width > 1); done += SMD_CHUNK_SIZE) {
@@ -58,7 +57,7 @@ shmds_status_t smd_field_normalise(const smd_field_t *field, bool is_mask, uint8
             make_boolean(values + done, smd_min(SMD_CHUNK_SIZE, size - done));
         else
             swap_words(values + done, smd_min(SMD_CHUNK_SIZE, size - done), width);
-        SMD_TRY(smd_meter_add(meter, 0));
+        SMD_TRY(smd_read_progress_add(progress, 0));
     }
     return SHMDS_OK;
 }

@@ -1,11 +1,12 @@
 /* The header of an npy file, versions 1 to 3: a magic number, a version, a length, and a Python
  * dictionary such as {'descr': '<f4', 'fortran_order': False, 'shape': (60000, 784), }. */
-#include "source/array.h"
+#include "source/npy.h"
 
 #include "base/checked.h"
 #include "base/error.h"
 #include "base/text.h"
 #include "source/literal.h"
+#include "source/stream.h"
 
 #include <stdio.h>
 #include <string.h>
@@ -19,9 +20,9 @@ typedef struct {
     int depth;
 } parser_t;
 
-static shmds_status_t expect(const parser_t *parser, bool found, const char *what)
+static shmds_status_t expect(const parser_t *parser, bool present, const char *what)
 {
-    if (found)
+    if (present)
         return SHMDS_OK;
     return smd_fail(SHMDS_E_FORMAT,
                     "its npy header is damaged: expected %s at byte %td; save it again", what,
@@ -132,7 +133,7 @@ static shmds_status_t parse_type(parser_t *parser, const char *name, bool unname
 /* TYPE) or TYPE, SHAPE) */
 static shmds_status_t parse_shaped_type(parser_t *parser, const char *name, bool unnamed)
 {
-    smd_mark_t mark = smd_array_mark(parser->array);
+    smd_item_end_t start = smd_array_item_end(parser->array);
     uint64_t shape[SHMDS_MAX_DIMS + 1];
     size_t ndim;
 
@@ -142,7 +143,7 @@ static shmds_status_t parse_shaped_type(parser_t *parser, const char *name, bool
         return SHMDS_OK;
     SMD_TRY(parse_shape(parser, shape, &ndim));
     while (ndim > 0)
-        SMD_TRY(smd_array_repeat(parser->array, mark, shape[--ndim]));
+        SMD_TRY(smd_array_repeat(parser->array, start, shape[--ndim]));
     SMD_TRY(expect_separator(parser, ")"));
     return expect_token(parser, ")");
 }

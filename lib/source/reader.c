@@ -1,77 +1,131 @@
+/* Going through a list of sources. What is inside a file is left to its format: see format.h. */
 #include "source/source.h"
 
 #include "base/checked.h"
 #include "base/error.h"
-#include "base/wait.h"
-#include "source/columns.h"
+#include "base/system.h"
+#include "source/file.h"
 
+#include <fcntl.h>
 #include <inttypes.h>
 #include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
 
 struct smd_reader {
+    const smd_source_format_t *const *formats;
     const shmds_source_t *sources;
-    smd_stamp_t *stamps;
+    smd_file_version_t *versions;
     size_t source_count;
-    smd_columns_t columns;
-    uint64_t row_size; /* in all the files together, for progress */
+    smd_schema_t schema;
+
+    /* Between calls no file is open: the descriptor is -1 and there is no format. */
+    smd_source_file_t file;
+    const smd_source_format_t *format;
 };
 
-/* Walks the sources that are masks, or those that are not. */
-static shmds_status_t walk_sources(const smd_reader_t *reader, bool masks, smd_walk_t walk)
+static void close_file(smd_reader_t *reader)
 {
-    shmds_status_t status = SHMDS_OK;
-
-    for (size_t i = 0; i < reader->source_count && status == SHMDS_OK; i++)
-        if (reader->sources[i].is_mask == masks)
-            status = smd_walk_source(&walk, &reader->sources[i], &reader->stamps[i]);
-    smd_walk_end(&walk);
-    return status;
+    if (reader->format != NULL && reader->format->close != NULL)
+        reader->format->close(&reader->file);
+    if (reader->file.fd >= 0)
+        close(reader->file.fd);
+    reader->file = (smd_source_file_t){.fd = -1};
+    reader->format = NULL;
 }
 
-/* ---- Opening -------------------------------------------------------------------------------- */
-
-static shmds_status_t add_masks(smd_columns_t *columns, const smd_found_t *found)
+static const smd_source_format_t *find_format(const smd_reader_t *reader)
 {
-    shmds_column_spec_t *spec;
+    const smd_source_format_t *const *format = reader->formats;
 
-    for (size_t i = 0; i < found->array->field_count; i++) {
-        SMD_TRY(smd_columns_match(columns, found, i, &spec));
-        if (spec->masked)
-            return smd_fail(SHMDS_E_INVALID, "\"%s\" has a mask already; give only one",
-                            spec->name);
-        spec->masked = true;
+    while (*format != NULL && !(*format)->recognise(&reader->file))
+        format++;
+    return *format;
+}
+
+static shmds_status_t open_file(smd_reader_t *reader, const shmds_source_t *source,
+                                const smd_file_version_t *version)
+{
+    smd_source_file_t *file = &reader->file;
+
+    /* Sources often name several members of one archive, and opening it can be slow. */
+    if (reader->format != NULL && strcmp(file->source->path, source->path) == 0) {
+        file->source = source;
+        if (find_format(reader) == reader->format)
+            return SHMDS_OK;
     }
+    close_file(reader);
+    file->source = source;
+    file->size = version->size;
+    /* Without O_NONBLOCK, a pipe that has taken the file's place would hang the call. */
+    file->fd = open(source->path, O_RDONLY | O_CLOEXEC | O_NOCTTY | O_NONBLOCK);
+    if (file->fd < 0)
+        return smd_fail_errno("cannot open it");
+    SMD_TRY(smd_source_check_version(file->fd, version));
+    if (smd_read_at(file->fd, file->magic, sizeof file->magic, 0) < 0)
+        return smd_fail_errno("cannot read it");
+
+    const smd_source_format_t *format = find_format(reader);
+    if (format == NULL)
+        return smd_fail(SHMDS_E_FORMAT, "it is of an unknown format; convert it");
+    if (format->open != NULL)
+        SMD_TRY(format->open(file));
+    reader->format = format;
     return SHMDS_OK;
 }
 
-static shmds_status_t add_array(void *context, const smd_found_t *found)
+/* The final status of a source, with its path before any message. */
+static shmds_status_t finish_source(const smd_source_file_t *file,
+                                    const smd_file_version_t *version, shmds_status_t status)
 {
-    smd_reader_t *reader = context;
-
-    SMD_TRY(smd_array_check_size(found->array, found->stream));
-    reader->row_size += found->array->row_items * found->array->item_size;
-    return found->source->is_mask ? add_masks(&reader->columns, found)
-                                  : smd_columns_add(&reader->columns, found);
+    if (status == SHMDS_E_CANCELLED)
+        return status;
+    /* If the file has changed, the values may be wrong, and any other error is only a symptom. */
+    shmds_status_t unchanged =
+        file->fd >= 0 ? smd_source_check_version(file->fd, version) : SHMDS_OK;
+    if (unchanged != SHMDS_OK)
+        status = unchanged;
+    if (status == SHMDS_OK)
+        return SHMDS_OK;
+    return smd_fail(status, "%.400s: %s", file->source->path, shmds_last_error());
 }
 
-static shmds_status_t read_headers(smd_reader_t *reader)
+/* Takes the sources that are masks, or those that are not. Reads their rows if there is a `fill`,
+ * and otherwise describes them. */
+static shmds_status_t read_sources(smd_reader_t *reader, bool masks, smd_fill_t *fill)
 {
-    smd_walk_t walk = {.visit = add_array, .context = reader};
+    shmds_status_t status = SHMDS_OK;
 
-    SMD_TRY(smd_sources_stamp(reader->sources, reader->source_count, &reader->stamps));
-    SMD_TRY(walk_sources(reader, false, walk));
-    SMD_TRY(smd_columns_index(&reader->columns));
-    return walk_sources(reader, true, walk);
+    reader->schema.source_is_mask = masks;
+    for (size_t i = 0; i < reader->source_count && status == SHMDS_OK; i++) {
+        if (reader->sources[i].is_mask != masks)
+            continue;
+        status = open_file(reader, &reader->sources[i], &reader->versions[i]);
+        if (status == SHMDS_OK)
+            status = fill != NULL ? reader->format->fill(&reader->file, fill)
+                                  : reader->format->describe(&reader->file, &reader->schema);
+        status = finish_source(&reader->file, &reader->versions[i], status);
+    }
+    close_file(reader);
+    return status;
 }
 
-shmds_status_t smd_reader_open(const shmds_source_t *sources, size_t count, smd_reader_t **out)
+shmds_status_t smd_reader_open(const smd_source_format_t *const *formats,
+                               const shmds_source_t *sources, size_t count, smd_reader_t **out)
 {
     smd_reader_t *reader = malloc(sizeof *reader);
 
     if (reader == NULL)
         return smd_fail_memory("a reader");
-    *reader = (smd_reader_t){.sources = sources, .source_count = count};
-    shmds_status_t status = read_headers(reader);
+    *reader = (smd_reader_t){
+        .formats = formats, .sources = sources, .source_count = count, .file.fd = -1};
+    shmds_status_t status = smd_sources_stat(sources, count, &reader->versions);
+    if (status == SHMDS_OK)
+        status = read_sources(reader, false, NULL);
+    if (status == SHMDS_OK)
+        status = smd_schema_index(&reader->schema);
+    if (status == SHMDS_OK)
+        status = read_sources(reader, true, NULL);
     if (status == SHMDS_OK)
         *out = reader;
     else
@@ -83,87 +137,38 @@ void smd_reader_close(smd_reader_t *reader)
 {
     if (reader == NULL)
         return;
-    smd_columns_free(&reader->columns);
-    free(reader->stamps);
+    smd_schema_free(&reader->schema);
+    free(reader->versions);
     free(reader);
 }
 
 uint64_t smd_reader_rows(const smd_reader_t *reader)
 {
-    return reader->columns.rows;
+    return reader->schema.rows;
 }
 
 const shmds_column_spec_t *smd_reader_columns(const smd_reader_t *reader, size_t *count)
 {
-    *count = reader->columns.count;
-    return reader->columns.specs;
-}
-
-/* ---- Filling -------------------------------------------------------------------------------- */
-
-typedef struct {
-    const smd_columns_t *columns;
-    shmds_range_t rows;
-    const shmds_buffers_t *buffers;
-    smd_meter_t meter;
-} fill_t;
-
-/* The header was parsed afresh, so each field is matched afresh: whatever has happened to the
- * file, nothing is written outside a buffer. */
-static shmds_status_t find_target(const fill_t *fill, const smd_found_t *found, size_t field,
-                                  uint8_t **out)
-{
-    shmds_column_spec_t *spec;
-
-    SMD_TRY(smd_columns_match(fill->columns, found, field, &spec));
-    if (found->source->is_mask && !spec->masked)
-        return smd_fail(SHMDS_E_CONFLICT, "it changed while it was being loaded; load it again");
-    const shmds_buffers_t *buffers = &fill->buffers[spec - fill->columns->specs];
-    *out = found->source->is_mask ? buffers->mask : buffers->data;
-    return SHMDS_OK;
-}
-
-static shmds_status_t fill_targets(fill_t *fill, const smd_found_t *found, uint8_t **targets)
-{
-    const smd_array_t *array = found->array;
-    uint64_t items = fill->rows.count * array->row_items;
-
-    for (size_t i = 0; i < array->field_count; i++)
-        SMD_TRY(find_target(fill, found, i, &targets[i]));
-    found->stream->meter = &fill->meter;
-    SMD_TRY(smd_array_copy(array, found->stream, fill->rows, targets));
-    for (size_t i = 0; i < array->field_count; i++)
-        SMD_TRY(smd_field_normalise(&array->fields[i], found->source->is_mask, targets[i],
-                                    items * array->fields[i].size, &fill->meter));
-    return SHMDS_OK;
-}
-
-static shmds_status_t fill_array(void *context, const smd_found_t *found)
-{
-    uint8_t **targets = calloc(found->array->field_count, sizeof *targets);
-
-    if (targets == NULL)
-        return smd_fail_memory("the list of columns");
-    shmds_status_t status = fill_targets(context, found, targets);
-    free(targets);
-    return status;
+    *count = reader->schema.count;
+    return reader->schema.specs;
 }
 
 shmds_status_t smd_reader_fill(smd_reader_t *reader, shmds_range_t range,
                                const shmds_buffers_t *targets, const shmds_progress_t *progress)
 {
-    uint64_t total = range.count * reader->row_size;
-    fill_t fill = {
-        &reader->columns, range, targets, {.throttle.progress = progress, .total = total}};
-    smd_walk_t walk = {.visit = fill_array, .context = &fill};
+    uint64_t total = range.count * reader->schema.row_size;
+    smd_fill_t fill = {.rows = range,
+                       .progress = {.throttle.progress = progress, .total = total},
+                       .schema = &reader->schema,
+                       .buffers = targets};
 
-    if (!smd_within(range.first, range.count, reader->columns.rows))
+    if (!smd_within(range.first, range.count, reader->schema.rows))
         return smd_fail(SHMDS_E_RANGE,
                         "cannot read %" PRIu64 " rows from row %" PRIu64
                         ": the files have %" PRIu64,
-                        range.count, range.first, reader->columns.rows);
+                        range.count, range.first, reader->schema.rows);
     SMD_TRY(smd_report(progress, "reading", 0, total));
-    SMD_TRY(walk_sources(reader, false, walk));
-    SMD_TRY(walk_sources(reader, true, walk));
-    return smd_report(progress, "reading", fill.meter.done, total);
+    SMD_TRY(read_sources(reader, false, &fill));
+    SMD_TRY(read_sources(reader, true, &fill));
+    return smd_report(progress, "reading", fill.progress.done, total);
 }

@@ -1,22 +1,28 @@
-/* Reading npy, npz, IDX and raw files into columns. */
+/* Reading files into columns. This is the only header that code outside this folder needs. */
 #ifndef SMD_SOURCE_SOURCE_H
 #define SMD_SOURCE_SOURCE_H
 
-#include <shmds.h>
+#include "source/format.h"
 
-/* Splits FILE, COLUMN=FILE and COLUMN=FILE:MEMBER. The result is one block: free() it. */
+/* Both make a private list of sources, which points to nothing that the caller could change. It is
+ * one block: free() it. The first splits FILE, COLUMN=FILE and COLUMN=FILE:MEMBER. */
 shmds_status_t smd_sources_parse(const char *const *texts, size_t count, shmds_source_t **out);
+shmds_status_t smd_sources_import(const shmds_source_t *given, size_t count, shmds_source_t **out);
 
-/* A text that differs if the sources or their files differ, found without reading the files.
+/* A text that differs if the sources or their files differ. Making it does not read the files.
  * free() it. */
 shmds_status_t smd_sources_key(const shmds_source_t *sources, size_t count, char **out);
 
+/* The library's formats, in the order in which they are tried. NULL ends the list. */
+extern const smd_source_format_t *const smd_source_formats[];
+
 typedef struct smd_reader smd_reader_t;
 
-/* Opens the sources and reads their headers. Whatever can be refused without reading the values
- * is refused here, before anything is reserved. `sources` must outlive the reader, which keeps no
- * file open between calls. */
-shmds_status_t smd_reader_open(const shmds_source_t *sources, size_t count, smd_reader_t **out);
+/* Finds the columns that the sources give. Whatever can be refused without reading the values is
+ * refused here, before anything is reserved. `sources` must outlive the reader, which keeps no file
+ * open between calls. */
+shmds_status_t smd_reader_open(const smd_source_format_t *const *formats,
+                               const shmds_source_t *sources, size_t count, smd_reader_t **out);
 void smd_reader_close(smd_reader_t *reader);
 
 uint64_t smd_reader_rows(const smd_reader_t *reader);
@@ -24,6 +30,7 @@ uint64_t smd_reader_rows(const smd_reader_t *reader);
 const shmds_column_spec_t *smd_reader_columns(const smd_reader_t *reader, size_t *count);
 
 /* Streams a range of rows into one target for each column, in C order and native byte order.
+ * Any non-zero byte of a mask means missing. A ragged target needs room for all its entries.
  * Reads only that range of the files where their format allows it. SHMDS_E_CONFLICT if a file has
  * changed since the reader was opened. */
 shmds_status_t smd_reader_fill(smd_reader_t *reader, shmds_range_t range,

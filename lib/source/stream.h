@@ -5,45 +5,33 @@
 #ifndef SMD_SOURCE_STREAM_H
 #define SMD_SOURCE_STREAM_H
 
-#include "base/wait.h"
-
-/* The most that one read should take, so that progress is reported and cancelling is prompt. */
-#define SMD_CHUNK_SIZE ((size_t)4 << 20)
+#include "source/progress.h"
 
 /* Deflate cannot shrink anything further than this. */
 #define SMD_DEFLATE_MAX_RATIO 1032
-
-/* Counts bytes, and reports them a few times a second. */
-typedef struct {
-    smd_throttle_t throttle;
-    uint64_t done;
-    uint64_t total;
-} smd_meter_t;
-
-/* `meter` may be NULL. */
-shmds_status_t smd_meter_add(smd_meter_t *meter, uint64_t bytes);
 
 typedef struct smd_stream smd_stream_t;
 
 typedef struct {
     /* Reads at `position`. Gives fewer bytes only at the end, after verifying any checksum. */
-    shmds_status_t (*pull)(smd_stream_t *stream, void *out, size_t size, size_t *got);
-    /* Prepares to read from `offset`. NULL if the way there is to read on. */
+    shmds_status_t (*read_next)(smd_stream_t *stream, void *out, size_t size, size_t *got);
+    /* Prepares to read from `offset`. NULL if the stream can only read its way there. */
     shmds_status_t (*seek)(smd_stream_t *stream, uint64_t offset);
-    /* Finds `size`, or enough of it to tell whether it is `expected`. NULL if it is known. */
-    shmds_status_t (*measure)(smd_stream_t *stream, uint64_t expected);
+    /* Sets `size`. It may set it to `expected` if a quick check agrees with that. NULL if the size
+     * is known from the start. */
+    shmds_status_t (*find_size)(smd_stream_t *stream, uint64_t expected);
     void (*close)(smd_stream_t *stream);
-} smd_stream_kind_t;
+} smd_stream_ops_t;
 
 struct smd_stream {
-    const smd_stream_kind_t *kind;
+    const smd_stream_ops_t *ops;
     void *state;
     int fd;       /* borrowed */
     bool plain;   /* has no checksum, may be read in any order, and may be copied for a thread */
-    bool partial; /* only some rows are wanted, so seek even though that forfeits the checksum */
+    bool partial; /* only some rows are wanted, so seek, though the checksum is then not checked */
     uint64_t size;
     uint64_t position;
-    smd_meter_t *meter;
+    smd_read_progress_t *progress; /* may be NULL */
 };
 
 smd_stream_t smd_stream_plain(int fd, uint64_t file_size);
@@ -51,7 +39,7 @@ shmds_status_t smd_stream_gzip(int fd, uint64_t file_size, smd_stream_t *out);
 void smd_stream_close(smd_stream_t *stream);
 
 /* The next bytes; fewer than `size` only at the end. */
-shmds_status_t smd_stream_pull(smd_stream_t *stream, void *out, size_t size, size_t *got);
+shmds_status_t smd_stream_read_next(smd_stream_t *stream, void *out, size_t size, size_t *got);
 
 /* Moves to `offset`, or to the end if that comes first. Only a plain stream moves backwards. */
 shmds_status_t smd_stream_seek(smd_stream_t *stream, uint64_t offset);
@@ -59,11 +47,11 @@ shmds_status_t smd_stream_seek(smd_stream_t *stream, uint64_t offset);
 /* Exactly these bytes, or SHMDS_E_FORMAT. */
 shmds_status_t smd_stream_read(smd_stream_t *stream, void *out, size_t size, uint64_t offset);
 
-/* The same for any amount, counted on the meter, and on a few threads where that helps. */
+/* The same for any amount. It reports progress, and uses a few threads where that helps. */
 shmds_status_t smd_stream_read_bulk(smd_stream_t *stream, void *out, uint64_t size,
                                     uint64_t offset);
 
-/* Reads on from `offset` to the end, where the checksum is. */
+/* Reads from `offset` to the end, so that the checksum there is checked. */
 shmds_status_t smd_stream_verify(smd_stream_t *stream, uint64_t offset);
 
 static inline uint64_t smd_little_endian(const uint8_t *bytes, size_t size)

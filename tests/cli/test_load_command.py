@@ -28,7 +28,7 @@ def test_a_forgotten_name_does_not_swallow_the_first_file(loader):
 
 
 def default_signals():
-    """Whatever started the tests may have ignored some."""
+    """The program that started the tests may have set some signals to be ignored."""
     for number in (signal.SIGINT, signal.SIGHUP, signal.SIGQUIT):
         signal.signal(number, signal.SIG_DFL)
 

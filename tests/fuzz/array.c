@@ -1,8 +1,8 @@
 /* The headers of npy and IDX files. Both parsers get every input. */
-#include "source/array.h"
-
 #include "base/checked.h"
 #include "fuzz/target.h"
+#include "source/idx.h"
+#include "source/npy.h"
 
 #include <stdio.h>
 #include <string.h>
@@ -32,19 +32,19 @@ static void seed(keep_fn keep)
     keep((uint8_t[]){0, 0, 14, 1, 0, 0, 0, 5}, 8);
 }
 
-/* The copy trusts that pieces do not overlap, and stay inside their item and their field. */
-static void check_pieces(const smd_array_t *array)
+/* The copy trusts that spans do not overlap, and stay inside their item and their field. */
+static void check_spans(const smd_array_t *array)
 {
     uint64_t end = 0, copied = 0, wanted = 0;
 
-    for (size_t i = 0; i < array->piece_count; i++) {
-        const smd_array_piece_t *piece = &array->pieces[i];
+    for (size_t i = 0; i < array->span_count; i++) {
+        const smd_field_span_t *span = &array->spans[i];
 
-        MUST(piece->field < array->field_count && piece->from >= end);
-        MUST(smd_within(piece->from, piece->size, array->item_size));
-        MUST(smd_within(piece->to, piece->size, array->fields[piece->field].size));
-        end = piece->from + piece->size;
-        copied += piece->size;
+        MUST(span->field < array->field_count && span->from >= end);
+        MUST(smd_within(span->from, span->size, array->item_size));
+        MUST(smd_within(span->to, span->size, array->fields[span->field].size));
+        end = span->from + span->size;
+        copied += span->size;
     }
     for (size_t i = 0; i < array->field_count; i++)
         wanted += array->fields[i].size;
@@ -79,7 +79,7 @@ static bool run_parser(shmds_status_t (*parse)(const uint8_t *, size_t, smd_arra
 
     if (accepted(status)) {
         check_sizes(&array, size);
-        check_pieces(&array);
+        check_spans(&array);
     }
     smd_array_free(&array);
     MUST(status == SHMDS_OK || status == SHMDS_E_FORMAT);

@@ -1,7 +1,8 @@
 /* What only a C caller sees of the readers. tests/cli compares their values with numpy's. */
 #include "base/checked.h"
-#include "source/array.h"
+#include "source/npy.h"
 #include "source/source.h"
+#include "source/stream.h"
 #include "support/support.h"
 
 #include <fcntl.h>
@@ -67,7 +68,7 @@ static shmds_status_t read_rows(const shmds_source_t *source, shmds_range_t rows
                                 const shmds_progress_t *progress)
 {
     smd_reader_t *reader;
-    shmds_status_t status = smd_reader_open(source, 1, &reader);
+    shmds_status_t status = smd_reader_open(smd_source_formats, source, 1, &reader);
 
     if (status != SHMDS_OK)
         return status;
@@ -85,7 +86,8 @@ static void check_every_cut(const shmds_source_t *source)
     cr_assert_str_eq(values, "abcdef");
     for (off_t size = file_size(source->path); size-- > 0;) {
         cr_assert(truncate(source->path, size) == 0);
-        assert_fails(smd_reader_open(source, 1, &reader), SHMDS_E_FORMAT, source->path);
+        assert_fails(smd_reader_open(smd_source_formats, source, 1, &reader), SHMDS_E_FORMAT,
+                     source->path);
     }
 }
 
@@ -152,7 +154,7 @@ Test(reader, a_range_past_the_last_row_is_refused)
     assert_fails(read_rows(&source, (shmds_range_t){2, 2}, values, NULL), SHMDS_E_RANGE, "have 3");
 }
 
-Test(reader, the_key_is_spelled_as_stored_datasets_have_it)
+Test(reader, the_key_has_the_form_that_stored_datasets_have)
 {
     shmds_source_t sources[] = {source_at("x.npy"), source_at("x.npy"), source_at("x.npy")};
     char path[PATH_MAX], *stamp, *expected, *key;
@@ -194,7 +196,7 @@ Test(reader, a_file_replaced_after_opening_is_a_conflict)
 
     write_plain(source.path, NPY_OF_SIX, sizeof NPY_OF_SIX - 1);
     write_plain(scratch_path("new"), NPY_OF_SIX, sizeof NPY_OF_SIX - 1);
-    assert_ok(smd_reader_open(&source, 1, &reader));
+    assert_ok(smd_reader_open(smd_source_formats, &source, 1, &reader));
     cr_assert(rename(scratch_path("new"), source.path) == 0);
     assert_fails(
         smd_reader_fill(reader, (shmds_range_t){0, 3}, &(shmds_buffers_t){.data = values}, NULL),
@@ -351,20 +353,20 @@ Test(reader, missing_files_and_arguments_have_their_statuses)
 
 /* ---- Parsers -------------------------------------------------------------------------------- */
 
-/* What makes copying safe: pieces rise within the item, and fill their fields exactly. */
-static void check_pieces(const smd_array_t *array)
+/* What makes copying safe: spans rise within the item, and fill their fields exactly. */
+static void check_spans(const smd_array_t *array)
 {
     uint64_t end = 0, unfilled = 0;
 
     for (size_t i = 0; i < array->field_count; i++)
         unfilled += array->fields[i].size;
-    for (size_t i = 0; i < array->piece_count; i++) {
-        const smd_array_piece_t *piece = &array->pieces[i];
+    for (size_t i = 0; i < array->span_count; i++) {
+        const smd_field_span_t *span = &array->spans[i];
 
-        cr_assert(piece->from >= end && smd_within(piece->from, piece->size, array->item_size) &&
-                  smd_within(piece->to, piece->size, array->fields[piece->field].size));
-        end = piece->from + piece->size;
-        unfilled -= piece->size;
+        cr_assert(span->from >= end && smd_within(span->from, span->size, array->item_size) &&
+                  smd_within(span->to, span->size, array->fields[span->field].size));
+        end = span->from + span->size;
+        unfilled -= span->size;
     }
     cr_assert_eq(unfilled, 0);
 }
@@ -386,7 +388,7 @@ Test(reader, a_mutated_header_is_refused_or_describes_a_sound_array)
         }
         shmds_status_t status = smd_npy_parse(bytes, size, &array);
         if (status == SHMDS_OK)
-            check_pieces(&array);
+            check_spans(&array);
         else if (status != SHMDS_E_FORMAT || round % 3 == 0)
             cr_assert_fail("%s", shmds_last_error());
         accepted += status == SHMDS_OK && round % 3 != 0;

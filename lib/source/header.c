@@ -1,8 +1,9 @@
-/* Telling a stream's format by its first bytes. */
-#include "source/array.h"
+#include "source/header.h"
 
 #include "base/checked.h"
 #include "base/error.h"
+#include "source/idx.h"
+#include "source/npy.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -56,7 +57,7 @@ static const char *describe_foreign(const start_t *start)
     return "of an unknown kind; if it is a raw file, give its dtype and shape; otherwise " CONVERT;
 }
 
-/* Reads the rest of a header of `size` bytes. The parser sees a short one for itself. */
+/* Reads the rest of a header of `size` bytes. If the stream ends early, the parser reports it. */
 static shmds_status_t parse(smd_stream_t *stream, const start_t *start, size_t size,
                             shmds_status_t (*parser)(const uint8_t *, size_t, smd_array_t *),
                             smd_array_t *array)
@@ -69,19 +70,21 @@ static shmds_status_t parse(smd_stream_t *stream, const start_t *start, size_t s
 
     size_t got;
     memcpy(bytes, start->bytes, start->size);
-    shmds_status_t status = smd_stream_pull(stream, bytes + start->size, size - start->size, &got);
+    shmds_status_t status =
+        smd_stream_read_next(stream, bytes + start->size, size - start->size, &got);
     if (status == SHMDS_OK)
         status = parser(bytes, start->size + got, array);
     free(bytes);
     return status;
 }
 
-/* Reads on until `start` has `size` bytes. A stream cannot go back, so never past the header. */
+/* Reads until `start` has `size` bytes. A stream cannot go back, so `size` must not reach past
+ * the header. */
 static shmds_status_t extend(smd_stream_t *stream, start_t *start, size_t size)
 {
     size_t got;
 
-    SMD_TRY(smd_stream_pull(stream, start->bytes + start->size, size - start->size, &got));
+    SMD_TRY(smd_stream_read_next(stream, start->bytes + start->size, size - start->size, &got));
     start->size += got;
     return SHMDS_OK;
 }

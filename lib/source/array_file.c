@@ -1,0 +1,56 @@
+/* A file that holds one array: npy or IDX, plain or gzip. */
+#include "base/error.h"
+#include "source/array_columns.h"
+#include "source/file.h"
+#include "source/format.h"
+#include "source/header.h"
+
+#include <string.h>
+
+static bool recognise(const smd_source_file_t *file)
+{
+    (void)file;
+    return true;
+}
+
+/* Describes the array if there is a schema, and otherwise reads its rows. */
+static shmds_status_t read_array(const smd_source_file_t *file, smd_schema_t *schema,
+                                 smd_fill_t *fill)
+{
+    const shmds_source_t *source = file->source;
+    smd_stream_t stream = smd_stream_plain(file->fd, file->size);
+    char stem[SHMDS_MAX_COLUMN_NAME + 1];
+    smd_array_t array = {0};
+
+    if (source->member != NULL)
+        return smd_fail(SHMDS_E_INVALID, "it is not an npz, so it has no members; leave out \"%s\"",
+                        source->member);
+    if (memcmp(file->magic, "\x1f\x8b", 2) == 0)
+        SMD_TRY(smd_stream_gzip(file->fd, file->size, &stream));
+    shmds_status_t status = smd_array_read_header(&stream, &array);
+    if (status == SHMDS_OK) {
+        /* The fields of a structured array have names, and do not need the file's. */
+        smd_source_stem(source->path, stem);
+        const char *name =
+            source->column != NULL || array.fields[0].name != NULL ? source->column : stem;
+
+        status = schema != NULL ? smd_array_describe(&array, &stream, name, schema)
+                                : smd_array_fill(&array, &stream, name, fill);
+    }
+    smd_array_free(&array);
+    smd_stream_close(&stream);
+    return status;
+}
+
+static shmds_status_t describe(const smd_source_file_t *file, smd_schema_t *schema)
+{
+    return read_array(file, schema, NULL);
+}
+
+static shmds_status_t fill_rows(const smd_source_file_t *file, smd_fill_t *fill)
+{
+    return read_array(file, NULL, fill);
+}
+
+const smd_source_format_t smd_array_file_format = {
+    .recognise = recognise, .describe = describe, .fill = fill_rows};
