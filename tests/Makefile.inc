@@ -32,5 +32,6 @@ include %D%/read/Makefile.inc
 include %D%/remote/Makefile.inc
 include %D%/rows/Makefile.inc
 include %D%/segment/Makefile.inc
+include %D%/select/Makefile.inc
 include %D%/source/Makefile.inc
 include %D%/support/Makefile.inc

@@ -130,7 +130,7 @@ shmds_status_t shmds_rows_all(const shmds_dataset_t *dataset, shmds_rows_t **out
 {
     SMD_REQUIRE(dataset);
     SMD_REQUIRE(out);
-    return smd_rows_root(dataset->directory->rows, out);
+    return shmds_rows_sequence(dataset->directory->rows, out);
 }
 
 bool shmds_is_shared(const void *address, size_t size)

@@ -1,20 +1,25 @@
 lib_libinternal_la_SOURCES += \
-	%D%/bag.c \
+	%D%/bag.c %D%/bag.h \
+	%D%/bag_table.c %D%/bag_table.h \
+	%D%/bag_table_build.c %D%/bag_table_build.h \
 	%D%/bits.c %D%/bits.h \
+	%D%/bootstrap.c %D%/bootstrap.h \
+	%D%/chain.c %D%/chain.h \
 	%D%/counts.c \
-	%D%/feed.h \
-	%D%/filter.c \
+	%D%/counts_avx2.c %D%/counts_avx2.h \
+	%D%/filter.c %D%/filter.h \
 	%D%/fold.c %D%/fold.h \
-	%D%/groups.c \
-	%D%/index.c %D%/index.h \
+	%D%/groups.c %D%/groups.h \
+	%D%/iter.c %D%/iter.h \
 	%D%/labels.c %D%/labels.h \
+	%D%/lookup.h \
 	%D%/numbers.c %D%/numbers.h \
+	%D%/params.h \
 	%D%/permutation.c %D%/permutation.h \
 	%D%/random.h \
 	%D%/recipe.h \
 	%D%/restore.c \
 	%D%/rows.c %D%/rows.h \
 	%D%/save.c \
-	%D%/slice.c \
-	%D%/step.h \
-	%D%/tally.c %D%/tally.h
+	%D%/slice.c %D%/slice.h \
+	%D%/step.h

@@ -1,66 +1,6 @@
-/* Draws with replacement. */
-#include "rows/step.h"
+#include "rows/bag.h"
 
-static shmds_status_t check_plan(const shmds_rows_t *from, const smd_bag_plan_t *plan, bool indexed)
-{
-    if (from->count == 0 && plan->size > 0)
-        return smd_fail(SHMDS_E_INVALID,
-                        "cannot draw %" PRIu64 " rows from an empty selection; check its filters",
-                        plan->size);
-    if (plan->block > 1 && indexed)
-        return smd_fail(SHMDS_E_INVALID, "a bootstrap of moving blocks cannot have strata or "
-                                         "weights; leave out one or the other");
-    if (plan->block > from->count && plan->size > 0)
-        return smd_fail(SHMDS_E_INVALID,
-                        "a block of %" PRIu64 " rows is longer than the selection, of %" PRIu64
-                        "; use a shorter one",
-                        plan->block, from->count);
-    return SHMDS_OK;
-}
-
-shmds_status_t smd_step_bag(shmds_rows_t *from, const smd_bag_plan_t *plan, smd_index_t *index,
-                            shmds_rows_t **out)
-{
-    shmds_rows_t *bag;
-
-    SMD_TRY(check_plan(from, plan, index != NULL));
-    SMD_TRY(smd_step_new(from, SMD_STEP_BAG, plan->size, SMD_MAY_REPEAT, &bag));
-    bag->random.stream = (smd_random_stream_t){plan->seed, plan->member, SMD_FOR_BOOTSTRAP};
-    bag->random.block = smd_max(plan->block, 1);
-    bag->random.index = smd_index_retain(index);
-    if (index != NULL)
-        smd_permutation_init(&bag->random.order, plan->size,
-                             (smd_random_stream_t){plan->seed, plan->member, SMD_FOR_STRATA});
-    *out = bag;
-    return SHMDS_OK;
-}
-
-shmds_status_t smd_rows_bootstrap(shmds_rows_t *from, const smd_bag_plan_t *plan,
-                                  shmds_rows_t **out)
-{
-    bool indexed = plan->strata != NULL || plan->weights != NULL;
-    smd_index_t *index = NULL;
-
-    SMD_TRY(check_plan(from, plan, indexed));
-    if (indexed && from->count > 0)
-        SMD_TRY(smd_index_build(from, plan, &index));
-    shmds_status_t status = smd_step_bag(from, plan, index, out);
-    smd_index_release(index);
-    return status;
-}
-
-shmds_status_t shmds_rows_redraw(shmds_rows_t *bag, uint64_t seed, uint64_t member,
-                                 shmds_rows_t **out)
-{
-    SMD_REQUIRE(bag);
-    SMD_REQUIRE(out);
-    if (bag->step != SMD_STEP_BAG)
-        return smd_fail(SHMDS_E_INVALID,
-                        "only a bag can be redrawn; pass the result of shmds_rows_bootstrap");
-    smd_bag_plan_t plan = {
-        .seed = seed, .member = member, .size = bag->count, .block = bag->random.block};
-    return smd_step_bag(bag->parent, &plan, bag->random.index, out);
-}
+#include "rows/lookup.h"
 
 static void map_plain(const shmds_rows_t *bag, uint64_t *draws, size_t count)
 {
@@ -92,25 +32,25 @@ static void find_slots(const shmds_rows_t *bag, const uint64_t *draws, size_t co
             out[i] = (uint64_t)(((__uint128_t)out[i] * slots + slots / 2) / bag->count);
 }
 
-static void map_indexed(const shmds_rows_t *bag, uint64_t *draws, size_t count)
+static void map_with_table(const shmds_rows_t *bag, uint64_t *draws, size_t count)
 {
     smd_words_t words = smd_words(bag->random.stream);
-    const smd_index_t *index = bag->random.index;
+    const smd_bag_table_t *table = bag->random.table;
     uint64_t slots[SMD_ROWS_BLOCK];
 
-    if (index->strata > 1)
+    if (table->strata > 1)
         find_slots(bag, draws, count, slots);
     else
         memset(slots, 0, count * sizeof *slots);
     for (size_t i = 0; i < count; i++)
         draws[i] = smd_word(&words, draws[i]);
-    smd_index_draw(index, slots, draws, count);
+    smd_bag_table_draw(table, slots, draws, count);
 }
 
 void smd_bag_map(const shmds_rows_t *bag, uint64_t *positions, size_t count)
 {
-    if (bag->random.index != NULL)
-        map_indexed(bag, positions, count);
+    if (bag->random.table != NULL)
+        map_with_table(bag, positions, count);
     else if (bag->random.block > 1)
         map_blocks(bag, positions, count);
     else

@@ -1,12 +1,15 @@
-/* How often a selection names each row, using no memory but the caller's.
+/* How often a selection names each row, using no memory but the caller's. What is read back from
+ * there is only ever a count, so another thread that writes to it can spoil nothing else.
  *
  * Counting is bound by cache misses, so it first tries one byte for each row, in the end of the
  * output, and then widens those from the front. Only if a byte overflows does it count again, in
  * integers as wide as the output's elements. */
 #include "base/dtype.h"
 #include "base/options.h"
+#include "rows/counts_avx2.h"
+#include "rows/iter.h"
+#include "rows/rows.h"
 #include "rows/step.h"
-#include "rows/tally.h"
 
 #ifdef __x86_64__
 #include <emmintrin.h>
@@ -24,7 +27,7 @@ typedef struct {
     uint64_t limit; /* the type holds every count up to this */
     smd_numbers_t out;
     const shmds_progress_t *progress;
-} job_t;
+} counter_t;
 
 static uint64_t exact_limit(shmds_type_t type)
 {
@@ -57,7 +60,7 @@ static uint64_t encode(uint64_t count, shmds_type_t type)
     union {
         double value;
         uint64_t bits;
-    } twice = {(double)count};
+    } wide = {(double)count};
 
     switch (type) {
     case SHMDS_FLOAT16: /* 13 fewer bits of fraction, and an exponent biased by 15, not 127 */
@@ -67,7 +70,7 @@ static uint64_t encode(uint64_t count, shmds_type_t type)
     case SHMDS_FLOAT32:
         return single.bits;
     case SHMDS_FLOAT64:
-        return twice.bits;
+        return wide.bits;
     default:
         return count;
     }
@@ -88,94 +91,95 @@ static bool count_block(const uint64_t *rows, size_t count, shmds_range_t range,
     return true;
 }
 
-static inline void widen_to(size_t width, const job_t *job, const uint8_t *counts,
+static inline void widen_to(size_t width, const counter_t *counter, const uint8_t *counts,
                             const uint64_t *encoded)
 {
-    smd_numbers_t out = {.bytes = job->out.bytes, .width = width};
+    smd_numbers_t out = {.bytes = counter->out.bytes, .width = width};
 
-    for (uint64_t i = 0, count = job->range.count; i < count; i++)
+    for (uint64_t i = 0, count = counter->range.count; i < count; i++)
         smd_numbers_set(&out, i, encoded[counts[i]]);
 }
 
 /* Writes past the cache, which spares reading the output first. False if it does not apply. */
-static bool widen_streaming(const job_t *job, const uint8_t *counts, const uint64_t *encoded)
+static bool widen_streaming(const counter_t *counter, const uint8_t *counts,
+                            const uint64_t *encoded)
 {
 #ifdef __x86_64__
-    if (job->out.width == 8 && job->range.count >= STREAMING_SIZE / 8 &&
-        (uintptr_t)job->out.bytes % 8 == 0) {
-        long long *out = (long long *)job->out.bytes;
+    if (counter->out.width == 8 && counter->range.count >= STREAMING_SIZE / 8 &&
+        (uintptr_t)counter->out.bytes % 8 == 0) {
+        long long *out = (long long *)counter->out.bytes;
 
-        for (uint64_t i = 0, count = job->range.count; i < count; i++)
+        for (uint64_t i = 0, count = counter->range.count; i < count; i++)
             _mm_stream_si64(&out[i], (long long)encoded[counts[i]]);
         _mm_sfence();
         return true;
     }
 #else
-    (void)job, (void)counts, (void)encoded;
+    (void)counter, (void)counts, (void)encoded;
 #endif
     return false;
 }
 
-static void widen(const job_t *job, const uint8_t *counts)
+static void widen(const counter_t *counter, const uint8_t *counts)
 {
     uint64_t encoded[UINT8_MAX + 1];
 
     for (size_t count = 0; count < SMD_COUNT(encoded); count++)
-        encoded[count] = encode(count, job->type);
-    if (job->out.width == 2)
-        widen_to(2, job, counts, encoded);
-    else if (job->out.width == 4)
-        widen_to(4, job, counts, encoded);
-    else if (job->out.width == 8 && !widen_streaming(job, counts, encoded))
-        widen_to(8, job, counts, encoded);
+        encoded[count] = encode(count, counter->type);
+    if (counter->out.width == 2)
+        widen_to(2, counter, counts, encoded);
+    else if (counter->out.width == 4)
+        widen_to(4, counter, counts, encoded);
+    else if (counter->out.width == 8 && !widen_streaming(counter, counts, encoded))
+        widen_to(8, counter, counts, encoded);
 }
 
-static shmds_status_t count_in_bytes(const job_t *job, bool *fitted)
+static shmds_status_t count_in_bytes(const counter_t *counter, bool *fitted)
 {
-    uint8_t *counts = job->out.bytes + job->range.count * (job->out.width - 1);
-    uint8_t limit = (uint8_t)smd_min(job->limit, UINT8_MAX);
-    smd_scan_t scan;
+    uint8_t *counts = counter->out.bytes + counter->range.count * (counter->out.width - 1);
+    uint8_t limit = (uint8_t)smd_min(counter->limit, UINT8_MAX);
+    smd_rows_iter_t iter;
 
-    smd_scan_start(&scan, job->rows, job->progress);
-    if (job->range.count == job->rows->dataset_count && limit >= SMD_TALLY_LIMIT)
-        SMD_TRY(smd_tally(job->rows, job->progress, counts, &scan.first));
-    if (scan.first == 0)
-        memset(counts, 0, job->range.count);
+    smd_rows_iter_start(&iter, counter->rows, counter->progress);
+    if (counter->range.count == counter->rows->dataset_count && limit >= SMD_COUNTS_AVX2_LIMIT)
+        SMD_TRY(smd_counts_avx2(counter->rows, counter->progress, counts, &iter.first));
+    if (iter.first == 0)
+        memset(counts, 0, counter->range.count);
     *fitted = true;
-    while (*fitted && smd_scan_next(&scan))
-        *fitted = count_block(scan.rows, scan.count, job->range, limit, counts);
-    if (scan.status == SHMDS_OK && *fitted)
-        widen(job, counts);
-    return scan.status;
+    while (*fitted && smd_rows_iter_next(&iter))
+        *fitted = count_block(iter.rows, iter.count, counter->range, limit, counts);
+    if (iter.status == SHMDS_OK && *fitted)
+        widen(counter, counts);
+    return iter.status;
 }
 
-static shmds_status_t count_wide(const job_t *job, uint64_t row)
+static shmds_status_t count_wide(const counter_t *counter, uint64_t row)
 {
-    uint64_t at = row - job->range.first;
+    uint64_t at = row - counter->range.first;
 
-    if (at >= job->range.count)
+    if (at >= counter->range.count)
         return SHMDS_OK;
-    uint64_t count = smd_numbers_get(&job->out, at);
-    if (count == job->limit)
+    uint64_t count = smd_numbers_get(&counter->out, at);
+    if (count >= counter->limit)
         return smd_fail(SHMDS_E_RANGE,
                         "the count of row %" PRIu64 " is over %" PRIu64
                         ", the most that %s holds exactly; count in a wider type",
-                        row, job->limit, smd_type_name(job->type));
-    smd_numbers_set(&job->out, at, count + 1);
+                        row, counter->limit, smd_type_name(counter->type));
+    smd_numbers_set(&counter->out, at, count + 1);
     return SHMDS_OK;
 }
 
-static shmds_status_t count_in_elements(const job_t *job)
+static shmds_status_t count_in_elements(const counter_t *counter)
 {
-    smd_scan_t scan;
+    smd_rows_iter_t iter;
 
-    memset(job->out.bytes, 0, job->range.count * job->out.width);
-    for (smd_scan_start(&scan, job->rows, job->progress); smd_scan_next(&scan);)
-        for (size_t i = 0; i < scan.count; i++)
-            SMD_TRY(count_wide(job, scan.rows[i]));
-    SMD_TRY(scan.status);
-    for (uint64_t i = 0; i < job->range.count; i++)
-        smd_numbers_set(&job->out, i, encode(smd_numbers_get(&job->out, i), job->type));
+    memset(counter->out.bytes, 0, counter->range.count * counter->out.width);
+    for (smd_rows_iter_start(&iter, counter->rows, counter->progress); smd_rows_iter_next(&iter);)
+        for (size_t i = 0; i < iter.count; i++)
+            SMD_TRY(count_wide(counter, iter.rows[i]));
+    SMD_TRY(iter.status);
+    for (uint64_t i = 0; i < counter->range.count; i++)
+        smd_numbers_set(&counter->out, i, encode(smd_numbers_get(&counter->out, i), counter->type));
     return SHMDS_OK;
 }
 
@@ -207,12 +211,12 @@ shmds_status_t shmds_rows_counts(const shmds_rows_t *rows, const shmds_range_t *
     if (wanted.count == 0)
         return SHMDS_OK;
     SMD_REQUIRE(out);
-    job_t job = {.rows = rows,
-                 .range = wanted,
-                 .type = type,
-                 .limit = exact_limit(type),
-                 .out = {.bytes = out, .count = wanted.count, .width = smd_type_size(type)},
-                 .progress = &own.progress};
-    SMD_TRY(count_in_bytes(&job, &fitted));
-    return fitted ? SHMDS_OK : count_in_elements(&job);
+    counter_t counter = {.rows = rows,
+                         .range = wanted,
+                         .type = type,
+                         .limit = exact_limit(type),
+                         .out = {.bytes = out, .count = wanted.count, .width = smd_type_size(type)},
+                         .progress = &own.progress};
+    SMD_TRY(count_in_bytes(&counter, &fitted));
+    return fitted ? SHMDS_OK : count_in_elements(&counter);
 }

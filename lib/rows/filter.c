@@ -1,6 +1,9 @@
-/* Selections that keep some positions of their parent, at a bit for each. */
+#include "rows/filter.h"
+
 #include "base/options.h"
-#include "rows/step.h"
+#include "rows/chain.h"
+#include "rows/iter.h"
+#include "rows/rows.h"
 
 shmds_status_t smd_step_filter(shmds_rows_t *from, smd_bits_t *keep, shmds_rows_t **out)
 {
@@ -19,19 +22,19 @@ shmds_status_t smd_step_filter(shmds_rows_t *from, smd_bits_t *keep, shmds_rows_
     return status;
 }
 
-shmds_status_t smd_rows_filter(shmds_rows_t *from, const smd_feed_t *keep,
+shmds_status_t smd_rows_filter(shmds_rows_t *from, const smd_row_lookup_t *keep,
                                const shmds_progress_t *progress, shmds_rows_t **out)
 {
     uint64_t words[SMD_ROWS_BLOCK];
     smd_bits_t kept;
-    smd_scan_t scan;
+    smd_rows_iter_t iter;
 
     SMD_TRY(smd_bits_init(&kept, (shmds_range_t){0, from->count}));
-    for (smd_scan_start(&scan, from, progress); smd_scan_feed(&scan, keep, words);)
-        for (size_t i = 0; i < scan.count; i++)
-            smd_bits_add_if(&kept, scan.first + i, words[i] != 0);
+    for (smd_rows_iter_start(&iter, from, progress); smd_rows_iter_look_up(&iter, keep, words);)
+        for (size_t i = 0; i < iter.count; i++)
+            smd_bits_add_if(&kept, iter.first + i, words[i] != 0);
     shmds_status_t status =
-        scan.status == SHMDS_OK ? smd_step_filter(from, &kept, out) : scan.status;
+        iter.status == SHMDS_OK ? smd_step_filter(from, &kept, out) : iter.status;
     smd_bits_free(&kept);
     return status;
 }
@@ -39,24 +42,24 @@ shmds_status_t smd_rows_filter(shmds_rows_t *from, const smd_feed_t *keep,
 shmds_status_t smd_rows_mark(const shmds_rows_t *rows, const shmds_progress_t *progress,
                              smd_bits_t *set)
 {
-    smd_scan_t scan;
+    smd_rows_iter_t iter;
 
-    for (smd_scan_start(&scan, rows, progress); smd_scan_next(&scan);)
-        for (size_t i = 0; i < scan.count; i++)
-            smd_bits_add_if(set, scan.rows[i], true);
-    return scan.status;
+    for (smd_rows_iter_start(&iter, rows, progress); smd_rows_iter_next(&iter);)
+        for (size_t i = 0; i < iter.count; i++)
+            smd_bits_add_if(set, iter.rows[i], true);
+    return iter.status;
 }
 
 shmds_status_t smd_rows_find(const shmds_rows_t *rows, const smd_bits_t *set,
                              const shmds_progress_t *progress, smd_bits_t *out)
 {
-    smd_scan_t scan;
+    smd_rows_iter_t iter;
 
     SMD_TRY(smd_bits_init(out, (shmds_range_t){0, rows->count}));
-    for (smd_scan_start(&scan, rows, progress); smd_scan_next(&scan);)
-        for (size_t i = 0; i < scan.count; i++)
-            smd_bits_add_if(out, scan.first + i, smd_bits_has(set, scan.rows[i]));
-    return scan.status;
+    for (smd_rows_iter_start(&iter, rows, progress); smd_rows_iter_next(&iter);)
+        for (size_t i = 0; i < iter.count; i++)
+            smd_bits_add_if(out, iter.first + i, smd_bits_has(set, iter.rows[i]));
+    return iter.status;
 }
 
 shmds_status_t smd_rows_in_set(shmds_rows_t *from, const smd_bits_t *set,
@@ -74,7 +77,7 @@ shmds_status_t smd_rows_in_set(shmds_rows_t *from, const smd_bits_t *set,
 shmds_status_t smd_rows_of_set(const shmds_rows_t *like, smd_bits_t *set, shmds_rows_t **out)
 {
     shmds_rows_t *all = NULL, *range = NULL;
-    shmds_status_t status = smd_rows_root(like->dataset_count, &all);
+    shmds_status_t status = shmds_rows_sequence(like->dataset_count, &all);
 
     if (status == SHMDS_OK)
         status = shmds_rows_slice(all, set->range.first, set->range.count, 1, &range);
@@ -91,7 +94,8 @@ static bool holds(shmds_range_t range, uint64_t row)
     return row - range.first < range.count;
 }
 
-static shmds_status_t feed_in_range(void *range, const uint64_t *rows, size_t count, uint64_t *out)
+static shmds_status_t look_up_in_range(void *range, const uint64_t *rows, size_t count,
+                                       uint64_t *out)
 {
     for (size_t i = 0; i < count; i++)
         out[i] = holds(*(const shmds_range_t *)range, rows[i]);
@@ -129,10 +133,29 @@ shmds_status_t shmds_rows_within(shmds_rows_t *from, shmds_range_t range,
         return SHMDS_OK;
     }
     if (!from->ascending)
-        return smd_rows_filter(from, &(smd_feed_t){feed_in_range, &range}, &own.progress, out);
+        return smd_rows_filter(from, &(smd_row_lookup_t){look_up_in_range, &range}, &own.progress,
+                               out);
     uint64_t first = rows_before(from, range.first);
     return shmds_rows_slice(from, first, rows_before(from, range.first + range.count) - first, 1,
                             out);
+}
+
+/* Reads each entry once, as another thread may change the list. */
+static shmds_status_t mark_listed(const shmds_rows_t *from, const uint64_t *rows, size_t count,
+                                  smd_bits_t *set)
+{
+    for (size_t i = 0; i < count; i++) {
+        uint64_t row = __atomic_load_n(&rows[i], __ATOMIC_RELAXED);
+
+        if (row >= from->dataset_count)
+            return smd_fail(SHMDS_E_RANGE,
+                            "entry %zu of the list is row %" PRIu64
+                            ", but the dataset has only %" PRIu64 " rows",
+                            i, row, from->dataset_count);
+        if (holds(set->range, row))
+            smd_bits_add_if(set, row, true);
+    }
+    return SHMDS_OK;
 }
 
 shmds_status_t shmds_rows_among(shmds_rows_t *from, const uint64_t *rows, size_t count,
@@ -146,17 +169,10 @@ shmds_status_t shmds_rows_among(shmds_rows_t *from, const uint64_t *rows, size_t
     if (count > 0)
         SMD_REQUIRE(rows);
     SMD_TRY(SMD_IMPORT(&own, options));
-    for (size_t i = 0; i < count; i++)
-        if (rows[i] >= from->dataset_count)
-            return smd_fail(SHMDS_E_RANGE,
-                            "entry %zu of the list is row %" PRIu64
-                            ", but the dataset has only %" PRIu64 " rows",
-                            i, rows[i], from->dataset_count);
     SMD_TRY(smd_bits_init(&listed, smd_rows_bounds(from)));
-    for (size_t i = 0; i < count; i++)
-        if (holds(listed.range, rows[i]))
-            smd_bits_add_if(&listed, rows[i], true);
-    shmds_status_t status = smd_rows_in_set(from, &listed, &own.progress, out);
+    shmds_status_t status = mark_listed(from, rows, count, &listed);
+    if (status == SHMDS_OK)
+        status = smd_rows_in_set(from, &listed, &own.progress, out);
     smd_bits_free(&listed);
     return status;
 }
@@ -170,13 +186,13 @@ static bool is_drawn(const shmds_rows_t *rows)
 static shmds_status_t mark_undrawn(const shmds_rows_t *bag, const shmds_progress_t *progress,
                                    smd_bits_t *set)
 {
-    smd_scan_t scan;
+    smd_rows_iter_t iter;
 
     SMD_TRY(smd_rows_mark(bag->parent, progress, set));
-    for (smd_scan_start(&scan, bag, progress); smd_scan_next(&scan);)
-        for (size_t i = 0; i < scan.count; i++)
-            smd_bits_remove(set, scan.rows[i]);
-    return scan.status;
+    for (smd_rows_iter_start(&iter, bag, progress); smd_rows_iter_next(&iter);)
+        for (size_t i = 0; i < iter.count; i++)
+            smd_bits_remove(set, iter.rows[i]);
+    return iter.status;
 }
 
 shmds_status_t shmds_rows_out_of_bag(shmds_rows_t *bag, const shmds_rows_options_t *options,
@@ -201,27 +217,28 @@ shmds_status_t shmds_rows_out_of_bag(shmds_rows_t *bag, const shmds_rows_options
     return status;
 }
 
-/* Going up the rows, `run` counts those since the last gap; each one that makes it reach the
- * length ends a window. */
-static shmds_status_t mark_starts(const shmds_rows_t *ascending, const smd_feed_t *times,
+/* `run` counts the rows since the last gap. When it is at least `length`, the current row is the
+ * last of a window. */
+static shmds_status_t mark_starts(const shmds_rows_t *ascending, const smd_row_lookup_t *times,
                                   uint64_t length, const shmds_progress_t *progress,
                                   smd_bits_t *starts)
 {
     uint64_t words[SMD_ROWS_BLOCK], run = 0, next_row = 0;
-    smd_scan_t scan;
+    smd_rows_iter_t iter;
 
-    for (smd_scan_start(&scan, ascending, progress); smd_scan_feed(&scan, times, words);) {
-        for (size_t i = 0; i < scan.count; i++) {
-            if (words[i] == SMD_TIME_FOLLOWS && scan.rows[i] == next_row)
+    for (smd_rows_iter_start(&iter, ascending, progress);
+         smd_rows_iter_look_up(&iter, times, words);) {
+        for (size_t i = 0; i < iter.count; i++) {
+            if (words[i] == SMD_TIME_FOLLOWS && iter.rows[i] == next_row)
                 run++;
             else
                 run = words[i] != SMD_TIME_MISSING;
-            next_row = scan.rows[i] + 1;
+            next_row = iter.rows[i] + 1;
             if (run >= length)
                 smd_bits_add_if(starts, next_row - length, true);
         }
     }
-    return scan.status;
+    return iter.status;
 }
 
 static shmds_status_t sorted_rows(shmds_rows_t *from, const shmds_progress_t *progress,
@@ -241,8 +258,9 @@ static shmds_status_t sorted_rows(shmds_rows_t *from, const shmds_progress_t *pr
     return status;
 }
 
-shmds_status_t smd_rows_window_starts(shmds_rows_t *from, const smd_feed_t *times, uint64_t length,
-                                      const shmds_progress_t *progress, shmds_rows_t **out)
+shmds_status_t smd_rows_window_starts(shmds_rows_t *from, const smd_row_lookup_t *times,
+                                      uint64_t length, const shmds_progress_t *progress,
+                                      shmds_rows_t **out)
 {
     shmds_rows_t *ascending = NULL;
     smd_bits_t starts;

@@ -1,7 +1,9 @@
-/* Folds that keep groups whole: each group in turn joins the fold that needs it most. */
-#include "base/wait.h"
-#include "rows/fold.h"
-#include "rows/labels.h"
+/* Each group in turn joins the best fold: the one that has the least of its strata, and among
+ * equals the smallest. */
+#include "rows/groups.h"
+
+#include "rows/iter.h"
+#include "rows/step.h"
 
 #define WORK_BETWEEN_REPORTS (UINT64_C(1) << 25)
 
@@ -10,17 +12,17 @@ typedef struct {
 } turn_t;
 
 typedef struct {
-    const smd_fold_plan_t *plan;
-    smd_labels_t groups;
+    const smd_fold_params_t *params;
+    const smd_labels_t *groups;
     turn_t *turns;
     uint64_t *fold_sizes;
-    bool *tested; /* for each group */
+    bool *in_test; /* for each group */
 
     /* With strata only. */
     smd_labels_t strata;
     smd_numbers_t members; /* the positions, by group */
     uint64_t *fills;       /* for each fold, the part of each stratum that it has, out of 2^63 */
-} dealer_t;
+} assigner_t;
 
 static int largest_first(const void *left, const void *right)
 {
@@ -31,51 +33,53 @@ static int largest_first(const void *left, const void *right)
     return (a->group > b->group) - (a->group < b->group);
 }
 
-static void order_turns(const dealer_t *dealer)
+static void order_turns(const assigner_t *assigner)
 {
-    const smd_labels_t *groups = &dealer->groups;
+    const smd_labels_t *groups = assigner->groups;
     smd_permutation_t order;
 
     smd_permutation_init(&order, groups->count,
-                         (smd_random_stream_t){dealer->plan->seed, 0, SMD_FOR_FOLD});
+                         (smd_random_stream_t){assigner->params->seed, 0, SMD_FOR_FOLD});
     for (uint64_t turn = 0; turn < groups->count; turn++) {
         uint64_t group = turn;
 
-        if (dealer->plan->shuffle)
+        if (assigner->params->shuffle)
             smd_permute(&order, &group, 1);
-        dealer->turns[turn] = (turn_t){smd_labels_size(groups, group), group};
+        assigner->turns[turn] = (turn_t){smd_labels_size(groups, group), group};
     }
-    if (!dealer->plan->shuffle)
-        qsort(dealer->turns, groups->count, sizeof *dealer->turns, largest_first);
+    if (!assigner->params->shuffle)
+        qsort(assigner->turns, groups->count, sizeof *assigner->turns, largest_first);
 }
 
-static uint64_t member_stratum(const dealer_t *dealer, uint64_t group, uint64_t member)
+static uint64_t member_stratum(const assigner_t *assigner, uint64_t group, uint64_t member)
 {
-    uint64_t position = smd_numbers_get(&dealer->members, dealer->groups.starts[group] + member);
+    uint64_t position =
+        smd_numbers_get(&assigner->members, assigner->groups->starts[group] + member);
 
-    return smd_numbers_get(&dealer->strata.at, position);
+    return smd_numbers_get(&assigner->strata.at, position);
 }
 
 /* How full a fold already is of the strata that a group would bring. */
-static __uint128_t crowding(const dealer_t *dealer, turn_t turn, uint64_t fold)
+static __uint128_t crowding(const assigner_t *assigner, turn_t turn, uint64_t fold)
 {
     __uint128_t sum = 0;
 
-    for (uint64_t i = 0; dealer->fills != NULL && i < turn.size; i++)
-        sum += dealer->fills[fold * dealer->strata.count + member_stratum(dealer, turn.group, i)];
+    for (uint64_t i = 0; assigner->fills != NULL && i < turn.size; i++)
+        sum += assigner
+                   ->fills[fold * assigner->strata.count + member_stratum(assigner, turn.group, i)];
     return sum;
 }
 
-static uint64_t neediest_fold(const dealer_t *dealer, turn_t turn)
+static uint64_t best_fold(const assigner_t *assigner, turn_t turn)
 {
-    __uint128_t least = crowding(dealer, turn, 0);
+    __uint128_t least = crowding(assigner, turn, 0);
     uint64_t best = 0;
 
-    for (uint64_t fold = 1; fold < dealer->plan->of; fold++) {
-        __uint128_t crowd = crowding(dealer, turn, fold);
+    for (uint64_t fold = 1; fold < assigner->params->of; fold++) {
+        __uint128_t crowd = crowding(assigner, turn, fold);
 
         if (crowd < least ||
-            (crowd == least && dealer->fold_sizes[fold] < dealer->fold_sizes[best])) {
+            (crowd == least && assigner->fold_sizes[fold] < assigner->fold_sizes[best])) {
             least = crowd;
             best = fold;
         }
@@ -83,81 +87,80 @@ static uint64_t neediest_fold(const dealer_t *dealer, turn_t turn)
     return best;
 }
 
-static void join(const dealer_t *dealer, turn_t turn, uint64_t fold)
+static void join(const assigner_t *assigner, turn_t turn, uint64_t fold)
 {
-    dealer->fold_sizes[fold] += turn.size;
-    dealer->tested[turn.group] = fold == dealer->plan->fold;
-    for (uint64_t i = 0; dealer->fills != NULL && i < turn.size; i++) {
-        uint64_t stratum = member_stratum(dealer, turn.group, i);
+    assigner->fold_sizes[fold] += turn.size;
+    assigner->in_test[turn.group] = fold == assigner->params->fold;
+    for (uint64_t i = 0; assigner->fills != NULL && i < turn.size; i++) {
+        uint64_t stratum = member_stratum(assigner, turn.group, i);
 
-        dealer->fills[fold * dealer->strata.count + stratum] +=
-            (UINT64_C(1) << 63) / smd_labels_size(&dealer->strata, stratum);
+        assigner->fills[fold * assigner->strata.count + stratum] +=
+            (UINT64_C(1) << 63) / smd_labels_size(&assigner->strata, stratum);
     }
 }
 
-static shmds_status_t deal(const dealer_t *dealer)
+static shmds_status_t assign_groups(const assigner_t *assigner)
 {
-    uint64_t of = dealer->plan->of, work = 0;
+    uint64_t of = assigner->params->of, work = 0;
 
-    order_turns(dealer);
-    for (uint64_t i = 0; i < dealer->groups.count; i++) {
-        turn_t turn = dealer->turns[i];
+    order_turns(assigner);
+    for (uint64_t i = 0; i < assigner->groups->count; i++) {
+        turn_t turn = assigner->turns[i];
 
-        /* An empty fold is always the neediest, so leaving one group out needs no search. */
-        join(dealer, turn, i < of ? i : neediest_fold(dealer, turn));
+        /* An empty fold is always the best, so the first groups need no search. With as many
+         * folds as groups, that is all of them. */
+        join(assigner, turn, i < of ? i : best_fold(assigner, turn));
         work += of * turn.size;
         if (work >= WORK_BETWEEN_REPORTS) {
             work = 0;
-            SMD_TRY(smd_report(dealer->plan->progress, "dealing", i, dealer->groups.count));
+            SMD_TRY(smd_report(assigner->params->progress, "dealing", i, assigner->groups->count));
         }
     }
     return SHMDS_OK;
 }
 
-static shmds_status_t prepare(dealer_t *dealer, const shmds_rows_t *from)
+static shmds_status_t prepare(assigner_t *assigner, const shmds_rows_t *from)
 {
-    const smd_fold_plan_t *plan = dealer->plan;
+    const smd_fold_params_t *params = assigner->params;
 
-    SMD_TRY(smd_labels_read(&dealer->groups, from, plan->groups, plan->progress));
-    SMD_TRY(smd_fold_check_supply(plan, dealer->groups.count, "groups"));
-    dealer->turns = calloc(dealer->groups.count, sizeof *dealer->turns);
-    dealer->tested = calloc(dealer->groups.count, sizeof *dealer->tested);
-    dealer->fold_sizes = calloc(plan->of, sizeof *dealer->fold_sizes);
-    if (dealer->turns == NULL || dealer->tested == NULL || dealer->fold_sizes == NULL)
+    assigner->turns = calloc(assigner->groups->count, sizeof *assigner->turns);
+    assigner->in_test = calloc(assigner->groups->count, sizeof *assigner->in_test);
+    assigner->fold_sizes = calloc(params->of, sizeof *assigner->fold_sizes);
+    if (assigner->turns == NULL || assigner->in_test == NULL || assigner->fold_sizes == NULL)
         return smd_fail_memory("the groups of a fold");
-    if (plan->strata == NULL)
+    if (params->strata == NULL)
         return SHMDS_OK;
-    SMD_TRY(smd_labels_read(&dealer->strata, from, plan->strata, plan->progress));
-    SMD_TRY(smd_labels_sort(&dealer->groups, &dealer->members));
-    dealer->fills = calloc(plan->of, dealer->strata.count * sizeof *dealer->fills);
-    return dealer->fills != NULL ? SHMDS_OK : smd_fail_memory("a table of folds by strata");
+    SMD_TRY(smd_labels_read(&assigner->strata, from, params->strata, params->progress));
+    SMD_TRY(smd_labels_sort(assigner->groups, &assigner->members));
+    assigner->fills = calloc(params->of, assigner->strata.count * sizeof *assigner->fills);
+    return assigner->fills != NULL ? SHMDS_OK : smd_fail_memory("a table of folds by strata");
 }
 
-static shmds_status_t mark(dealer_t *dealer, const shmds_rows_t *from, smd_bits_t *test)
+static shmds_status_t mark(assigner_t *assigner, const shmds_rows_t *from, smd_bits_t *test)
 {
-    smd_scan_t scan;
+    smd_rows_iter_t iter;
 
-    SMD_TRY(prepare(dealer, from));
-    SMD_TRY(deal(dealer));
-    for (smd_scan_start(&scan, from, dealer->plan->progress); smd_scan_next(&scan);)
-        for (size_t i = 0; i < scan.count; i++)
-            smd_bits_add_if(test, scan.rows[i],
-                            dealer->tested[smd_numbers_get(&dealer->groups.at, scan.first + i)]);
-    return scan.status;
+    SMD_TRY(prepare(assigner, from));
+    SMD_TRY(assign_groups(assigner));
+    for (smd_rows_iter_start(&iter, from, assigner->params->progress); smd_rows_iter_next(&iter);)
+        for (size_t i = 0; i < iter.count; i++)
+            smd_bits_add_if(
+                test, iter.rows[i],
+                assigner->in_test[smd_numbers_get(&assigner->groups->at, iter.first + i)]);
+    return iter.status;
 }
 
-shmds_status_t smd_fold_mark_groups(const shmds_rows_t *from, const smd_fold_plan_t *plan,
-                                    smd_bits_t *test)
+shmds_status_t smd_fold_mark_groups(const shmds_rows_t *from, const smd_labels_t *groups,
+                                    const smd_fold_params_t *params, smd_bits_t *test)
 {
-    dealer_t dealer = {.plan = plan};
-    shmds_status_t status = mark(&dealer, from, test);
+    assigner_t assigner = {.params = params, .groups = groups};
+    shmds_status_t status = mark(&assigner, from, test);
 
-    smd_labels_free(&dealer.groups);
-    smd_labels_free(&dealer.strata);
-    free(dealer.members.bytes);
-    free(dealer.turns);
-    free(dealer.tested);
-    free(dealer.fold_sizes);
-    free(dealer.fills);
+    smd_labels_free(&assigner.strata);
+    free(assigner.members.bytes);
+    free(assigner.turns);
+    free(assigner.in_test);
+    free(assigner.fold_sizes);
+    free(assigner.fills);
     return status;
 }

@@ -1,5 +1,6 @@
 #include "rows/labels.h"
 
+#include "rows/iter.h"
 #include "rows/step.h"
 
 static shmds_status_t store(smd_labels_t *labels, uint64_t first, const uint64_t *words,
@@ -26,16 +27,16 @@ static shmds_status_t add_starts(smd_labels_t *labels)
 }
 
 shmds_status_t smd_labels_read(smd_labels_t *labels, const shmds_rows_t *rows,
-                               const smd_feed_t *feed, const shmds_progress_t *progress)
+                               const smd_row_lookup_t *lookup, const shmds_progress_t *progress)
 {
     uint64_t words[SMD_ROWS_BLOCK];
-    smd_scan_t scan;
+    smd_rows_iter_t iter;
 
     *labels = (smd_labels_t){0};
     SMD_TRY(smd_numbers_init(&labels->at, rows->count, 0));
-    for (smd_scan_start(&scan, rows, progress); smd_scan_feed(&scan, feed, words);)
-        scan.status = store(labels, scan.first, words, scan.count);
-    SMD_TRY(scan.status);
+    for (smd_rows_iter_start(&iter, rows, progress); smd_rows_iter_look_up(&iter, lookup, words);)
+        iter.status = store(labels, iter.first, words, iter.count);
+    SMD_TRY(iter.status);
     return add_starts(labels);
 }
 

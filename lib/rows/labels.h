@@ -2,7 +2,7 @@
 #ifndef SMD_ROWS_LABELS_H
 #define SMD_ROWS_LABELS_H
 
-#include "rows/feed.h"
+#include "rows/lookup.h"
 #include "rows/numbers.h"
 
 typedef struct {
@@ -13,7 +13,7 @@ typedef struct {
 
 /* Free the labels even after a failure. */
 shmds_status_t smd_labels_read(smd_labels_t *labels, const shmds_rows_t *rows,
-                               const smd_feed_t *feed, const shmds_progress_t *progress);
+                               const smd_row_lookup_t *lookup, const shmds_progress_t *progress);
 /* Also takes a zeroed struct. */
 void smd_labels_free(smd_labels_t *labels);
 

@@ -76,7 +76,7 @@ void smd_permutation_tabulate(smd_permutation_t *permutation)
     permutation->steps = steps;
 }
 
-/* `width` numbers side by side, since the steps of one number wait for each other. */
+/* Works on `width` numbers at once, because each round of one number waits for the last. */
 static inline __attribute__((always_inline)) void
 look_up_some(const smd_permutation_t *permutation, uint64_t *restrict numbers, size_t width)
 {
@@ -118,7 +118,7 @@ static void look_up(const smd_permutation_t *permutation, uint64_t *restrict num
         look_up_some(permutation, numbers + done, 1);
 }
 
-/* Round by round over all numbers, for the same reason. */
+/* Does each round for all numbers before the next round, so that the CPU can overlap them. */
 static void compute(const smd_permutation_t *permutation, uint64_t *restrict numbers, size_t count)
 {
     const unsigned bits = permutation->low_bits;

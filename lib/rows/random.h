@@ -1,4 +1,4 @@
-/* Random words, addressed by number. docs/sampling.md fixes everything here for good. */
+/* Random words, addressed by number. docs/sampling.md specifies them; they never change. */
 #ifndef SMD_ROWS_RANDOM_H
 #define SMD_ROWS_RANDOM_H
 

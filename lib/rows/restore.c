@@ -1,6 +1,9 @@
-/* Reading a recipe, as foreign bytes: every step goes through the checks that made it, and no table
- * is allocated before the recipe has proved long enough to fill it. */
+/* Reading a recipe, which is not trusted. Every step gets the same checks as when it was first
+ * made, and a table is allocated only if the recipe is long enough to fill it. */
+#include "rows/bootstrap.h"
+#include "rows/filter.h"
 #include "rows/recipe.h"
+#include "rows/slice.h"
 
 typedef struct {
     const uint8_t *bytes;
@@ -72,68 +75,68 @@ static shmds_status_t get_positions(reader_t *reader, uint64_t count, uint64_t l
     return SHMDS_OK;
 }
 
-static shmds_status_t get_starts(reader_t *reader, smd_index_t *index, uint64_t slots)
+static shmds_status_t get_starts(reader_t *reader, smd_bag_table_t *table, uint64_t slots)
 {
-    SMD_TRY(require_room(reader, index->strata, 1));
-    index->starts = calloc(index->strata + 1, sizeof *index->starts);
-    if (index->starts == NULL)
-        return smd_fail_memory("the index of a bootstrap");
-    for (uint64_t stratum = 0; stratum < index->strata; stratum++) {
-        uint64_t first = index->starts[stratum], size = get(reader);
+    SMD_TRY(require_room(reader, table->strata, 1));
+    table->starts = calloc(table->strata + 1, sizeof *table->starts);
+    if (table->starts == NULL)
+        return smd_fail_memory("the table of a bootstrap");
+    for (uint64_t stratum = 0; stratum < table->strata; stratum++) {
+        uint64_t first = table->starts[stratum], size = get(reader);
 
         SMD_TRY(require(size > 0 && size <= slots - first, "a stratum has a wrong size"));
-        index->starts[stratum + 1] = first + size;
+        table->starts[stratum + 1] = first + size;
     }
-    return require(index->starts[index->strata] == slots, "the strata leave out rows");
+    return require(table->starts[table->strata] == slots, "the strata leave out rows");
 }
 
-static shmds_status_t get_sums(reader_t *reader, smd_index_t *index, uint64_t slots)
+static shmds_status_t get_sums(reader_t *reader, smd_bag_table_t *table, uint64_t slots)
 {
     SMD_TRY(require_room(reader, slots, 8));
-    index->sums = calloc(smd_max(slots, 1), sizeof *index->sums);
-    if (index->sums == NULL)
+    table->sums = calloc(smd_max(slots, 1), sizeof *table->sums);
+    if (table->sums == NULL)
         return smd_fail_memory("a bootstrap's weights, at 8 bytes a row");
-    for (uint64_t stratum = 0; stratum < index->strata; stratum++) {
+    for (uint64_t stratum = 0; stratum < table->strata; stratum++) {
         uint64_t sum = 0;
 
-        for (uint64_t slot = index->starts[stratum]; slot < index->starts[stratum + 1]; slot++) {
-            index->sums[slot] = get_fixed(reader, 8);
-            SMD_TRY(require(index->sums[slot] >= sum, "a weight is negative"));
-            sum = index->sums[slot];
+        for (uint64_t slot = table->starts[stratum]; slot < table->starts[stratum + 1]; slot++) {
+            table->sums[slot] = get_fixed(reader, 8);
+            SMD_TRY(require(table->sums[slot] >= sum, "a weight is negative"));
+            sum = table->sums[slot];
         }
         SMD_TRY(require(sum > 0, "a stratum has no weight"));
     }
     return SHMDS_OK;
 }
 
-/* Leaves NULL if there is no index. Release it even after a failure. */
-static shmds_status_t get_index(reader_t *reader, uint64_t slots, smd_index_t **index)
+/* Leaves NULL if there is no table. Release it even after a failure. */
+static shmds_status_t get_table(reader_t *reader, uint64_t slots, smd_bag_table_t **table)
 {
     uint64_t strata = get(reader);
 
     if (strata == 0)
         return SHMDS_OK;
-    SMD_TRY(smd_index_new(index));
-    (*index)->strata = strata;
-    SMD_TRY(get_starts(reader, *index, slots));
+    SMD_TRY(smd_bag_table_new(table));
+    (*table)->strata = strata;
+    SMD_TRY(get_starts(reader, *table, slots));
     if (strata > 1)
-        SMD_TRY(get_positions(reader, slots, slots, &(*index)->positions));
-    return get(reader) != 0 ? get_sums(reader, *index, slots) : SHMDS_OK;
+        SMD_TRY(get_positions(reader, slots, slots, &(*table)->positions));
+    return get(reader) != 0 ? get_sums(reader, *table, slots) : SHMDS_OK;
 }
 
 static shmds_status_t get_bag(reader_t *reader, shmds_rows_t *from, uint64_t count,
                               shmds_rows_t **out)
 {
-    smd_bag_plan_t plan = {.size = count};
-    smd_index_t *index = NULL;
+    smd_bag_params_t params = {.size = count};
+    smd_bag_table_t *table = NULL;
 
-    plan.seed = get(reader);
-    plan.member = get(reader);
-    plan.block = get(reader);
-    shmds_status_t status = get_index(reader, from->count, &index);
+    params.seed = get(reader);
+    params.member = get(reader);
+    params.block = get(reader);
+    shmds_status_t status = get_table(reader, from->count, &table);
     if (status == SHMDS_OK)
-        status = smd_step_bag(from, &plan, index, out);
-    smd_index_release(index);
+        status = smd_step_bag(from, &params, table, out);
+    smd_bag_table_release(table);
     return status;
 }
 
@@ -195,7 +198,7 @@ static shmds_status_t get_step(reader_t *reader, shmds_rows_t *from, uint64_t st
 {
     if (from == NULL) {
         SMD_TRY(require(step == SMD_STEP_ROOT, "it does not start with the dataset's rows"));
-        return smd_rows_root(count, out);
+        return shmds_rows_sequence(count, out);
     }
     switch (step) {
     case SMD_STEP_SLICE:
@@ -257,9 +260,15 @@ shmds_status_t shmds_rows_restore(const void *recipe, size_t size, shmds_rows_t 
 
     SMD_REQUIRE(recipe);
     SMD_REQUIRE(out);
-    shmds_status_t status = open_frame(recipe, size, &steps);
+    /* The checksum must cover the very bytes that are parsed, and the caller's could change. */
+    uint8_t *bytes = malloc(smd_max(size, 1));
+    if (bytes == NULL)
+        return smd_fail_memory("a copy of a selection's recipe");
+    memcpy(bytes, recipe, size);
+    shmds_status_t status = open_frame(bytes, size, &steps);
     if (status == SHMDS_OK)
         status = get_chain(&steps, &rows);
+    free(bytes);
     if (status == SHMDS_OK) {
         *out = rows;
         return SHMDS_OK;

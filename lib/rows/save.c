@@ -1,5 +1,5 @@
-/* Writing a recipe. It lists the root first, but a chain leads only toward the root, so each step
- * is measured and then written in front of the one before. */
+/* Writing a recipe. A recipe lists the root first, but a chain can be followed only toward the
+ * root. So the steps are measured, and written from the end of the buffer to its start. */
 #include "rows/recipe.h"
 
 typedef struct {
@@ -27,17 +27,17 @@ static void put_numbers(writer_t *writer, const smd_numbers_t *numbers)
         put(writer, smd_numbers_get(numbers, i));
 }
 
-static void put_index(writer_t *writer, const smd_index_t *index)
+static void put_table(writer_t *writer, const smd_bag_table_t *table)
 {
-    put(writer, index != NULL ? index->strata : 0);
-    if (index == NULL)
+    put(writer, table != NULL ? table->strata : 0);
+    if (table == NULL)
         return;
-    for (uint64_t stratum = 0; stratum < index->strata; stratum++)
-        put(writer, index->starts[stratum + 1] - index->starts[stratum]);
-    put_numbers(writer, &index->positions);
-    put(writer, index->sums != NULL);
-    for (uint64_t slot = 0; index->sums != NULL && slot < index->starts[index->strata]; slot++)
-        put_fixed(writer, index->sums[slot], 8);
+    for (uint64_t stratum = 0; stratum < table->strata; stratum++)
+        put(writer, table->starts[stratum + 1] - table->starts[stratum]);
+    put_numbers(writer, &table->positions);
+    put(writer, table->sums != NULL);
+    for (uint64_t slot = 0; table->sums != NULL && slot < table->starts[table->strata]; slot++)
+        put_fixed(writer, table->sums[slot], 8);
 }
 
 static void put_step(writer_t *writer, const shmds_rows_t *rows)
@@ -72,7 +72,7 @@ static void put_step(writer_t *writer, const shmds_rows_t *rows)
         put(writer, rows->random.stream.seed);
         put(writer, rows->random.stream.member);
         put(writer, rows->random.block);
-        put_index(writer, rows->random.index);
+        put_table(writer, rows->random.table);
         break;
     }
 }

@@ -1,5 +1,6 @@
-/* Selections by position: slices, lists, splits, shuffles and subsamples. */
-#include "rows/step.h"
+#include "rows/slice.h"
+
+#include "rows/chain.h"
 
 static bool slice_fits(uint64_t first, uint64_t count, int64_t step, uint64_t limit)
 {
@@ -82,11 +83,18 @@ shmds_status_t shmds_rows_take(shmds_rows_t *from, const uint64_t *positions, si
     SMD_REQUIRE(out);
     if (count > 0)
         SMD_REQUIRE(positions);
-    for (size_t i = 0; i < count; i++) /* before the copy narrows them */
-        SMD_TRY(check_position(from, i, positions[i]));
     SMD_TRY(smd_numbers_init(&copy, count, from->count));
-    for (size_t i = 0; i < count; i++)
-        smd_numbers_set(&copy, i, positions[i]);
+    for (size_t i = 0; i < count; i++) {
+        /* Read once, as another thread may change it, and checked before the copy narrows it. */
+        uint64_t position = __atomic_load_n(&positions[i], __ATOMIC_RELAXED);
+        shmds_status_t status = check_position(from, i, position);
+
+        if (status != SHMDS_OK) {
+            free(copy.bytes);
+            return status;
+        }
+        smd_numbers_set(&copy, i, position);
+    }
     return smd_step_list(from, copy, out);
 }
 

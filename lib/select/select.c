@@ -1,6 +1,9 @@
 /* The selections that take a dataset, a column or an array as an argument. */
 #include "base/error.h"
 #include "base/options.h"
+#include "rows/bootstrap.h"
+#include "rows/filter.h"
+#include "rows/fold.h"
 #include "select/values.h"
 
 #include <math.h>
@@ -19,7 +22,7 @@ shmds_status_t shmds_rows_where(shmds_rows_t *from, const shmds_values_t *keep,
     shmds_status_t status =
         smd_values_open(&flags, keep, "keep", &smd_as_flags, from, &own.progress);
     if (status == SHMDS_OK)
-        status = smd_rows_filter(from, &flags.feed, &own.progress, out);
+        status = smd_rows_filter(from, &flags.lookup, &own.progress, out);
     smd_values_close(&flags);
     return status;
 }
@@ -28,44 +31,47 @@ shmds_status_t shmds_rows_where(shmds_rows_t *from, const shmds_values_t *keep,
 typedef struct {
     smd_value_reader_t *columns;
     size_t count;
-} suspects_t;
+} nullable_columns_t;
 
-static shmds_status_t feed_complete(void *context, const uint64_t *rows, size_t count,
-                                    uint64_t *out)
+static shmds_status_t look_up_complete(void *context, const uint64_t *rows, size_t count,
+                                       uint64_t *out)
 {
-    const suspects_t *suspects = context;
+    const nullable_columns_t *nullable = context;
     uint64_t complete[SMD_ROWS_BLOCK];
 
     for (size_t i = 0; i < count; i++)
         out[i] = true;
-    for (size_t column = 0; column < suspects->count; column++) {
-        const smd_feed_t *feed = &suspects->columns[column].feed;
+    for (size_t column = 0; column < nullable->count; column++) {
+        const smd_row_lookup_t *lookup = &nullable->columns[column].lookup;
 
-        SMD_TRY(feed->read(feed->context, rows, count, complete));
+        SMD_TRY(lookup->read(lookup->context, rows, count, complete));
         for (size_t i = 0; i < count; i++)
             out[i] &= complete[i];
     }
     return SHMDS_OK;
 }
 
-static shmds_status_t add_suspect(suspects_t *suspects, shmds_dataset_t *dataset, const char *name,
-                                  const shmds_rows_t *from, const shmds_progress_t *progress)
+static shmds_status_t add_if_nullable(nullable_columns_t *nullable, shmds_dataset_t *dataset,
+                                      const char *name, const shmds_rows_t *from,
+                                      const shmds_progress_t *progress)
 {
-    shmds_values_t source = {.struct_size = sizeof source, .dataset = dataset, .column = name};
     const shmds_column_t *column;
 
     SMD_TRY(shmds_column(dataset, name, &column));
     if (!column->masked && !smd_type_can_be_missing(column->type))
         return SHMDS_OK;
-    return smd_values_open(&suspects->columns[suspects->count++], &source, column->name,
+    shmds_values_t source = {
+        .struct_size = sizeof source, .dataset = dataset, .column = column->name};
+    return smd_values_open(&nullable->columns[nullable->count++], &source, column->name,
                            &smd_as_completeness, from, progress);
 }
 
-static shmds_status_t keep_complete(shmds_rows_t *from, suspects_t *suspects,
+static shmds_status_t keep_complete(shmds_rows_t *from, nullable_columns_t *nullable,
                                     const shmds_progress_t *progress, shmds_rows_t **out)
 {
-    if (suspects->count > 0)
-        return smd_rows_filter(from, &(smd_feed_t){feed_complete, suspects}, progress, out);
+    if (nullable->count > 0)
+        return smd_rows_filter(from, &(smd_row_lookup_t){look_up_complete, nullable}, progress,
+                               out);
     *out = shmds_rows_retain(from);
     return SHMDS_OK;
 }
@@ -85,19 +91,19 @@ shmds_status_t shmds_rows_complete(shmds_rows_t *from, shmds_dataset_t *dataset,
     SMD_TRY(SMD_IMPORT(&own, options));
     SMD_TRY(smd_values_check_count(from, "dataset", shmds_row_count(dataset)));
     size_t total = count > 0 ? count : shmds_column_count(dataset);
-    suspects_t suspects = {.columns = calloc(total + 1, sizeof *suspects.columns)};
-    if (suspects.columns == NULL)
+    nullable_columns_t nullable = {.columns = calloc(total + 1, sizeof *nullable.columns)};
+    if (nullable.columns == NULL)
         return smd_fail_memory("a list of columns");
     for (size_t i = 0; i < total && status == SHMDS_OK; i++) {
         const char *name = count > 0 ? columns[i] : shmds_column_at(dataset, i)->name;
 
-        status = add_suspect(&suspects, dataset, name, from, &own.progress);
+        status = add_if_nullable(&nullable, dataset, name, from, &own.progress);
     }
     if (status == SHMDS_OK)
-        status = keep_complete(from, &suspects, &own.progress, out);
-    for (size_t i = 0; i < suspects.count; i++)
-        smd_values_close(&suspects.columns[i]);
-    free(suspects.columns);
+        status = keep_complete(from, &nullable, &own.progress, out);
+    for (size_t i = 0; i < nullable.count; i++)
+        smd_values_close(&nullable.columns[i]);
+    free(nullable.columns);
     return status;
 }
 
@@ -140,7 +146,7 @@ shmds_status_t shmds_rows_window_starts(shmds_rows_t *from, const shmds_values_t
     if (status == SHMDS_OK)
         status = set_step(&times, step);
     if (status == SHMDS_OK)
-        status = smd_rows_window_starts(from, &times.feed, length, &own.progress, out);
+        status = smd_rows_window_starts(from, &times.lookup, length, &own.progress, out);
     smd_values_close(&times);
     return status;
 }
@@ -155,13 +161,14 @@ shmds_status_t shmds_rows_bootstrap(shmds_rows_t *from, uint64_t seed, uint64_t 
     SMD_REQUIRE(from);
     SMD_REQUIRE(out);
     SMD_TRY(SMD_IMPORT(&own, options));
-    smd_bag_plan_t plan = {.seed = seed,
-                           .member = member,
-                           .size = own.has_size || own.size > 0 ? own.size : shmds_rows_count(from),
-                           .block = own.block,
-                           .strata = own.stratify != NULL ? &strata.feed : NULL,
-                           .weights = own.weights != NULL ? &weights.feed : NULL,
-                           .progress = &own.progress};
+    smd_bag_params_t params = {.seed = seed,
+                               .member = member,
+                               .size =
+                                   own.has_size || own.size > 0 ? own.size : shmds_rows_count(from),
+                               .block = own.block,
+                               .strata = own.stratify != NULL ? &strata.lookup : NULL,
+                               .weights = own.weights != NULL ? &weights.lookup : NULL,
+                               .progress = &own.progress};
     if (own.stratify != NULL)
         status =
             smd_values_open(&strata, own.stratify, "stratify", &smd_as_labels, from, &own.progress);
@@ -169,7 +176,7 @@ shmds_status_t shmds_rows_bootstrap(shmds_rows_t *from, uint64_t seed, uint64_t 
         status =
             smd_values_open(&weights, own.weights, "weights", &smd_as_weights, from, &own.progress);
     if (status == SHMDS_OK)
-        status = smd_rows_bootstrap(from, &plan, out);
+        status = smd_rows_bootstrap(from, &params, out);
     smd_values_close(&strata);
     smd_values_close(&weights);
     return status;
@@ -185,13 +192,13 @@ shmds_status_t shmds_rows_fold(shmds_rows_t *from, uint64_t fold, uint64_t of,
 
     SMD_REQUIRE(from);
     SMD_TRY(SMD_IMPORT(&own, options));
-    smd_fold_plan_t plan = {.fold = fold,
-                            .of = of,
-                            .seed = own.seed,
-                            .shuffle = own.shuffle || own.seed != 0,
-                            .strata = own.stratify != NULL ? &strata.feed : NULL,
-                            .groups = own.groups != NULL ? &groups.feed : NULL,
-                            .progress = &own.progress};
+    smd_fold_params_t params = {.fold = fold,
+                                .of = of,
+                                .seed = own.seed,
+                                .shuffle = own.shuffle || own.seed != 0,
+                                .strata = own.stratify != NULL ? &strata.lookup : NULL,
+                                .groups = own.groups != NULL ? &groups.lookup : NULL,
+                                .progress = &own.progress};
     if (own.stratify != NULL)
         status =
             smd_values_open(&strata, own.stratify, "stratify", &smd_as_labels, from, &own.progress);
@@ -199,7 +206,7 @@ shmds_status_t shmds_rows_fold(shmds_rows_t *from, uint64_t fold, uint64_t of,
         status =
             smd_values_open(&groups, own.groups, "groups", &smd_as_labels, from, &own.progress);
     if (status == SHMDS_OK)
-        status = smd_rows_fold(from, &plan, train, test);
+        status = smd_rows_fold(from, &params, train, test);
     smd_values_close(&strata);
     smd_values_close(&groups);
     return status;

@@ -7,10 +7,11 @@
 #include "base/wait.h"
 
 #include <inttypes.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
-/* Small enough to be still in the cache when it is judged. A larger row is read alone. */
+/* Small enough to be still in the cache when it is interpreted. A larger row is read alone. */
 #define CHUNK_SIZE (256 << 10)
 
 /* Rows in a buffer, with their mask behind them. It lasts for one block, so that a selection that
@@ -75,25 +76,25 @@ static shmds_status_t read_column(smd_value_reader_t *values, const uint64_t *ro
     return shmds_gather(dataset, column, rows, chunk->count, chunk->buffer, extent.size, &options);
 }
 
-static shmds_status_t judge_chunk(smd_value_reader_t *values, const uint64_t *rows,
-                                  const chunk_t *chunk, uint64_t *out)
+static shmds_status_t interpret_chunk(smd_value_reader_t *values, const uint64_t *rows,
+                                      const chunk_t *chunk, uint64_t *out)
 {
     size_t first = 0;
 
     for (size_t i = 0; i < chunk->count; i++) {
         size_t end = (values->ragged ? chunk->offsets[i + 1] : i + 1) * values->row_elements;
-        smd_cell_t cell = {.row = rows[i],
-                           .data = chunk->buffer + first * values->dtype.size,
-                           .mask = chunk->mask != NULL ? chunk->mask + first : NULL,
-                           .elements = end - first};
+        smd_row_value_t value = {.row = rows[i],
+                                 .data = chunk->buffer + first * values->dtype.size,
+                                 .mask = chunk->mask != NULL ? chunk->mask + first : NULL,
+                                 .elements = end - first};
 
-        SMD_TRY(values->use->judge(values, &cell, &out[i]));
+        SMD_TRY(values->use->interpret(values, &value, &out[i]));
         first = end;
     }
     return SHMDS_OK;
 }
 
-static shmds_status_t feed(void *context, const uint64_t *rows, size_t count, uint64_t *out)
+static shmds_status_t look_up(void *context, const uint64_t *rows, size_t count, uint64_t *out)
 {
     smd_value_reader_t *values = context;
     shmds_status_t status = SHMDS_OK;
@@ -106,7 +107,7 @@ static shmds_status_t feed(void *context, const uint64_t *rows, size_t count, ui
         status = values->source.dataset != NULL ? read_column(values, rows + done, &chunk)
                                                 : read_array(values, rows + done, &chunk);
         if (status == SHMDS_OK)
-            status = judge_chunk(values, rows + done, &chunk, out + done);
+            status = interpret_chunk(values, rows + done, &chunk, out + done);
     }
     free(chunk.buffer);
     return status;
@@ -128,6 +129,8 @@ static shmds_status_t describe_column(smd_value_reader_t *values, const shmds_ro
     const shmds_column_t *column;
 
     SMD_TRY(shmds_column(values->source.dataset, values->source.column, &column));
+    /* Each gather finds the column by name again, and the caller's string could change. */
+    values->source.column = column->name;
     values->masked = column->masked;
     values->ragged = column->ragged;
     values->row_elements = column->row_elements;
@@ -142,9 +145,12 @@ static shmds_status_t describe_column(smd_value_reader_t *values, const shmds_ro
 
 static shmds_status_t describe_array(smd_value_reader_t *values, const shmds_rows_t *rows)
 {
+    char dtype[128]; /* a copy, as the caller's string could change while it is parsed */
+
+    snprintf(dtype, sizeof dtype, "%s", values->source.dtype);
     values->masked = values->source.mask != NULL;
     values->row_elements = 1;
-    SMD_TRY(smd_dtype_parse(values->source.dtype, &values->dtype));
+    SMD_TRY(smd_dtype_parse(dtype, &values->dtype));
     return smd_values_check_count(rows, values->argument, values->source.count);
 }
 
@@ -167,8 +173,10 @@ shmds_status_t smd_values_open(smd_value_reader_t *values, const shmds_values_t 
                                const char *argument, const smd_use_t *use, const shmds_rows_t *rows,
                                const shmds_progress_t *progress)
 {
-    *values = (smd_value_reader_t){
-        .feed = {feed, values}, .use = use, .argument = argument, .throttle.progress = progress};
+    *values = (smd_value_reader_t){.lookup = {look_up, values},
+                                   .use = use,
+                                   .argument = argument,
+                                   .throttle.progress = progress};
     SMD_TRY(SMD_IMPORT(&values->source, source));
     SMD_TRY(describe(values, rows));
     if (use->accepts != NULL && !use->accepts(values->dtype.type))
@@ -179,5 +187,5 @@ shmds_status_t smd_values_open(smd_value_reader_t *values, const shmds_values_t 
 
 void smd_values_close(smd_value_reader_t *values)
 {
-    smd_keys_free(&values->labels);
+    smd_dictionary_free(&values->labels);
 }

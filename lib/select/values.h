@@ -1,11 +1,11 @@
-/* Feeds a selection with what a column, or a caller's array, says about each row. */
+/* A lookup that reads the value of each row from a column, or from a caller's array. */
 #ifndef SMD_SELECT_VALUES_H
 #define SMD_SELECT_VALUES_H
 
 #include "base/dtype.h"
 #include "base/wait.h"
-#include "rows/feed.h"
-#include "select/keys.h"
+#include "rows/lookup.h"
+#include "select/dictionary.h"
 
 typedef struct smd_value_reader smd_value_reader_t;
 
@@ -15,20 +15,21 @@ typedef struct {
     uint8_t *data;
     const uint8_t *mask; /* or NULL */
     size_t elements;
-} smd_cell_t;
+} smd_row_value_t;
 
-/* What values are used for: which ones will do, and the word that each row gives the feed. */
+/* What values are used for: which types are accepted, and which word the lookup gives for a row. */
 typedef struct {
     bool (*accepts)(shmds_type_t type); /* of one element a row; NULL takes any column */
-    const char *wants;
-    shmds_status_t (*judge)(smd_value_reader_t *values, const smd_cell_t *cell, uint64_t *out);
+    const char *wants;                  /* those types, for an error message */
+    shmds_status_t (*interpret)(smd_value_reader_t *values, const smd_row_value_t *value,
+                                uint64_t *out);
 } smd_use_t;
 
 extern const smd_use_t smd_as_flags, smd_as_completeness, smd_as_labels, smd_as_weights,
     smd_as_times;
 
 struct smd_value_reader {
-    smd_feed_t feed;
+    smd_row_lookup_t lookup;
     const smd_use_t *use;
     const char *argument; /* the name by which the caller knows them */
     smd_throttle_t throttle;
@@ -37,7 +38,7 @@ struct smd_value_reader {
     bool masked, ragged;
     size_t row_elements; /* of an entry, if ragged */
 
-    smd_keys_t labels;
+    smd_dictionary_t labels;
     struct {
         double step;
         __int128_t whole; /* the last time that was read, in one of these two forms */

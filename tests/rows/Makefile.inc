@@ -1,5 +1,5 @@
 SUITES += %D%/suite
-%C%_suite_SOURCES = %D%/columns.c %D%/counts.c %D%/failures.c %D%/recipes.c %D%/shorthand.c \
+%C%_suite_SOURCES = %D%/changing.c %D%/counts.c %D%/failures.c %D%/recipes.c %D%/shorthand.c \
 	%D%/shorthand.h %D%/statistics.c %D%/steps.c
 %C%_suite_LDFLAGS = -Wl,--wrap=malloc -Wl,--wrap=calloc
 %C%_suite_LDADD = $(SUITE_LIBS)

@@ -1,4 +1,5 @@
 #include "rows/recipe.h"
+#include "rows/rows.h"
 #include "rows/shorthand.h"
 
 ROWS_SUITE(recipes);

@@ -172,3 +172,30 @@ Test(columns, values_of_the_wrong_length_shape_or_type_are_refused)
                  "dataset of 7");
     shmds_release(dataset);
 }
+
+static bool rename_column(void *name, const char *stage, uint64_t done, uint64_t total)
+{
+    (void)stage, (void)done, (void)total;
+    *(char *)name = 'b';
+    return true;
+}
+
+Test(columns, a_name_that_changes_during_a_call_still_means_the_first_column)
+{
+    const uint64_t rows = 4096;
+    uint8_t *flags = zeroed(rows, 1);
+    const shmds_column_spec_t specs[] = {
+        SPEC(.name = "a", .dtype = "uint8", .data = flags),
+        SPEC(.name = "b", .dtype = "uint64", .data = zeroed(rows, 8)),
+    };
+    char name[] = "a";
+    shmds_dataset_t *dataset;
+
+    flags[rows - 1] = 1;
+    assert_ok(shmds_create(NULL, rows, specs, SMD_COUNT(specs), NULL, &dataset));
+    assert_rows(MAKE(shmds_rows_where, sequence(rows), COLUMN(dataset, name),
+                     SIZED(shmds_rows_options_t, .progress = {rename_column, name})),
+                rows - 1);
+    cr_assert_str_eq(name, "b");
+    shmds_release(dataset);
+}

@@ -1,11 +1,11 @@
-/* Drawing is bound by multiplications and counting by cache misses. Here Philox runs in the vector
- * units, and between its rounds the integer units prefetch and count earlier draws, into four bits
- * each, so that more of them stay in the cache. Random123 has no vector Philox; the tests compare
- * this one with its own. */
-#include "rows/tally.h"
+/* Drawing is limited by multiplications, and counting by cache misses, so this file overlaps them.
+ * Philox runs in the vector units. Between its rounds, the integer units prefetch and count earlier
+ * draws. A count takes four bits, so that more counts stay in the cache. Random123 has no vector
+ * Philox; the tests compare this one with its scalar one. */
+#include "rows/counts_avx2.h"
 
 #include "base/wait.h"
-#include "rows/step.h"
+#include "rows/bag.h"
 
 #ifdef __x86_64__
 #include <immintrin.h>
@@ -15,7 +15,7 @@
 
 enum {
     ROUNDS = 10,
-    SETS = 2,              /* of four counters; the rounds of one alone would wait for each other */
+    SETS = 2,              /* of four counters; with one set, each round would wait for the last */
     STRIDE = SETS * 4 * 4, /* draws in one turn of the loop */
     RING = 4 * STRIDE,     /* draws that wait to be counted */
     DRAWS_BETWEEN_REPORTS = 1 << 22
@@ -149,8 +149,8 @@ static bool is_suitable(const shmds_rows_t *rows)
            rows->count <= 2 * rows->dataset_count && __builtin_cpu_supports("avx2");
 }
 
-shmds_status_t smd_tally(const shmds_rows_t *rows, const shmds_progress_t *progress,
-                         uint8_t *counts, uint64_t *done)
+shmds_status_t smd_counts_avx2(const shmds_rows_t *rows, const shmds_progress_t *progress,
+                               uint8_t *counts, uint64_t *done)
 {
     uint64_t count = rows->count - rows->count % STRIDE, half = rows->dataset_count / 2;
 
@@ -166,8 +166,8 @@ shmds_status_t smd_tally(const shmds_rows_t *rows, const shmds_progress_t *progr
 
 #else
 
-shmds_status_t smd_tally(const shmds_rows_t *rows, const shmds_progress_t *progress,
-                         uint8_t *counts, uint64_t *done)
+shmds_status_t smd_counts_avx2(const shmds_rows_t *rows, const shmds_progress_t *progress,
+                               uint8_t *counts, uint64_t *done)
 {
     (void)rows, (void)progress, (void)counts;
     *done = 0;
