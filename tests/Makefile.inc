@@ -2,6 +2,7 @@
 SUITES =
 SCRIPT_TESTS =
 TEST_TOOLS =
+check_LTLIBRARIES =
 SUITE_LIBS = tests/support/libsupport.la lib/libinternal.la $(CRITERION_LIBS)
 check_PROGRAMS = $(SUITES) $(TEST_TOOLS)
 TESTS = $(SUITES) $(SCRIPT_TESTS)

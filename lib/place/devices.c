@@ -16,35 +16,36 @@ enum {
     MAX_PORTS = 8
 };
 
-static void add_bridges(smd_site_t *site, hwloc_obj_t device)
+static void add_bridges(smd_locality_t *locality, hwloc_obj_t device)
 {
     uint32_t upward[SMD_MAX_BRIDGES], count = 0;
 
-    /* The ring keeps the topmost ones of a deeper chain. */
+    /* If there are too many bridges, the index wraps round and the topmost ones are kept. */
     for (hwloc_obj_t above = device->parent; above != NULL; above = above->parent)
         if (above->type == HWLOC_OBJ_BRIDGE)
             upward[count++ % SMD_MAX_BRIDGES] = (uint32_t)above->attr->bridge.downstream.pci.domain
                                                     << 8 |
                                                 above->attr->bridge.downstream.pci.secondary_bus;
-    while (count > 0 && site->bridge_count < SMD_MAX_BRIDGES)
-        site->bridges[site->bridge_count++] = upward[--count % SMD_MAX_BRIDGES];
+    while (count > 0 && locality->bridge_count < SMD_MAX_BRIDGES)
+        locality->bridges[locality->bridge_count++] = upward[--count % SMD_MAX_BRIDGES];
 }
 
-static smd_site_t site_of(hwloc_topology_t tree, const smd_topology_t *topology, hwloc_obj_t device)
+static smd_locality_t locality_of(hwloc_topology_t tree, const smd_topology_t *topology,
+                                  hwloc_obj_t device)
 {
     hwloc_const_cpuset_t near = hwloc_get_non_io_ancestor_obj(tree, device)->cpuset;
-    smd_site_t site = {.node = SMD_NONE, .socket = SMD_NONE};
+    smd_locality_t locality = {.node = SMD_NONE, .socket = SMD_NONE};
     bool first = true;
 
     for (const smd_cpu_t *cpu = topology->cpus; cpu < topology->cpus + topology->cpu_count; cpu++) {
         if (!hwloc_bitmap_isset(near, cpu->id))
             continue;
-        site.node = first || site.node == cpu->node ? cpu->node : SMD_NONE;
-        site.socket = first || site.socket == cpu->socket ? cpu->socket : SMD_NONE;
+        locality.node = first || locality.node == cpu->node ? cpu->node : SMD_NONE;
+        locality.socket = first || locality.socket == cpu->socket ? cpu->socket : SMD_NONE;
         first = false;
     }
-    add_bridges(&site, device);
-    return site;
+    add_bridges(&locality, device);
+    return locality;
 }
 
 /* An XML file has UUIDs if the hwloc that wrote it had NVML or ROCm SMI. */
@@ -85,7 +86,8 @@ static void gpus_from_tree(hwloc_topology_t tree, smd_gpus_t *gpus, uint32_t ven
 
 static void find_gpus(hwloc_topology_t tree, smd_topology_t *topology)
 {
-    /* One process uses one runtime, and an AMD GPU beside NVIDIA's is mostly the CPU's own. */
+    /* One process uses one runtime, and an AMD GPU beside NVIDIA's is usually built into the CPU.
+     */
     static const uint32_t vendors[] = {SMD_NVIDIA, SMD_AMD};
     smd_gpus_t *gpus = &topology->self.gpus;
 
@@ -98,7 +100,7 @@ static void find_gpus(hwloc_topology_t tree, smd_topology_t *topology)
     for (smd_gpu_t *gpu = gpus->at; gpu < gpus->at + gpus->count; gpu++) {
         hwloc_obj_t device = hwloc_get_pcidev_by_busidstring(tree, gpu->pci);
         if (device != NULL) {
-            gpu->site = site_of(tree, topology, device);
+            gpu->locality = locality_of(tree, topology, device);
             gpu->model = device->attr->pcidev.device_id;
         }
     }
@@ -160,7 +162,8 @@ static void add_virtual_rdma(smd_topology_t *topology)
             strstr(state, "ACTIVE") == NULL)
             continue;
         smd_adapter_t *network = &topology->networks[topology->network_count++];
-        *network = (smd_adapter_t){.is_rdma = true, .site = {.node = SMD_NONE, .socket = SMD_NONE}};
+        *network =
+            (smd_adapter_t){.is_rdma = true, .locality = {.node = SMD_NONE, .socket = SMD_NONE}};
         snprintf(network->name, sizeof network->name, "%.64s:1", basename(found.gl_pathv[i]));
     }
     globfree(&found);
@@ -185,7 +188,7 @@ static void add_virtual_network(smd_topology_t *topology)
     for (const struct ifaddrs *one = all; one != NULL; one = one->ifa_next) {
         if ((one->ifa_flags & (IFF_RUNNING | IFF_LOOPBACK)) != IFF_RUNNING)
             continue;
-        *network = (smd_adapter_t){.site = {.node = SMD_NONE, .socket = SMD_NONE}};
+        *network = (smd_adapter_t){.locality = {.node = SMD_NONE, .socket = SMD_NONE}};
         snprintf(network->name, sizeof network->name, "%s", one->ifa_name);
         topology->network_count = 1;
         break;
@@ -200,7 +203,7 @@ void smd_devices_find(hwloc_topology_t tree, smd_topology_t *topology)
                                     (device = hwloc_get_next_osdev(tree, device)) != NULL;) {
         smd_adapter_t *network = &topology->networks[topology->network_count];
         if (describe_network(topology, device, network)) {
-            network->site = site_of(tree, topology, device);
+            network->locality = locality_of(tree, topology, device);
             topology->network_count++;
         }
     }

@@ -18,7 +18,7 @@ smd_gpu_t *smd_gpus_add(smd_gpus_t *gpus, uint32_t vendor, const char *pci)
     smd_gpu_t *gpu = &gpus->at[gpus->count++];
     memset(gpu, 0, sizeof *gpu);
     gpu->vendor = vendor;
-    gpu->ordinal = gpu->site.node = gpu->site.socket = SMD_NONE;
+    gpu->ordinal = gpu->locality.node = gpu->locality.socket = SMD_NONE;
     snprintf(gpu->pci, sizeof gpu->pci, "%.23s", pci);
     memcpy(gpu->id, gpu->pci, sizeof gpu->pci);
     return gpu;

@@ -18,7 +18,7 @@ typedef struct {
     int32_t socket; /* likewise */
     uint32_t bridge_count;
     uint32_t bridges[SMD_MAX_BRIDGES]; /* the PCI bridges above it, from the top */
-} smd_site_t;
+} smd_locality_t;
 
 /* A plain value, which ranks send to each other. */
 typedef struct {
@@ -29,7 +29,7 @@ typedef struct {
     uint32_t model;  /* the PCI device number; 0 if unknown */
     int32_t ordinal; /* its number in this process; SMD_NONE if a variable masks it */
     bool is_mig;     /* a part of a GPU, which is listed too */
-    smd_site_t site;
+    smd_locality_t locality;
 } smd_gpu_t;
 
 typedef struct {
@@ -39,7 +39,7 @@ typedef struct {
     smd_gpu_t at[SMD_MAX_GPUS];
 } smd_gpus_t;
 
-/* Appends a GPU whose site is unknown. NULL if the list is full. */
+/* Appends a GPU whose locality is unknown. NULL if the list is full. */
 smd_gpu_t *smd_gpus_add(smd_gpus_t *gpus, uint32_t vendor, const char *pci);
 
 /* Appends the GPUs of the kernel's drivers that this process may open, in their runtime's order.

@@ -17,8 +17,9 @@ static bool same(const smd_set_t *a, const smd_set_t *b)
     return memcmp(a, b, sizeof *a) == 0;
 }
 
-/* Part `index` of `parts` nearly equal runs of neighbours: whole cores if there are enough, else
- * hardware threads, which ranks share if even those are too few. */
+/* Cuts `cpus` into `parts` nearly equal sets of neighbours, and gives set number `index`. The sets
+ * are whole cores if there are enough, otherwise hardware threads. If those are too few as well,
+ * the sets overlap. */
 static smd_set_t divide(const smd_topology_t *topology, const smd_set_t *cpus, uint64_t index,
                         uint64_t parts)
 {
@@ -39,27 +40,27 @@ static smd_set_t divide(const smd_topology_t *topology, const smd_set_t *cpus, u
     return part;
 }
 
-static uint32_t count_bound_alike(const smd_job_t *job, uint32_t rank)
+static uint32_t count_bound_alike(const smd_map_input_t *input, uint32_t rank)
 {
     uint32_t count = 0;
 
-    for (uint32_t other = 0; other < job->count; other++)
-        count += same(&job->ranks[other]->cpus, &job->ranks[rank]->cpus);
+    for (uint32_t other = 0; other < input->count; other++)
+        count += same(&input->ranks[other]->cpus, &input->ranks[rank]->cpus);
     return count;
 }
 
-static area_t area_by_gpu(const smd_job_t *job, uint32_t rank, const smd_gpu_t *gpu)
+static area_t area_by_gpu(const smd_map_input_t *input, uint32_t rank, const smd_gpu_t *gpu)
 {
-    area_t area = {.cpus = job->ranks[rank]->cpus};
-    bool is_bound = smd_set_count(&area.cpus) < job->topology->cpu_count;
+    area_t area = {.cpus = input->ranks[rank]->cpus};
+    bool is_bound = smd_set_count(&area.cpus) < input->topology->cpu_count;
 
-    if (gpu == NULL || (is_bound && count_bound_alike(job, rank) == 1))
+    if (gpu == NULL || (is_bound && count_bound_alike(input, rank) == 1))
         return area;
-    smd_set_t socket = smd_topology_cpus(job->topology, SMD_NONE, gpu->site.socket);
-    smd_set_t node = smd_topology_cpus(job->topology, gpu->site.node, SMD_NONE);
+    smd_set_t socket = smd_topology_cpus(input->topology, SMD_NONE, gpu->locality.socket);
+    smd_set_t node = smd_topology_cpus(input->topology, gpu->locality.node, SMD_NONE);
     smd_set_narrow(&area.cpus, &socket);
     smd_set_narrow(&area.cpus, &node);
-    area.is_by_gpu = !same(&area.cpus, &job->ranks[rank]->cpus);
+    area.is_by_gpu = !same(&area.cpus, &input->ranks[rank]->cpus);
     return area;
 }
 
@@ -78,49 +79,49 @@ static smd_set_t node_around(const smd_topology_t *topology, const smd_set_t *ru
     return cpus;
 }
 
-/* Ranks that no GPU draws anywhere spread evenly. Each keeps to one NUMA node, unless that would
+/* Ranks whose area no GPU decides are spread evenly. Each keeps to one NUMA node, unless that would
  * leave NUMA nodes unused. */
-static void spread(const smd_job_t *job, uint32_t rank, area_t *areas)
+static void spread(const smd_map_input_t *input, uint32_t rank, area_t *areas)
 {
-    const smd_set_t *bound = &job->ranks[rank]->cpus;
+    const smd_set_t *bound = &input->ranks[rank]->cpus;
     uint32_t index = 0, free_ranks = 0, alike = 0;
     smd_set_t nodes = {0};
 
-    for (uint32_t other = 0; other < job->count; other++) {
-        if (!same(&job->ranks[other]->cpus, bound))
+    for (uint32_t other = 0; other < input->count; other++) {
+        if (!same(&input->ranks[other]->cpus, bound))
             continue;
         alike++;
         free_ranks += !areas[other].is_by_gpu;
         index += !areas[other].is_by_gpu && other < rank;
     }
-    for (uint32_t i = 0; i < job->topology->cpu_count; i++)
-        if (smd_set_has(bound, job->topology->cpus[i].id))
-            smd_set_add(&nodes, (uint32_t)job->topology->cpus[i].node);
+    for (uint32_t i = 0; i < input->topology->cpu_count; i++)
+        if (smd_set_has(bound, input->topology->cpus[i].id))
+            smd_set_add(&nodes, (uint32_t)input->topology->cpus[i].node);
 
-    smd_set_t run = divide(job->topology, bound, index, free_ranks);
+    smd_set_t run = divide(input->topology, bound, index, free_ranks);
     bool one_node = alike > free_ranks || alike >= smd_set_count(&nodes);
-    areas[rank].cpus = one_node ? node_around(job->topology, &run, *bound) : run;
+    areas[rank].cpus = one_node ? node_around(input->topology, &run, *bound) : run;
 }
 
-shmds_status_t smd_map_cores(const smd_job_t *job, smd_seat_t *seats)
+shmds_status_t smd_map_cores(const smd_map_input_t *input, smd_assignment_t *assignments)
 {
-    area_t *areas = calloc(job->count, sizeof *areas);
+    area_t *areas = calloc(input->count, sizeof *areas);
 
     if (areas == NULL)
         return smd_fail_memory("the map of ranks");
-    for (uint32_t rank = 0; rank < job->count; rank++)
-        areas[rank] = area_by_gpu(job, rank, seats[rank].gpu);
-    for (uint32_t rank = 0; rank < job->count; rank++)
+    for (uint32_t rank = 0; rank < input->count; rank++)
+        areas[rank] = area_by_gpu(input, rank, assignments[rank].gpu);
+    for (uint32_t rank = 0; rank < input->count; rank++)
         if (!areas[rank].is_by_gpu)
-            spread(job, rank, areas);
-    for (uint32_t rank = 0; rank < job->count; rank++) {
+            spread(input, rank, areas);
+    for (uint32_t rank = 0; rank < input->count; rank++) {
         uint32_t index = 0, parts = 1;
-        for (uint32_t other = 0; other < job->count; other++) {
+        for (uint32_t other = 0; other < input->count; other++) {
             bool shares = other != rank && same(&areas[other].cpus, &areas[rank].cpus);
             parts += shares;
             index += shares && other < rank;
         }
-        seats[rank].cpus = divide(job->topology, &areas[rank].cpus, index, parts);
+        assignments[rank].cpus = divide(input->topology, &areas[rank].cpus, index, parts);
     }
     free(areas);
     return SHMDS_OK;

@@ -1,8 +1,9 @@
 /* Which rank gets which GPU. An even load comes first and nearness second, since sharing a GPU
  * costs more than reaching across sockets.
  *
- * Ranks may see any subsets of the GPUs, so this is a matching. In round n every GPU takes an n-th
- * rank if it can, a near one first, and ranks that have a GPU move over to make room. */
+ * Ranks may see any subsets of the GPUs, so this is a matching. In round n, every GPU gets its
+ * n-th rank if it can, and near ranks are tried first. A rank that has a GPU may be moved to
+ * another to make room. */
 #include "base/error.h"
 #include "place/map.h"
 
@@ -16,7 +17,7 @@ enum {
 typedef struct {
     int32_t gpu;
     uint8_t distances[SMD_MAX_GPUS];
-} claim_t;
+} rank_choice_t;
 
 typedef struct {
     uint32_t gpu_count, rank_count;
@@ -25,7 +26,7 @@ typedef struct {
     bool searched[SMD_MAX_GPUS];
     uint32_t round;
     uint8_t reach; /* the greatest distance that is accepted for now */
-    claim_t claims[];
+    rank_choice_t choices[];
 } match_t;
 
 static int32_t index_of(match_t *match, const smd_gpu_t *gpu)
@@ -39,16 +40,17 @@ static int32_t index_of(match_t *match, const smd_gpu_t *gpu)
     return (int32_t)match->gpu_count++;
 }
 
-static void add_claim(match_t *match, const smd_topology_t *topology, const smd_rank_t *rank)
+static void add_rank(match_t *match, const smd_topology_t *topology,
+                     const smd_rank_resources_t *rank)
 {
-    claim_t *claim = &match->claims[match->rank_count++];
+    rank_choice_t *choice = &match->choices[match->rank_count++];
 
-    claim->gpu = SMD_NONE;
-    memset(claim->distances, MASKED, sizeof claim->distances);
+    choice->gpu = SMD_NONE;
+    memset(choice->distances, MASKED, sizeof choice->distances);
     for (const smd_gpu_t *gpu = rank->gpus.at; gpu < rank->gpus.at + rank->gpus.count; gpu++) {
         int32_t index = index_of(match, gpu);
         if (index != SMD_NONE && gpu->ordinal != SMD_NONE)
-            claim->distances[index] = (uint8_t)smd_distance(topology, &rank->cpus, &gpu->site);
+            choice->distances[index] = (uint8_t)smd_distance(topology, &rank->cpus, &gpu->locality);
     }
 }
 
@@ -62,42 +64,44 @@ static void list_in_order(match_t *match, const smd_gpus_t *gpus)
                 index_of(match, &gpus->at[i]);
 }
 
-static bool take(match_t *match, claim_t *claim, uint32_t gpu)
+static bool take(match_t *match, rank_choice_t *choice, uint32_t gpu)
 {
-    if (claim->gpu != SMD_NONE)
-        match->loads[claim->gpu]--;
-    claim->gpu = (int32_t)gpu;
+    if (choice->gpu != SMD_NONE)
+        match->loads[choice->gpu]--;
+    choice->gpu = (int32_t)gpu;
     match->loads[gpu]++;
     return true;
 }
 
 /* Recurses once for each GPU at most. */
-static bool find_room(match_t *match, claim_t *claim)
+static bool find_room(match_t *match, rank_choice_t *choice)
 {
     for (uint32_t gpu = 0; gpu < match->gpu_count; gpu++)
-        if (claim->distances[gpu] <= match->reach && match->loads[gpu] < match->round)
-            return take(match, claim, gpu);
+        if (choice->distances[gpu] <= match->reach && match->loads[gpu] < match->round)
+            return take(match, choice, gpu);
     for (uint32_t gpu = 0; gpu < match->gpu_count; gpu++) {
-        if (claim->distances[gpu] > match->reach || match->searched[gpu])
+        if (choice->distances[gpu] > match->reach || match->searched[gpu])
             continue;
         match->searched[gpu] = true;
-        for (claim_t *other = match->claims; other < match->claims + match->rank_count; other++)
+        for (rank_choice_t *other = match->choices; other < match->choices + match->rank_count;
+             other++)
             if (other->gpu == (int32_t)gpu && find_room(match, other))
-                return take(match, claim, gpu);
+                return take(match, choice, gpu);
     }
     return false;
 }
 
 /* False if no rank was given a GPU. */
-static bool play_round(match_t *match)
+static bool run_round(match_t *match)
 {
     bool any = false;
 
     for (match->reach = SMD_NEAR; match->reach <= SMD_FAR; match->reach++) {
-        /* A search that fails changes nothing, so its dead ends hold for the next one. */
+        /* A failed search changes nothing, so the next one can skip the GPUs that it tried. */
         memset(match->searched, 0, sizeof match->searched);
-        for (claim_t *claim = match->claims; claim < match->claims + match->rank_count; claim++) {
-            if (claim->gpu == SMD_NONE && find_room(match, claim)) {
+        for (rank_choice_t *choice = match->choices; choice < match->choices + match->rank_count;
+             choice++) {
+            if (choice->gpu == SMD_NONE && find_room(match, choice)) {
                 memset(match->searched, 0, sizeof match->searched);
                 any = true;
             }
@@ -117,42 +121,43 @@ static bool is_idle(const match_t *match, uint32_t gpu)
     return match->loads[gpu] == 0;
 }
 
-static void fill_seats(const match_t *match, const smd_job_t *job, smd_seat_t *seats)
+static void fill_assignments(const match_t *match, const smd_map_input_t *input,
+                             smd_assignment_t *assignments)
 {
     uint32_t whole = 0;
 
     for (uint32_t gpu = 0; gpu < match->gpu_count; gpu++) {
         whole += !match->gpus[gpu]->is_mig;
-        seats[0].verdict.idle_gpus += is_idle(match, gpu);
+        assignments[0].summary.idle_gpus += is_idle(match, gpu);
     }
-    for (uint32_t rank = 0; rank < job->count; rank++) {
-        const smd_gpus_t *own = &job->ranks[rank]->gpus;
-        int32_t gpu = match->claims[rank].gpu;
+    for (uint32_t rank = 0; rank < input->count; rank++) {
+        const smd_gpus_t *own = &input->ranks[rank]->gpus;
+        int32_t gpu = match->choices[rank].gpu;
 
-        seats[rank].verdict.gpus_on_node = whole;
-        seats[rank].verdict.order_is_unsure = gpu != SMD_NONE && own->order_is_unsure;
+        assignments[rank].summary.gpus_on_node = whole;
+        assignments[rank].summary.order_is_unsure = gpu != SMD_NONE && own->order_is_unsure;
         if (gpu == SMD_NONE)
             continue;
-        seats[rank].verdict.ranks_per_gpu = match->loads[gpu];
+        assignments[rank].summary.ranks_per_gpu = match->loads[gpu];
         for (uint32_t i = 0; i < own->count; i++)
             if (strcmp(own->at[i].id, match->gpus[gpu]->id) == 0)
-                seats[rank].gpu = &own->at[i];
+                assignments[rank].gpu = &own->at[i];
     }
 }
 
-shmds_status_t smd_map_gpus(const smd_job_t *job, smd_seat_t *seats)
+shmds_status_t smd_map_gpus(const smd_map_input_t *input, smd_assignment_t *assignments)
 {
-    match_t *match = calloc(1, sizeof *match + job->count * sizeof *match->claims);
+    match_t *match = calloc(1, sizeof *match + input->count * sizeof *match->choices);
 
     if (match == NULL)
         return smd_fail_memory("the map of ranks");
-    list_in_order(match, &job->ranks[0]->gpus);
-    for (uint32_t rank = 0; rank < job->count; rank++)
-        add_claim(match, job->topology, job->ranks[rank]);
+    list_in_order(match, &input->ranks[0]->gpus);
+    for (uint32_t rank = 0; rank < input->count; rank++)
+        add_rank(match, input->topology, input->ranks[rank]);
     do
         match->round++;
-    while (play_round(match) && match->round != job->max_ranks_per_gpu);
-    fill_seats(match, job, seats);
+    while (run_round(match) && match->round != input->max_ranks_per_gpu);
+    fill_assignments(match, input, assignments);
     free(match);
     return SHMDS_OK;
 }

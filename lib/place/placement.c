@@ -2,6 +2,7 @@
 #include "base/error.h"
 #include "base/options.h"
 #include "group/group.h"
+#include "place/discover.h"
 #include "place/map.h"
 
 #include <stdlib.h>
@@ -21,38 +22,40 @@ static const char *unless_empty(const char *text)
     return *text != '\0' ? text : NULL;
 }
 
-static void take_seat(placement_t *own, const smd_topology_t *topology, const smd_seat_t *seat)
+static void apply_assignment(placement_t *own, const smd_topology_t *topology,
+                             const smd_assignment_t *assignment)
 {
     shmds_placement_t *out = &own->public;
 
     own->is_this_host = topology->is_this_host;
-    own->set = seat->cpus;
-    if (seat->gpu != NULL)
-        own->gpu = *seat->gpu;
-    if (seat->network != NULL)
-        own->network = *seat->network;
-    SMD_SET_EACH (cpu, &seat->cpus)
+    own->set = assignment->cpus;
+    if (assignment->gpu != NULL)
+        own->gpu = *assignment->gpu;
+    if (assignment->network != NULL)
+        own->network = *assignment->network;
+    SMD_SET_EACH (cpu, &assignment->cpus)
         own->cpus[out->cpu_count++] = cpu;
     out->cpus = own->cpus;
-    out->core_count = smd_topology_cores(topology, &seat->cpus);
-    out->numa_node = seat->numa_node;
+    out->core_count = smd_topology_cores(topology, &assignment->cpus);
+    out->numa_node = assignment->numa_node;
     out->network_device = unless_empty(own->network.name);
-    out->gpus_on_node = seat->verdict.gpus_on_node;
-    out->ranks_per_gpu = seat->verdict.ranks_per_gpu;
-    out->gpu = seat->gpu != NULL ? seat->gpu->ordinal : SMD_NONE;
-    out->gpu_is_far = seat->verdict.is_far;
+    out->gpus_on_node = assignment->summary.gpus_on_node;
+    out->ranks_per_gpu = assignment->summary.ranks_per_gpu;
+    out->gpu = assignment->gpu != NULL ? assignment->gpu->ordinal : SMD_NONE;
+    out->gpu_is_far = assignment->summary.is_far;
     out->gpu_pci = unless_empty(own->gpu.pci);
     out->gpu_uuid = unless_empty(own->gpu.uuid);
 }
 
-static shmds_status_t map_host(const smd_job_t *job, placement_t *own, smd_verdict_t *verdict)
+static shmds_status_t map_host(const smd_map_input_t *input, placement_t *own,
+                               smd_gpu_summary_t *summary)
 {
-    smd_seat_t *seats;
+    smd_assignment_t *assignments;
 
-    SMD_TRY(smd_map_ranks(job, &seats));
-    take_seat(own, job->topology, &seats[own->public.local_rank]);
-    memcpy(verdict, &seats[own->public.local_rank].verdict, sizeof *verdict);
-    free(seats);
+    SMD_TRY(smd_map_ranks(input, &assignments));
+    apply_assignment(own, input->topology, &assignments[own->public.local_rank]);
+    memcpy(summary, &assignments[own->public.local_rank].summary, sizeof *summary);
+    free(assignments);
     return SHMDS_OK;
 }
 
@@ -62,94 +65,96 @@ static void log_warning(void *context, const char *message)
     smd_warn("%s", message);
 }
 
-static void take_verdicts(shmds_placement_t *out, const smd_verdict_t *verdicts, uint32_t count)
+static void apply_summaries(shmds_placement_t *out, const smd_gpu_summary_t *summaries,
+                            uint32_t count)
 {
     out->gpu_rank = SMD_NONE;
     for (uint32_t rank = 0; rank < count; rank++) {
-        if (verdicts[rank].ranks_per_gpu == 0)
+        if (summaries[rank].ranks_per_gpu == 0)
             continue;
         if (rank == out->rank)
             out->gpu_rank = (int32_t)out->gpu_rank_count;
         out->gpu_rank_count++;
     }
     if (out->rank == 0)
-        smd_map_warn(verdicts, count, log_warning, NULL);
+        smd_map_warn(summaries, count, log_warning, NULL);
 }
 
-static shmds_status_t place_alone(smd_job_t job, placement_t *own)
+static shmds_status_t place_alone(smd_map_input_t input, placement_t *own)
 {
-    const smd_rank_t *self = &job.topology->self;
-    smd_verdict_t verdict;
+    const smd_rank_resources_t *self = &input.topology->self;
+    smd_gpu_summary_t summary;
 
-    job.ranks = &self;
-    job.count = own->public.local_size = 1;
-    SMD_TRY(map_host(&job, own, &verdict));
-    take_verdicts(&own->public, &verdict, 1);
+    input.ranks = &self;
+    input.count = own->public.local_size = 1;
+    SMD_TRY(map_host(&input, own, &summary));
+    apply_summaries(&own->public, &summary, 1);
     return SHMDS_OK;
 }
 
-static size_t record_size(const smd_rank_t *rank)
+static size_t record_size(const smd_rank_resources_t *rank)
 {
-    return offsetof(smd_rank_t, gpus.at) + rank->gpus.count * sizeof *rank->gpus.at;
+    return offsetof(smd_rank_resources_t, gpus.at) + rank->gpus.count * sizeof *rank->gpus.at;
 }
 
-static bool is_sound(const smd_bytes_t *record)
+static bool is_valid(const smd_bytes_t *record)
 {
-    const smd_rank_t *rank = record->bytes;
+    const smd_rank_resources_t *rank = record->bytes;
 
-    if (record->size < offsetof(smd_rank_t, gpus.at) || record->size > sizeof *rank ||
+    if (record->size < offsetof(smd_rank_resources_t, gpus.at) || record->size > sizeof *rank ||
         record->size != record_size(rank))
         return false;
     for (const smd_gpu_t *gpu = rank->gpus.at; gpu < rank->gpus.at + rank->gpus.count; gpu++)
         if (strnlen(gpu->id, sizeof gpu->id) == sizeof gpu->id ||
             strnlen(gpu->uuid, sizeof gpu->uuid) == sizeof gpu->uuid ||
             strnlen(gpu->pci, sizeof gpu->pci) == sizeof gpu->pci ||
-            gpu->site.bridge_count > SMD_MAX_BRIDGES)
+            gpu->locality.bridge_count > SMD_MAX_BRIDGES)
             return false;
     return true;
 }
 
-static shmds_status_t map_records(shmds_group_t *group, const smd_bytes_t *records, smd_job_t job,
-                                  placement_t *own, smd_verdict_t *verdict)
+static shmds_status_t map_records(shmds_group_t *group, const smd_bytes_t *records,
+                                  smd_map_input_t input, placement_t *own,
+                                  smd_gpu_summary_t *summary)
 {
-    const smd_rank_t **ranks = calloc(own->public.local_size, sizeof *ranks);
+    const smd_rank_resources_t **ranks = calloc(own->public.local_size, sizeof *ranks);
     shmds_status_t status = ranks != NULL ? SHMDS_OK : smd_fail_memory("the map of ranks");
 
     for (uint32_t rank = 0; rank < shmds_group_size(group) && status == SHMDS_OK; rank++) {
         const smd_bytes_t *record = &records[rank];
         if (smd_group_host_of(group, rank) != shmds_group_host(group))
             continue;
-        if (!is_sound(record))
+        if (!is_valid(record))
             status = smd_fail(SHMDS_E_INVALID,
                               "rank %u is not in shmds_placement(); all ranks must make the same "
                               "collective calls, with the same release of shmds",
                               rank);
-        ranks[job.count++] = record->bytes;
+        ranks[input.count++] = record->bytes;
     }
-    job.ranks = ranks;
+    input.ranks = ranks;
     if (status == SHMDS_OK)
-        status = map_host(&job, own, verdict);
+        status = map_host(&input, own, summary);
     free(ranks);
     return status;
 }
 
-static shmds_status_t place_in_group(shmds_group_t *group, smd_job_t job,
+static shmds_status_t place_in_group(shmds_group_t *group, smd_map_input_t input,
                                      const shmds_progress_t *progress, placement_t *own)
 {
-    const smd_rank_t *self = &job.topology->self;
-    smd_verdict_t verdict = {0};
+    const smd_rank_resources_t *self = &input.topology->self;
+    smd_gpu_summary_t summary = {0};
     smd_bytes_t *records;
-    void *verdicts;
+    void *summaries;
 
     own->public.rank = shmds_group_rank(group);
     own->public.local_rank = shmds_group_local_rank(group);
     own->public.local_size = shmds_group_local_size(group);
     SMD_TRY(smd_group_allgatherv(group, SHMDS_OK, self, record_size(self), &records, progress));
-    shmds_status_t status = map_records(group, records, job, own, &verdict);
+    shmds_status_t status = map_records(group, records, input, own, &summary);
     free(records);
-    SMD_TRY(smd_group_allgather(group, status, &verdict, sizeof verdict, &verdicts, progress));
-    take_verdicts(&own->public, verdicts, shmds_group_size(group));
-    free(verdicts);
+    SMD_TRY(smd_group_allgather(group, status, &summary, sizeof summary, &summaries, progress));
+    apply_summaries(&own->public, summaries, shmds_group_size(group));
+    free(summaries);
     return SHMDS_OK;
 }
 
@@ -173,11 +178,11 @@ shmds_status_t shmds_placement(shmds_group_t *group, const shmds_placement_optio
     placement_t *own = NULL;
     smd_bytes_t *none;
     shmds_status_t status = prepare(options, out, &known, &topology, &own);
-    smd_job_t job = {.topology = topology, .max_ranks_per_gpu = known.max_ranks_per_gpu};
+    smd_map_input_t input = {.topology = topology, .max_ranks_per_gpu = known.max_ranks_per_gpu};
 
     if (status == SHMDS_OK)
-        status = group != NULL ? place_in_group(group, job, &known.progress, own)
-                               : place_alone(job, own);
+        status = group != NULL ? place_in_group(group, input, &known.progress, own)
+                               : place_alone(input, own);
     else if (group != NULL) /* the others are waiting for our record */
         status = smd_failure(smd_group_allgatherv(group, status, "", 0, &none, &known.progress));
     free(topology);

@@ -27,7 +27,8 @@ static void fill(smd_policy_t *policy, smd_policy_kind_t kind, const smd_set_t *
             policy->nodes[policy->node_count++] = node;
 }
 
-/* A NUMA node without CPUs is a GPU's memory or an expander: it gets pages only when named. */
+/* A NUMA node without CPUs is a GPU's memory or a CXL device. It gets pages only if the
+ * caller asks for it by number. */
 static void keep_those_with_cpus(smd_set_t *nodes)
 {
     if (smd_set_count(nodes) > 1) {
@@ -73,11 +74,11 @@ static shmds_status_t choose_node(const char *text, const smd_set_t *usable, smd
     return SHMDS_OK;
 }
 
-shmds_status_t smd_policy_choose(const char *text, smd_policy_t *out)
+static shmds_status_t choose(const char *text, smd_policy_t *out)
 {
     smd_set_t nodes = smd_numa_usable();
 
-    if (text == NULL || strcmp(text, "auto") == 0) {
+    if (strcmp(text, "auto") == 0) {
         keep_those_bound_to(&nodes);
         keep_those_with_cpus(&nodes);
         fill(out, SMD_POLICY_AUTO, &nodes);
@@ -94,10 +95,22 @@ shmds_status_t smd_policy_choose(const char *text, smd_policy_t *out)
     return SHMDS_OK;
 }
 
+shmds_status_t smd_policy_choose(const char *text, smd_policy_t *out)
+{
+    /* A copy, as the caller's string could change while it is parsed. */
+    char *copy = strdup(text != NULL ? text : "auto");
+
+    if (copy == NULL)
+        return smd_fail_memory("a NUMA policy");
+    shmds_status_t status = choose(copy, out);
+    free(copy);
+    return status;
+}
+
 shmds_status_t smd_policy_check_room(const smd_policy_t *policy, const char *name,
                                      uint64_t mirror_size)
 {
-    /* Interleaved pages spill over from a full NUMA node; bound ones wake the OOM killer. */
+    /* Interleaved pages spill over from a full NUMA node; bound ones would start the OOM killer. */
     if (policy->kind == SMD_POLICY_AUTO)
         return SHMDS_OK;
     for (uint32_t i = 0; i < policy->node_count; i++) {

@@ -120,7 +120,7 @@ void smd_gpus_number(smd_gpus_t *gpus)
     for (uint32_t i = 0; i < gpus->count; i++)
         gpus->at[i].ordinal = (int32_t)i;
     if (gpus->at[0].vendor == SMD_AMD) {
-        /* HIP chooses among what the layer below it has left, and answers to CUDA's name too. */
+        /* HIP chooses among the GPUs that ROCr leaves visible, and also reads CUDA's variable. */
         apply(gpus, getenv("ROCR_VISIBLE_DEVICES"));
         apply(gpus, hip != NULL ? hip : cuda);
     } else if (cuda != NULL && next_entry(&rest, first) && strncmp(first, "MIG-", 4) == 0) {

@@ -7,27 +7,28 @@
 typedef struct {
     uint32_t count;
     uint32_t first; /* the lowest rank that is concerned */
-} tally_t;
+} problem_t;
 
-static void note(tally_t *tally, uint32_t rank, uint32_t count)
+static void note(problem_t *problem, uint32_t rank, uint32_t count)
 {
-    if (tally->count == 0)
-        tally->first = rank;
-    tally->count += count;
+    if (problem->count == 0)
+        problem->first = rank;
+    problem->count += count;
 }
 
-void smd_map_warn(const smd_verdict_t *verdicts, uint32_t count, shmds_log_fn warn, void *context)
+void smd_map_warn(const smd_gpu_summary_t *summaries, uint32_t count, shmds_log_fn warn,
+                  void *context)
 {
-    tally_t sharing = {0}, idle = {0}, far = {0}, unsure = {0};
+    problem_t sharing = {0}, idle = {0}, far = {0}, unsure = {0};
     char text[SMD_MESSAGE_SIZE];
     uint32_t most = 0;
 
     for (uint32_t rank = 0; rank < count; rank++) {
-        note(&sharing, rank, verdicts[rank].ranks_per_gpu > 1);
-        note(&idle, rank, verdicts[rank].idle_gpus);
-        note(&far, rank, verdicts[rank].is_far);
-        note(&unsure, rank, verdicts[rank].order_is_unsure);
-        most = (uint32_t)smd_max(most, verdicts[rank].ranks_per_gpu);
+        note(&sharing, rank, summaries[rank].ranks_per_gpu > 1);
+        note(&idle, rank, summaries[rank].idle_gpus);
+        note(&far, rank, summaries[rank].is_far);
+        note(&unsure, rank, summaries[rank].order_is_unsure);
+        most = (uint32_t)smd_max(most, summaries[rank].ranks_per_gpu);
     }
     if (sharing.count > 0) {
         snprintf(text, sizeof text,

@@ -7,5 +7,10 @@ TEST_TOOLS += %D%/probe
 %C%_probe_SOURCES = %D%/forbid.h %D%/probe.c
 %C%_probe_LDADD = lib/libinternal.la
 
-SCRIPT_TESTS += %D%/test_topology.py
+# Without -rpath, libtool would make only a static archive.
+check_LTLIBRARIES += %D%/other_hwloc.la
+%C%_other_hwloc_la_SOURCES = %D%/other_hwloc.c
+%C%_other_hwloc_la_LDFLAGS = -module -avoid-version -shared -rpath /nowhere
+
+SCRIPT_TESTS += %D%/test_hwloc_version.py %D%/test_topology.py
 EXTRA_DIST += %D%/expect.bash %D%/two-sockets.xml

@@ -69,7 +69,7 @@ Test(gpus, indexes_follow_pci_addresses_and_not_sockets)
     machine_use((machine_t){.sockets = 2, .gpu_nodes = "10"});
     smd_gpus_t gpus = find_gpus();
     cr_assert_str_eq(gpus.at[0].pci, "0000:10:00.0");
-    cr_assert_eq(gpus.at[0].site.socket, 1);
+    cr_assert_eq(gpus.at[0].locality.socket, 1);
 }
 
 static void describe_nvidia(const char *pci, int minor, const char *uuid, bool has_device_file)
@@ -100,7 +100,7 @@ Test(gpus, nvidia_gpus_that_a_container_hides_are_not_counted)
     cr_assert_str_eq(gpus.at[0].uuid, "");
     cr_assert_str_eq(gpus.at[1].uuid, "GPU-dd");
     cr_assert_str_eq(gpus.at[1].pci, "0000:13:00.0");
-    cr_assert_eq(gpus.at[1].site.node, 1);
+    cr_assert_eq(gpus.at[1].locality.node, 1);
 }
 
 static void describe_amd(int node, int simds, int bus, bool has_device_file)
@@ -126,7 +126,7 @@ Test(gpus, amd_gpus_follow_the_drivers_order_and_not_pci_addresses)
     assert_numbers("ROCR_VISIBLE_DEVICES", "GPU-000000000000000a", "-0");
 
     smd_gpus_t gpus = find_gpus();
-    cr_assert_eq(gpus.at[0].site.node, 1);
+    cr_assert_eq(gpus.at[0].locality.node, 1);
     cr_assert_str_eq(gpus.at[1].pci, "0000:10:00.0");
 }
 

@@ -3,6 +3,7 @@
 #define TESTS_PLACE_MACHINE_H
 
 #include "base/error.h"
+#include "place/discover.h"
 #include "place/map.h"
 #include "support/support.h"
 

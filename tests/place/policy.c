@@ -2,7 +2,7 @@
 #include "dataset/dataset.h"
 #include "forbid.h"
 #include "machine.h"
-#include "place/census.h"
+#include "place/numa_usage.h"
 
 #include <fcntl.h>
 #include <stdio.h>
@@ -180,12 +180,12 @@ Test(policy, threads_go_near_the_data_but_never_leave_their_binding)
 
 static uint64_t census_total(int fd)
 {
-    smd_census_t census;
+    smd_numa_usage_t usage;
     uint64_t total = 0;
 
-    assert_ok(smd_census_take(fd, 2 * MIB, &census));
-    for (uint32_t node = 0; node < census.node_limit; node++)
-        total += census.bytes[node];
+    assert_ok(smd_numa_usage_measure(fd, 2 * MIB, &usage));
+    for (uint32_t node = 0; node < usage.node_limit; node++)
+        total += usage.bytes[node];
     return total;
 }
 

@@ -1,4 +1,4 @@
-check_LTLIBRARIES = %D%/libsupport.la
+check_LTLIBRARIES += %D%/libsupport.la
 %C%_libsupport_la_SOURCES = %D%/datasets.c %D%/datasets.h %D%/support.c %D%/support.h
 
 if !HAVE_CRITERION

@@ -2,7 +2,7 @@
 
 #include "base/system.h"
 #include "cluster/activity.h"
-#include "place/census.h"
+#include "place/numa_usage.h"
 #include "place/policy.h"
 #include "segment/segment.h"
 
@@ -47,16 +47,16 @@ static uint64_t huge_bytes(const smd_entry_t *entry)
 static void describe_placement(json_t *dataset, const smd_entry_t *entry)
 {
     json_t *nodes = set_object(dataset, "numa");
-    smd_census_t census;
+    smd_numa_usage_t usage;
     char key[16];
 
     uint64_t body = entry->directory != NULL ? entry->directory->data_offset : 0;
-    if (smd_census_take(entry->fd, body, &census) != SHMDS_OK)
-        census.node_limit = 0;
-    for (uint32_t node = 0; node < census.node_limit; node++) {
+    if (smd_numa_usage_measure(entry->fd, body, &usage) != SHMDS_OK)
+        usage.node_limit = 0;
+    for (uint32_t node = 0; node < usage.node_limit; node++) {
         snprintf(key, sizeof key, "%u", node);
-        if (census.bytes[node] > 0)
-            set_number(nodes, key, census.bytes[node]);
+        if (usage.bytes[node] > 0)
+            set_number(nodes, key, usage.bytes[node]);
     }
     if (entry->directory == NULL)
         return;

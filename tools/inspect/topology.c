@@ -2,6 +2,7 @@
 
 #include "base/error.h"
 #include "base/text.h"
+#include "place/discover.h"
 #include "place/map.h"
 #include "value.h"
 
@@ -10,8 +11,8 @@
 typedef struct {
     const smd_topology_t *host;
     uint32_t ranks;
-    smd_seat_t *seats;
-    smd_verdict_t *verdicts;
+    smd_assignment_t *assignments;
+    smd_gpu_summary_t *summaries;
 } report_t;
 
 typedef struct {
@@ -32,16 +33,16 @@ static const char *vendor_name(const smd_gpu_t *gpu)
     return gpu->vendor == SMD_NVIDIA ? "NVIDIA" : "AMD";
 }
 
-static smd_set_t node_cpus(const smd_topology_t *host, const smd_node_t *node)
+static smd_set_t node_cpus(const smd_topology_t *host, const smd_numa_node_t *node)
 {
     return smd_topology_cpus(host, (int32_t)node->id, SMD_NONE);
 }
 
 /* ---- Text ----------------------------------------------------------------------------------- */
 
-static bool is_at(const smd_site_t *site, int32_t socket, int32_t node)
+static bool is_at(const smd_locality_t *locality, int32_t socket, int32_t node)
 {
-    return site->node == node && (node != SMD_NONE || site->socket == socket);
+    return locality->node == node && (node != SMD_NONE || locality->socket == socket);
 }
 
 static void draw_devices(FILE *out, const smd_topology_t *host, int32_t socket, int32_t node,
@@ -50,7 +51,7 @@ static void draw_devices(FILE *out, const smd_topology_t *host, int32_t socket, 
     const smd_gpus_t *gpus = &host->self.gpus;
 
     for (const smd_gpu_t *gpu = gpus->at; gpu < gpus->at + gpus->count; gpu++) {
-        if (!is_at(&gpu->site, socket, node))
+        if (!is_at(&gpu->locality, socket, node))
             continue;
         if (gpu->ordinal == SMD_NONE)
             fprintf(out, "%*sGPU (masked):", indent, "");
@@ -60,14 +61,14 @@ static void draw_devices(FILE *out, const smd_topology_t *host, int32_t socket, 
                 safe(gpu->pci).text, *gpu->uuid != '\0' ? " " : "", safe(gpu->uuid).text);
     }
     for (uint32_t i = 0; i < host->network_count; i++)
-        if (is_at(&host->networks[i].site, socket, node))
+        if (is_at(&host->networks[i].locality, socket, node))
             fprintf(out, "%*s%s %s\n", indent, "", host->networks[i].is_rdma ? "RDMA" : "network",
                     safe(host->networks[i].name).text);
 }
 
 static void draw_nodes(FILE *out, const smd_topology_t *host, int32_t socket, int indent)
 {
-    for (const smd_node_t *node = host->nodes; node < host->nodes + host->node_count; node++) {
+    for (const smd_numa_node_t *node = host->nodes; node < host->nodes + host->node_count; node++) {
         if (node->socket != socket)
             continue;
         smd_set_t cpus = node_cpus(host, node);
@@ -107,17 +108,18 @@ static void draw_map(FILE *out, const report_t *report)
 {
     fputs("\nRANK  NUMA  GPU  RANKS/GPU  NETWORK       CORES  CPUS\n", out);
     for (uint32_t rank = 0; rank < report->ranks; rank++) {
-        const smd_seat_t *seat = &report->seats[rank];
-        fprintf(out, "%4u  %4u  ", rank, seat->numa_node);
-        if (seat->gpu != NULL)
-            fprintf(out, "%3d  %9u", seat->gpu->ordinal, seat->verdict.ranks_per_gpu);
+        const smd_assignment_t *assignment = &report->assignments[rank];
+        fprintf(out, "%4u  %4u  ", rank, assignment->numa_node);
+        if (assignment->gpu != NULL)
+            fprintf(out, "%3d  %9u", assignment->gpu->ordinal, assignment->summary.ranks_per_gpu);
         else
             fprintf(out, "%3s  %9s", "-", "-");
         fprintf(out, "  %-12s  %5u  %s\n",
-                safe(seat->network != NULL ? seat->network->name : "-").text,
-                smd_topology_cores(report->host, &seat->cpus), smd_set_text(&seat->cpus).text);
+                safe(assignment->network != NULL ? assignment->network->name : "-").text,
+                smd_topology_cores(report->host, &assignment->cpus),
+                smd_set_text(&assignment->cpus).text);
     }
-    smd_map_warn(report->verdicts, report->ranks, print_warning, out);
+    smd_map_warn(report->summaries, report->ranks, print_warning, out);
 }
 
 /* ---- JSON ----------------------------------------------------------------------------------- */
@@ -141,7 +143,7 @@ static json_t *set_json(const smd_set_t *set)
     return members;
 }
 
-static json_t *node_json(const smd_topology_t *host, const smd_node_t *node)
+static json_t *node_json(const smd_topology_t *host, const smd_numa_node_t *node)
 {
     smd_set_t cpus = node_cpus(host, node);
 
@@ -155,28 +157,30 @@ static json_t *gpu_json(const smd_gpu_t *gpu)
 {
     return json_pack("{so ss so so so so}", "gpu", number_or_null(gpu->ordinal), "vendor",
                      vendor_name(gpu), "pci", text_or_null(gpu->pci), "uuid",
-                     text_or_null(gpu->uuid), "socket", number_or_null(gpu->site.socket),
-                     "numa_node", number_or_null(gpu->site.node));
+                     text_or_null(gpu->uuid), "socket", number_or_null(gpu->locality.socket),
+                     "numa_node", number_or_null(gpu->locality.node));
 }
 
 static json_t *network_json(const smd_adapter_t *network)
 {
     return json_pack("{so sb so so}", "name", text_or_null(network->name), "rdma", network->is_rdma,
-                     "socket", number_or_null(network->site.socket), "numa_node",
-                     number_or_null(network->site.node));
+                     "socket", number_or_null(network->locality.socket), "numa_node",
+                     number_or_null(network->locality.node));
 }
 
-static json_t *seat_json(const report_t *report, uint32_t rank)
+static json_t *assignment_json(const report_t *report, uint32_t rank)
 {
-    const smd_seat_t *seat = &report->seats[rank];
+    const smd_assignment_t *assignment = &report->assignments[rank];
 
     return json_pack(
-        "{si si si so so so si si sb}", "local_rank", (int)rank, "numa_node", (int)seat->numa_node,
-        "cores", (int)smd_topology_cores(report->host, &seat->cpus), "cpus", set_json(&seat->cpus),
-        "network_device", text_or_null(seat->network != NULL ? seat->network->name : ""), "gpu",
-        number_or_null(seat->gpu != NULL ? seat->gpu->ordinal : SMD_NONE), "gpus_on_node",
-        (int)seat->verdict.gpus_on_node, "ranks_per_gpu", (int)seat->verdict.ranks_per_gpu,
-        "gpu_is_far", seat->verdict.is_far);
+        "{si si si so so so si si sb}", "local_rank", (int)rank, "numa_node",
+        (int)assignment->numa_node, "cores",
+        (int)smd_topology_cores(report->host, &assignment->cpus), "cpus",
+        set_json(&assignment->cpus), "network_device",
+        text_or_null(assignment->network != NULL ? assignment->network->name : ""), "gpu",
+        number_or_null(assignment->gpu != NULL ? assignment->gpu->ordinal : SMD_NONE),
+        "gpus_on_node", (int)assignment->summary.gpus_on_node, "ranks_per_gpu",
+        (int)assignment->summary.ranks_per_gpu, "gpu_is_far", assignment->summary.is_far);
 }
 
 static void append_warning(void *array, const char *message)
@@ -188,7 +192,7 @@ static void print_report(const report_t *report)
 {
     const smd_topology_t *host = report->host;
     json_t *nodes = json_array(), *gpus = json_array(), *networks = json_array();
-    json_t *seats = json_array(), *warnings = json_array();
+    json_t *assignments = json_array(), *warnings = json_array();
 
     for (uint32_t i = 0; i < host->node_count; i++)
         json_array_append_new(nodes, node_json(host, &host->nodes[i]));
@@ -197,13 +201,13 @@ static void print_report(const report_t *report)
     for (uint32_t i = 0; i < host->network_count; i++)
         json_array_append_new(networks, network_json(&host->networks[i]));
     for (uint32_t rank = 0; rank < report->ranks; rank++)
-        json_array_append_new(seats, seat_json(report, rank));
-    smd_map_warn(report->verdicts, report->ranks, append_warning, warnings);
+        json_array_append_new(assignments, assignment_json(report, rank));
+    smd_map_warn(report->summaries, report->ranks, append_warning, warnings);
 
     json_t *all =
         json_pack("{sb so so so so so so}", "this_host", host->is_this_host, "allowed_cpus",
                   set_json(&host->self.cpus), "numa_nodes", nodes, "gpu_devices", gpus,
-                  "network_devices", networks, "ranks", seats, "warnings", warnings);
+                  "network_devices", networks, "ranks", assignments, "warnings", warnings);
     print_json(all);
     json_decref(all);
 }
@@ -213,15 +217,15 @@ static void print_report(const report_t *report)
 /* Ranks that this process started would inherit its binding and its variables. */
 static shmds_status_t map_ranks(report_t *report)
 {
-    const smd_rank_t *ranks[MAX_RANKS];
-    smd_job_t job = {.topology = report->host, .ranks = ranks, .count = report->ranks};
+    const smd_rank_resources_t *ranks[MAX_RANKS];
+    smd_map_input_t input = {.topology = report->host, .ranks = ranks, .count = report->ranks};
 
     for (uint32_t rank = 0; rank < report->ranks; rank++)
         ranks[rank] = &report->host->self;
-    SMD_TRY(smd_map_ranks(&job, &report->seats));
-    report->verdicts = allocate(report->ranks * sizeof *report->verdicts);
+    SMD_TRY(smd_map_ranks(&input, &report->assignments));
+    report->summaries = allocate(report->ranks * sizeof *report->summaries);
     for (uint32_t rank = 0; rank < report->ranks; rank++)
-        report->verdicts[rank] = report->seats[rank].verdict;
+        report->summaries[rank] = report->assignments[rank].summary;
     return SHMDS_OK;
 }
 
@@ -239,8 +243,8 @@ shmds_status_t inspect_topology(uint32_t ranks, bool json)
         if (ranks > 0)
             draw_map(stdout, &report);
     }
-    free(report.verdicts);
-    free(report.seats);
+    free(report.summaries);
+    free(report.assignments);
     free(host);
     return status;
 }

@@ -1,7 +1,7 @@
 /* The kernel tells a page's NUMA node only to a process that has it mapped. So we map the pages
  * that exist, a window at a time, and read the sums in numa_maps. Unlike move_pages, that takes
  * one step for a huge page, and containers allow it. */
-#include "place/census.h"
+#include "place/numa_usage.h"
 
 #include "base/checked.h"
 #include "base/error.h"
@@ -23,11 +23,11 @@ static size_t page_size(void)
     return (size_t)sysconf(_SC_PAGESIZE);
 }
 
-static void add(smd_census_t *census, unsigned long node, uint64_t bytes)
+static void add(smd_numa_usage_t *usage, unsigned long node, uint64_t bytes)
 {
     if (node < SMD_MAX_NUMA_NODES && bytes > 0) {
-        census->bytes[node] += bytes;
-        census->node_limit = (uint32_t)smd_max(census->node_limit, node + 1);
+        usage->bytes[node] += bytes;
+        usage->node_limit = (uint32_t)smd_max(usage->node_limit, node + 1);
     }
 }
 
@@ -51,17 +51,17 @@ static void map_resident_pages(char *start, size_t size)
 }
 
 /* A line reads "7f00 interleave:0-1 file=/a\040b mapped=5 N0=3 N1=2 kernelpagesize_kB=4". */
-static void add_line(const char *line, smd_census_t *census)
+static void add_line(const char *line, smd_numa_usage_t *usage)
 {
     for (const char *at = strstr(line, " N"); at != NULL; at = strstr(at + 1, " N")) {
         char *end;
         unsigned long node = strtoul(at + 2, &end, 10);
         if (*end == '=')
-            add(census, node, strtoull(end + 1, NULL, 10) * page_size());
+            add(usage, node, strtoull(end + 1, NULL, 10) * page_size());
     }
 }
 
-static shmds_status_t add_mapping(const char *start, size_t size, smd_census_t *census)
+static shmds_status_t add_mapping(const char *start, size_t size, smd_numa_usage_t *usage)
 {
     char *line = NULL;
     size_t capacity = 0;
@@ -74,16 +74,16 @@ static shmds_status_t add_mapping(const char *start, size_t size, smd_census_t *
         if (address >= (uintptr_t)start + size)
             break;
         if (address >= (uintptr_t)start)
-            add_line(line, census);
+            add_line(line, usage);
     }
     free(line);
     (void)fclose(maps);
     return SHMDS_OK;
 }
 
-/* mincore misses pages that are reserved but not yet written, so we do without it if the file has
- * no more than the known bytes of `holes`. Ask for each window, since the pages of a dead builder
- * may be freed meanwhile. */
+/* Whether the file has no holes but the `holes` bytes that are known, and nothing is in swap. Then
+ * mincore is not needed, which is better, as it misses pages that are reserved but not yet written.
+ * Ask again for each window, since the pages of a dead builder may be freed meanwhile. */
 static bool is_all_resident(int fd, uint64_t holes)
 {
     struct sysinfo host;
@@ -95,7 +95,7 @@ static bool is_all_resident(int fd, uint64_t holes)
 }
 
 static shmds_status_t add_window(int fd, uint64_t offset, size_t size, bool all_resident,
-                                 smd_census_t *census)
+                                 smd_numa_usage_t *usage)
 {
     shmds_status_t status;
     char *space = mmap(NULL, size + SMD_HUGE_PAGE, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
@@ -110,13 +110,13 @@ static shmds_status_t add_window(int fd, uint64_t offset, size_t size, bool all_
             (void)smd_map_pages(start, size);
         else
             map_resident_pages(start, size);
-        status = add_mapping(start, size, census);
+        status = add_mapping(start, size, usage);
     }
     munmap(space, size + SMD_HUGE_PAGE);
     return status;
 }
 
-shmds_status_t smd_census_take(int fd, uint64_t body, smd_census_t *out)
+shmds_status_t smd_numa_usage_measure(int fd, uint64_t body, smd_numa_usage_t *out)
 {
     struct stat file;
     smd_set_t nodes = smd_numa_nodes("has_memory");
