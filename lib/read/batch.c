@@ -36,7 +36,7 @@ static void free_batch(smd_batch_buffers_t *batch)
     free(batch);
 }
 
-static smd_batch_buffers_t *make_batch(const smd_batch_config_t *config)
+static smd_batch_buffers_t *make_batch(const smd_batch_config_t *config, bool is_kept)
 {
     size_t count = config->column_count;
     smd_batch_buffers_t *batch = calloc(1, sizeof *batch + count * sizeof *batch->columns);
@@ -51,6 +51,7 @@ static smd_batch_buffers_t *make_batch(const smd_batch_config_t *config)
         column_t *column = &batch->columns[i];
 
         column->shown.name = column->name = strdup(config->reads[i].column->name);
+        column->values.no_gap = column->mask.no_gap = is_kept;
         batch->pointers[i] = &column->shown;
         whole = column->name != NULL;
     }
@@ -75,6 +76,7 @@ static size_t find_place(smd_batch_pool_t *pool)
             return i;
 
     /* The caller keeps many. One of them goes its own way, and is freed by its last release. */
+    pool->overflowed = true;
     size_t place = pool->next_out;
     pool->next_out = place + 1 < pool->size ? place + 1 : 0;
     smd_batch_buffers_t *evicted = pool->batches[place];
@@ -88,7 +90,7 @@ shmds_status_t smd_batch_pool_take(smd_batch_pool_t *pool, const smd_batch_confi
 {
     smd_batch_buffers_t **place = &pool->batches[find_place(pool)];
 
-    if (*place == NULL && (*place = make_batch(config)) == NULL)
+    if (*place == NULL && (*place = make_batch(config, pool->overflowed)) == NULL)
         return smd_fail_memory("a batch");
     atomic_fetch_add(&(*place)->references, 1);
     *out = &(*place)->shown;

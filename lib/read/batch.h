@@ -20,6 +20,7 @@ typedef struct smd_batch_buffers smd_batch_buffers_t;
 typedef struct {
     smd_batch_buffers_t **batches; /* NULL where there is none yet */
     size_t size;
+    bool overflowed; /* the caller has kept more batches than there are places */
     size_t next_out; /* the place to give up when all are in use */
 } smd_batch_pool_t;
 

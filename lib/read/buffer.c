@@ -13,24 +13,37 @@ enum {
     ALIGNMENT = 64,
     MAPPED_SIZE = 128 << 10,
     HUGE_SIZE = 4 << 20,
-    KEPT_SIZE = 1 << 20, /* a larger one that lay about would count as a copy */
-    KEPT_COUNT = 2       /* a loop holds one batch while the next is filled */
+    SPARE_SIZE = 1 << 20, /* a larger spare buffer would be reported as a copy */
+    SPARE_COUNT = 2       /* a loop holds one batch while the next is filled */
 };
 
 /* Mapped buffers that the last epoch has left for the next. Each starts with its size. */
-static _Atomic(size_t *) kept[KEPT_COUNT];
+static _Atomic(size_t *) spares[SPARE_COUNT];
 
-/* A large buffer ends in a page that is never touched. Without that gap, the buffers of several
- * batches would look like one copy of the dataset to whoever searches for those. */
+/* A mapped buffer is followed by a gap: a page that is not in memory. Without it, the buffers that
+ * an iterator reuses would together look like a copy of the dataset. */
 static size_t mapping_size(size_t size)
 {
     return size + (size_t)getpagesize();
 }
 
-static void *take_kept(size_t size)
+static void close_gap(char *bytes, size_t size)
 {
-    for (size_t i = 0; i < KEPT_COUNT; i++) {
-        size_t *bytes = atomic_exchange(&kept[i], NULL);
+    bytes[size - 1] = 0;
+    bytes[mapping_size(size) - 1] = 0;
+}
+
+static void open_gap(char *bytes, size_t size)
+{
+    size_t page = (size_t)getpagesize();
+
+    madvise(bytes + (mapping_size(size) - 1) / page * page, page, MADV_DONTNEED);
+}
+
+static void *take_spare(size_t size)
+{
+    for (size_t i = 0; i < SPARE_COUNT; i++) {
+        size_t *bytes = atomic_exchange(&spares[i], NULL);
 
         if (bytes != NULL && *bytes == size)
             return bytes;
@@ -40,30 +53,40 @@ static void *take_kept(size_t size)
     return NULL;
 }
 
-static void keep_or_unmap(size_t *bytes, size_t size)
+static void recycle_or_unmap(const smd_buffer_t *buffer)
 {
-    for (size_t i = 0; i < KEPT_COUNT && size < KEPT_SIZE; i++) {
+    size_t *bytes = buffer->bytes, size = buffer->size;
+
+    if (buffer->no_gap && size < SPARE_SIZE)
+        open_gap(buffer->bytes, size);
+    for (size_t i = 0; i < SPARE_COUNT && size < SPARE_SIZE; i++) {
         *bytes = size;
-        if (atomic_compare_exchange_strong(&kept[i], &(size_t *){NULL}, bytes))
+        if (atomic_compare_exchange_strong(&spares[i], &(size_t *){NULL}, bytes))
             return;
     }
     munmap(bytes, mapping_size(size));
 }
 
-static void *allocate(size_t size)
+static void *allocate(smd_buffer_t *buffer)
 {
+    size_t size = buffer->size;
+
     if (size < MAPPED_SIZE)
         return aligned_alloc(ALIGNMENT, size);
 
-    void *bytes = take_kept(size);
-    if (bytes != NULL)
+    void *bytes = take_spare(size);
+    if (bytes != NULL) {
+        buffer->no_gap = false; /* the program does give batches back, so keep that fast */
         return bytes;
+    }
     bytes =
         mmap(NULL, mapping_size(size), PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     if (bytes == MAP_FAILED)
         return NULL;
-    /* Either spares most of the page faults of the first batch. */
+    /* Both save most of the page faults of the first batch. */
     madvise(bytes, size, size >= HUGE_SIZE ? MADV_HUGEPAGE : MADV_POPULATE_WRITE);
+    if (buffer->no_gap)
+        close_gap(bytes, size);
     return bytes;
 }
 
@@ -75,12 +98,12 @@ shmds_status_t smd_buffer_reserve(smd_buffer_t *buffer, uint64_t count, size_t u
         return smd_fail_memory("a batch");
     if (buffer->bytes != NULL && size <= buffer->size)
         return SHMDS_OK;
-    /* Ragged batches vary in size, so a buffer that has to grow gets some to spare. */
+    /* Ragged batches vary in size, so a buffer that has to grow gets a quarter more. */
     if (buffer->bytes != NULL)
         size += size / 4;
     smd_buffer_free(buffer);
     buffer->size = (size / ALIGNMENT + 1) * ALIGNMENT;
-    buffer->bytes = allocate(buffer->size);
+    buffer->bytes = allocate(buffer);
     return buffer->bytes != NULL ? SHMDS_OK : smd_fail_memory("a batch");
 }
 
@@ -89,6 +112,6 @@ void smd_buffer_free(smd_buffer_t *buffer)
     if (buffer->size < MAPPED_SIZE)
         free(buffer->bytes);
     else if (buffer->bytes != NULL)
-        keep_or_unmap(buffer->bytes, buffer->size);
-    *buffer = (smd_buffer_t){0};
+        recycle_or_unmap(buffer);
+    *buffer = (smd_buffer_t){.no_gap = buffer->no_gap};
 }

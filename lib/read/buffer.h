@@ -8,6 +8,9 @@
 typedef struct {
     void *bytes;
     size_t size;
+    /* Set it before the first use for a batch that the program keeps. A search for copies then sees
+     * this buffer and its neighbours as one piece of memory. */
+    bool no_gap;
 } smd_buffer_t;
 
 /* Makes room for `count` units, and may drop the contents. `bytes` is then never NULL. */

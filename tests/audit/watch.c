@@ -167,6 +167,43 @@ Test(watch, reading_shared_rows_into_a_buffer_within_the_limit_passes)
     cr_expect_eq(segment_file_count(), 0);
 }
 
+static void expect_kept_batches_are_a_copy(const sample_t *sample, size_t batch_bytes)
+{
+    const size_t total = 48 * MIB, count = total / batch_bytes;
+    shmds_bootstrap_options_t draws = {sizeof draws, .size = total / sample->row_size};
+    const shmds_batch_t **kept = calloc(count, sizeof *kept);
+    shmds_batches_t *batches;
+    shmds_rows_t *all, *bag;
+
+    cr_assert_not_null(kept);
+    assert_ok(shmds_rows_all(sample->dataset, &all));
+    assert_ok(shmds_rows_bootstrap(all, 1, 0, &draws, &bag));
+    assert_ok(shmds_batches(sample->dataset, bag, batch_bytes / sample->row_size, NULL, 0, NULL,
+                            &batches));
+    shmds_watch_t *watch = start(sample, 16 * MIB, 3600);
+    for (size_t i = 0; i < count; i++)
+        assert_ok(shmds_batches_take(batches, &kept[i]));
+    cr_expect_eq(shmds_watch_stop(watch), SHMDS_E_COPY, "batches of %zu bytes", batch_bytes);
+    cr_expect_gt(report_of(watch).copied_bytes, total / 2, "batches of %zu bytes", batch_bytes);
+    shmds_watch_release(watch);
+    shmds_batches_release(batches);
+    for (size_t i = 0; i < count; i++)
+        shmds_batch_release(kept[i]);
+    free(kept);
+    shmds_rows_release(bag);
+    shmds_rows_release(all);
+}
+
+Test(watch, batches_that_the_program_keeps_are_a_copy_whatever_their_size)
+{
+    const size_t kib[] = {4096, 1024, 768, 256, 128, 96, 32, 4};
+    sample_t sample = sample_make(NOISE, 1);
+
+    for (size_t i = 0; i < sizeof kib / sizeof *kib; i++)
+        expect_kept_batches_are_a_copy(&sample, kib[i] << 10);
+    shmds_release(sample.dataset);
+}
+
 Test(watch, without_a_limit_it_only_reports)
 {
     sample_t sample = sample_make(NOISE, 1);
