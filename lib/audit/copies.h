@@ -6,7 +6,8 @@
 
 shmds_status_t smd_copies_new(shmds_copies_t **out);
 
-/* Adds a copy, with strings of its own. Of two sightings of one copy, the larger is kept. */
+/* Adds a copy, with strings of its own. If the same copy is found twice, the larger size is kept.
+ */
 shmds_status_t smd_copies_add(shmds_copies_t *copies, const shmds_copy_t *copy);
 shmds_status_t smd_copies_merge(shmds_copies_t *copies, const shmds_copies_t *more);
 

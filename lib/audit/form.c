@@ -46,7 +46,8 @@ void smd_form_render(const smd_form_t *form, uint64_t position, size_t count, ui
 
     smd_form_fetch(form, position, count, form->converted ? stored : out);
     if (form->converted)
-        smd_numbers_convert(form->column->info.type, stored, count, form->type, form->scaling, out);
+        smd_elements_convert(form->column->info.type, stored, count, form->type, form->scaling,
+                             out);
 }
 
 size_t smd_information(const uint8_t *elements, size_t count, size_t element_size)
@@ -96,7 +97,8 @@ static int compare_hashes(const void *a, const void *b)
 }
 
 /* Other data from the same source holds one of our spans about as often as the column itself
- * repeats one. Among `count` of n spans, count² / 8n equal pairs mean a chance of a quarter. */
+ * repeats one. We accept a chance of up to a quarter. In a sample of `count` out of n spans, that
+ * chance gives about count² / 8n equal pairs. */
 static bool recur_rarely(uint64_t *hashes, size_t count, uint64_t spans)
 {
     size_t distinct = 0, repeated = 0;
@@ -111,21 +113,21 @@ static bool recur_rarely(uint64_t *hashes, size_t count, uint64_t spans)
 }
 
 /* Whether finding this form's spans somewhere is evidence of a copy. */
-static shmds_status_t check_telling(const smd_form_t *form, bool *telling)
+static shmds_status_t check_distinctive(const smd_form_t *form, bool *distinctive)
 {
     uint64_t spans = span_count(form);
     size_t count = smd_min(smd_min(LARGEST_SAMPLE, spans), 16 * (uint64_t)sqrt((double)spans));
     size_t usable = 0;
 
-    *telling = is_rich(form);
-    if (*telling)
+    *distinctive = is_rich(form);
+    if (*distinctive)
         return SHMDS_OK;
     uint64_t *hashes = malloc(count * sizeof *hashes);
     if (hashes == NULL)
         return smd_fail_memory("a sample of rows");
     for (size_t i = 0; i < count; i++)
         usable += sample_span(form, i, count, &hashes[usable]) >= SMD_LEAST_INFORMATION;
-    *telling = usable > count / 16 && recur_rarely(hashes, usable, spans);
+    *distinctive = usable > count / 16 && recur_rarely(hashes, usable, spans);
     free(hashes);
     return SHMDS_OK;
 }
@@ -190,19 +192,19 @@ shmds_status_t smd_forms_of(const smd_column_entry_t *column, const uint8_t *val
                         .stored_size = unit,
                         .size = unit,
                         .type = info->type};
-    bool telling = false;
+    bool distinctive = false;
 
     *count = 0;
     if (whole.elements == 0)
         return SHMDS_OK;
     smd_form_t form = with_line(whole, info->row_size / unit);
     if (!info->ragged && info->row_size >= 8)
-        SMD_TRY(check_telling(&form, &telling));
-    if (!telling) {
+        SMD_TRY(check_distinctive(&form, &distinctive));
+    if (!distinctive) {
         form = with_line(whole, whole.elements);
-        SMD_TRY(check_telling(&form, &telling));
+        SMD_TRY(check_distinctive(&form, &distinctive));
     }
-    if (telling)
+    if (distinctive)
         *count = add_types(form, out);
 
     if (info->row_elements < 2 || unit != info->element_size ||
@@ -210,8 +212,8 @@ shmds_status_t smd_forms_of(const smd_column_entry_t *column, const uint8_t *val
         return SHMDS_OK;
     form = with_line(whole, column->resident_entries);
     form.transposed = true;
-    SMD_TRY(check_telling(&form, &telling));
-    if (telling)
+    SMD_TRY(check_distinctive(&form, &distinctive));
+    if (distinctive)
         *count += add_types(form, out + *count);
     return SHMDS_OK;
 }

@@ -14,7 +14,7 @@ enum {
 
 /* A *position* counts elements in the order of the copy. The positions are cut into *lines* that
  * stay together in any copy of this form: the rows; or, transposed, an element of every row; or
- * one line in all, for rows that are ragged or too plain to be told apart. */
+ * one line in all, for rows that are ragged or too alike to be told apart. */
 typedef struct {
     const smd_column_entry_t *column;
     const uint8_t *values;
@@ -28,7 +28,7 @@ typedef struct {
     bool converted, transposed;
 } smd_form_t;
 
-/* Those that are worth looking for, which may be none. */
+/* The forms of a column that are worth looking for. There may be none. */
 shmds_status_t smd_forms_of(const smd_column_entry_t *column, const uint8_t *values,
                             smd_form_t out[SMD_MAX_FORMS], size_t *count);
 
@@ -37,7 +37,7 @@ static inline uint64_t smd_form_bytes(const smd_form_t *form)
     return form->elements * form->size;
 }
 
-/* The start of a span that takes in `position` and lies in one line. */
+/* The start of a span that includes `position` and lies in one line. */
 uint64_t smd_form_span_at(const smd_form_t *form, uint64_t position);
 
 /* Up to SMD_SPAN elements from `position` on: as they are stored, and as the copy has them. */

@@ -10,7 +10,7 @@
 #include <sys/mman.h>
 
 enum {
-    /* What the smallest copy should have: with these, its ends are known to about 5%. */
+    /* The hits and blocks to aim for in the smallest copy. They give its ends to about 5%. */
     HITS_IN_A_COPY = 32,
     BLOCKS_IN_A_COPY = 16,
     /* A transposed anchor costs a cache miss for each element, and such copies are large. */
@@ -18,13 +18,13 @@ enum {
     FEWEST_ANCHORS = 64,
     MOST_KEYS = 1 << 20,
     SCANNED_BYTES_PER_KEY = 64, /* making a key takes about as long as scanning these */
-    DRAWS = 8,                  /* for an anchor that is not mostly zeros */
+    DRAWS = 8,                  /* attempts to find an anchor that is not mostly zeros */
     KEY_INFORMATION = 3,
     ANCHORS_PER_REPORT = 1024
 };
 
 /* The longest key that fits in a line at all eight alignments. Lines of two words get a key of
- * two regardless, since one word of a table says too little; if such lines are both reordered and
+ * two regardless, since one word matches by chance too often; if such lines are both reordered and
  * unaligned, they are missed. */
 static unsigned key_words_of(const smd_form_t *form)
 {
@@ -53,7 +53,7 @@ static shmds_status_t add_patterns(smd_copy_index_t *index, const smd_column_ent
         return SHMDS_OK;
     SMD_TRY(smd_forms_of(column, index->target.data + values->offset, forms, &count));
     for (size_t i = 0; i < count; i++) {
-        /* Each length of key costs a pass, which rows of a few halves are not worth. */
+        /* Each length of key costs a pass, which short rows of 16-bit floats are not worth. */
         if (smd_form_bytes(&forms[i]) < index->min_bytes / 2 ||
             (forms[i].converted && forms[i].size == 2 && key_words_of(&forms[i]) == 1))
             continue;
@@ -84,8 +84,9 @@ static uint64_t allot_anchors(smd_copy_index_t *index, double spacing, uint64_t 
     return keys;
 }
 
-/* Twice the anchors let a scan skip half of the blocks. The sum of both costs is least where they
- * are equal. Once the keys are capped, skipping costs resolution, so it stops at a quarter. */
+/* With twice the anchors, a scan can skip half of the blocks. The total cost is least when making
+ * the keys costs as much as the scan. Once the number of keys is at its limit, skipping lowers the
+ * resolution, so the scan then reads at least a quarter of the blocks. */
 static uint64_t choose_stride(const smd_copy_index_t *index, uint64_t keys, uint64_t private_bytes)
 {
     uint64_t key_cost = smd_min(keys, MOST_KEYS) * SCANNED_BYTES_PER_KEY;
@@ -145,7 +146,7 @@ static size_t key_elements(const smd_pattern_t *pattern)
     return (8 * pattern->key_words + 8 - alignment_of(form) + form->size - 1) / form->size;
 }
 
-/* Draws an anchor near `first` that says enough. False where the column is too plain. */
+/* Draws an anchor near `first` with enough information. False if there is none there. */
 static bool draw_anchor(const smd_pattern_t *pattern, uint64_t first, uint64_t choices,
                         smd_anchor_t *out)
 {
@@ -177,7 +178,7 @@ static bool draw_anchor(const smd_pattern_t *pattern, uint64_t first, uint64_t c
     return false;
 }
 
-/* A key that is taken stays with the earlier anchor. One that got none is not kept. */
+/* If two anchors have the same key, the earlier one keeps it. An anchor without keys is dropped. */
 static void add_anchor(smd_copy_index_t *index, const smd_pattern_t *pattern, smd_anchor_t anchor)
 {
     const smd_form_t *form = &pattern->form;

@@ -92,8 +92,8 @@ static number_t convert(shmds_type_t from, number_t number, shmds_type_t to, smd
     }
 }
 
-void smd_numbers_convert(shmds_type_t from, const uint8_t *values, size_t count, shmds_type_t to,
-                         smd_scaling_t scaling, uint8_t *out)
+void smd_elements_convert(shmds_type_t from, const uint8_t *values, size_t count, shmds_type_t to,
+                          smd_scaling_t scaling, uint8_t *out)
 {
     size_t from_size = smd_type_size(from), to_size = smd_type_size(to);
 

@@ -27,7 +27,7 @@ static inline void smd_element_copy(void *to, const void *from, size_t size)
 
 /* `to` is a floating-point type, or int32 or int64 if `from` is an integer. Neither
  * array need be aligned. */
-void smd_numbers_convert(shmds_type_t from, const uint8_t *values, size_t count, shmds_type_t to,
-                         smd_scaling_t scaling, uint8_t *out);
+void smd_elements_convert(shmds_type_t from, const uint8_t *values, size_t count, shmds_type_t to,
+                          smd_scaling_t scaling, uint8_t *out);
 
 #endif

@@ -11,7 +11,7 @@
 
 /* Bits of an entry in /proc/PID/pagemap. */
 #define PAGE_PRESENT        ((uint64_t)1 << 63)
-#define PAGE_AWAY           ((uint64_t)1 << 62) /* in swap, or being moved by the kernel */
+#define PAGE_SWAPPED        ((uint64_t)1 << 62) /* in swap, or being moved by the kernel */
 #define PAGE_FILE_OR_SHARED ((uint64_t)1 << 61)
 
 typedef struct {
@@ -33,9 +33,9 @@ static bool is_old(lister_t *lister, uint64_t address)
 
     if (old == NULL)
         return false;
-    while (lister->next_old < old->count && old->stretches[lister->next_old].end <= address)
+    while (lister->next_old < old->count && old->ranges[lister->next_old].end <= address)
         lister->next_old++;
-    return lister->next_old < old->count && old->stretches[lister->next_old].start <= address;
+    return lister->next_old < old->count && old->ranges[lister->next_old].start <= address;
 }
 
 static shmds_status_t add_page(lister_t *lister, uint64_t address, uint64_t entry,
@@ -43,7 +43,7 @@ static shmds_status_t add_page(lister_t *lister, uint64_t address, uint64_t entr
 {
     smd_pages_t *pages = &lister->pages;
     uint64_t size = lister->page_size;
-    smd_page_stretch_t *last = pages->count > 0 ? &pages->stretches[pages->count - 1] : NULL;
+    smd_page_range_t *last = pages->count > 0 ? &pages->ranges[pages->count - 1] : NULL;
 
     lister->region = address == lister->region_end ? lister->region : address;
     lister->region_end = address + size;
@@ -52,12 +52,12 @@ static shmds_status_t add_page(lister_t *lister, uint64_t address, uint64_t entr
     if (last != NULL && last->end == address && last->where == where) {
         last->end += size;
     } else {
-        smd_page_stretch_t *grown = smd_list_grow(pages->stretches, pages->count, sizeof *grown);
+        smd_page_range_t *grown = smd_list_grow(pages->ranges, pages->count, sizeof *grown);
         if (grown == NULL)
             return smd_fail_memory("a list of pages");
-        pages->stretches = grown;
+        pages->ranges = grown;
         grown[pages->count++] =
-            (smd_page_stretch_t){address, address + size, pages->bytes, where, lister->region};
+            (smd_page_range_t){address, address + size, pages->bytes, where, lister->region};
     }
     pages->bytes += size;
     return SHMDS_OK;
@@ -76,7 +76,7 @@ static shmds_status_t add_pages(lister_t *lister, uint64_t address, uint64_t end
         if (got == 0) /* the process has ended, or the mapping is the kernel's */
             break;
         for (size_t i = 0; i < (size_t)got / sizeof *entries; i++, address += size)
-            if ((entries[i] & (PAGE_PRESENT | PAGE_AWAY)) != 0 &&
+            if ((entries[i] & (PAGE_PRESENT | PAGE_SWAPPED)) != 0 &&
                 (entries[i] & PAGE_FILE_OR_SHARED) == 0 && !is_old(lister, address))
                 SMD_TRY(add_page(lister, address, entries[i], where));
     }
@@ -158,7 +158,7 @@ shmds_status_t smd_pages_list(pid_t pid, smd_file_id_t segment, const smd_pages_
 
 void smd_pages_free(smd_pages_t *pages)
 {
-    free(pages->stretches);
+    free(pages->ranges);
     free(pages->views);
     *pages = (smd_pages_t){0};
 }
@@ -169,15 +169,15 @@ static uint64_t bytes_below(const smd_pages_t *pages, uint64_t address)
 
     while (low < high) {
         size_t middle = low + (high - low) / 2;
-        if (pages->stretches[middle].end <= address)
+        if (pages->ranges[middle].end <= address)
             low = middle + 1;
         else
             high = middle;
     }
     if (low == pages->count)
         return pages->bytes;
-    const smd_page_stretch_t *stretch = &pages->stretches[low];
-    return stretch->before + (address > stretch->start ? address - stretch->start : 0);
+    const smd_page_range_t *range = &pages->ranges[low];
+    return range->before + (address > range->start ? address - range->start : 0);
 }
 
 uint64_t smd_pages_between(const smd_pages_t *pages, uint64_t start, uint64_t end)

@@ -7,24 +7,25 @@
 /* Neighbouring pages of one mapping. */
 typedef struct {
     uint64_t start, end;
-    uint64_t before;   /* bytes in all earlier stretches */
-    const char *where; /* a constant, or NULL in a private view of the segment */
-    uint64_t region; /* the same for stretches that only pages in swap or on the move keep apart */
-} smd_page_stretch_t;
+    uint64_t before;   /* bytes in all earlier ranges */
+    const char *where; /* a static string, or NULL in a private view of the segment */
+    uint64_t region;   /* equal for ranges whose gaps are only pages in swap or being moved */
+} smd_page_range_t;
 
 typedef struct {
     size_t count;
-    smd_page_stretch_t *stretches; /* in order of address */
+    smd_page_range_t *ranges; /* in order of address */
     uint64_t bytes;
     size_t view_count;
     smd_mapping_t *views; /* the private mappings of the segment, without their names */
 } smd_pages_t;
 
-/* Has malloc give back its free pages. It would keep blocks of many MiB with their contents, which
- * a search would take for copies, and a watch would not see being filled again. */
+/* Makes malloc return its free pages to the kernel. Otherwise it keeps many MiB with their old
+ * contents. A search would report those as copies, and a watch would see no growth when they are
+ * used again. */
 void smd_pages_trim(void);
 
-/* Lists them, leaving out those in `old`, which may be NULL. */
+/* Lists the pages, leaving out those in `old`, which may be NULL. */
 shmds_status_t smd_pages_list(pid_t pid, smd_file_id_t segment, const smd_pages_t *old,
                               smd_pages_t *out);
 void smd_pages_free(smd_pages_t *pages);

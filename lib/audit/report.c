@@ -16,7 +16,7 @@ static shmds_status_t name_holds(smd_entry_t *entry, void *holders)
     return SHMDS_OK;
 }
 
-static shmds_status_t survey(shmds_scope_t scope, smd_holders_t *out)
+static shmds_status_t measure_holders(shmds_scope_t scope, smd_holders_t *out)
 {
     SMD_TRY(scope == SHMDS_SCOPE_HOST ? smd_holders_find(out) : smd_holders_of(0, out));
     for (size_t i = 0; i < out->count; i++)
@@ -91,7 +91,7 @@ static shmds_status_t total_hosts(const shmds_group_t *group, const smd_bytes_t 
     return status;
 }
 
-/* `status` says how this rank's survey went. */
+/* `status` says whether this rank could measure itself. */
 static shmds_status_t total_group(shmds_group_t *group, shmds_status_t status,
                                   const smd_holders_t *self, const shmds_progress_t *progress,
                                   shmds_memory_report_t *total)
@@ -128,7 +128,7 @@ shmds_status_t shmds_memory_report(shmds_scope_t scope, shmds_group_t *group,
     /* Even these failures go through the exchange, or the other ranks would wait. */
     shmds_status_t status = SMD_IMPORT(&known, options);
     if (status == SHMDS_OK)
-        status = report != NULL ? survey(scope, &holders)
+        status = report != NULL ? measure_holders(scope, &holders)
                                 : smd_fail(SHMDS_E_INVALID, "`report` must not be NULL");
     if (scope == SHMDS_SCOPE_GROUP)
         status = total_group(group, status, &holders, &known.progress, &total);

@@ -3,11 +3,13 @@
 #include "audit/copies.h"
 
 enum {
-    /* In mean gaps. Gaps are about exponential, so a real copy is all but never cut in two. */
+    /* A run ends at a gap of this many times the mean. The gaps between hits are distributed about
+     * exponentially, so a real copy almost never has one that long. */
     LONGEST_GAP = 24,
-    /* Rows that other data shares by chance are fewer, and thinner on the ground, than this. */
+    /* Unrelated data can hold some of our rows by chance. So a run is a copy only if it has this
+     * many different anchors, and its mean gap is at most this many times that of a true copy. */
     FEWEST_DISTINCT = 8,
-    THINNEST = 3
+    LARGEST_GAP_RATIO = 3
 };
 
 /* Bytes from one hit to the next, in a true copy. */
@@ -18,12 +20,13 @@ static uint64_t mean_gap(const smd_copy_index_t *index, const smd_pattern_t *pat
 
 static uint64_t private_bytes_below(const smd_hit_t *hit)
 {
-    return hit->stretch->before + (hit->address - hit->stretch->start);
+    return hit->range->before + (hit->address - hit->range->start);
 }
 
-/* Whether both hits lie as they would in one array, even with zeros, which have no anchors, in
- * between. A transpose may also permute the axes of a row, which moves whole lines. */
-static bool are_in_step(const smd_form_t *form, const smd_hit_t *a, const smd_hit_t *b)
+/* Whether the hits are as far apart as they would be in one whole copy. Then they belong together
+ * even across a long gap, since zeros have no anchors. A transpose may also permute the axes of a
+ * row, which moves whole lines. */
+static bool fit_one_copy(const smd_form_t *form, const smd_hit_t *a, const smd_hit_t *b)
 {
     int64_t drift = (int64_t)(smd_hit_origin(form, b) - smd_hit_origin(form, a));
 
@@ -38,10 +41,10 @@ bool smd_run_continues(const smd_copy_index_t *index, const smd_pattern_t *patte
 {
     uint64_t longest = LONGEST_GAP * mean_gap(index, pattern) + index->stride * SMD_BLOCK;
 
-    return run->hits > 0 && ((hit->stretch->region == run->last.stretch->region &&
-                              hit->stretch->where == run->last.stretch->where &&
+    return run->hits > 0 && ((hit->range->region == run->last.range->region &&
+                              hit->range->where == run->last.range->where &&
                               hit->address <= run->last.address + longest) ||
-                             are_in_step(&pattern->form, &run->last, hit));
+                             fit_one_copy(&pattern->form, &run->last, hit));
 }
 
 void smd_run_add(smd_copy_index_t *index, smd_run_t *run, smd_anchor_t *anchor,
@@ -82,10 +85,10 @@ shmds_status_t smd_run_close(const smd_copy_index_t *index, const smd_pattern_t 
     uint64_t between = private_bytes_below(&run->last) - private_bytes_below(&run->first);
     uint64_t gap = between / (hits - 1);
     uint64_t bytes = between + 2 * gap; /* the copy reaches about a gap past either end */
-    if (bytes < index->min_bytes || gap > THINNEST * mean_gap(index, pattern))
+    if (bytes < index->min_bytes || gap > LARGEST_GAP_RATIO * mean_gap(index, pattern))
         return SHMDS_OK;
     shmds_copy_kind_t order = run->descents > hits / 8 ? SHMDS_COPY_REORDERED : SHMDS_COPY_SUBSET;
     shmds_copy_t copy =
-        smd_copy_of(&pattern->form, order, run->first.stretch->where, run->first.address, bytes);
+        smd_copy_of(&pattern->form, order, run->first.range->where, run->first.address, bytes);
     return smd_copies_add(copies, &copy);
 }

@@ -9,7 +9,7 @@
 typedef struct {
     uint64_t address;  /* of the anchor's span */
     uint64_t position; /* of the anchor */
-    const smd_page_stretch_t *stretch;
+    const smd_page_range_t *range;
 } smd_hit_t;
 
 typedef struct {
@@ -18,7 +18,7 @@ typedef struct {
     uint64_t distinct; /* anchors among them */
     uint64_t descents; /* hits from earlier in the column than the one before */
     uint32_t number;
-    uint64_t tested_origin; /* where a whole copy was last looked for in vain */
+    uint64_t tested_origin; /* the last address that proved not to start a whole copy */
 } smd_run_t;
 
 /* Where the copy starts, if it is the whole column. */

@@ -25,7 +25,7 @@ typedef struct {
      * process_vm_readv is faster, but it pins pages, and pinning a page that a fork still shares
      * makes the kernel copy it. The search would cause the very growth that it looks for. */
     int memory;
-    const smd_page_stretch_t *stretch;
+    const smd_page_range_t *range;
     uint64_t address; /* of the block */
     size_t length;    /* of the block */
     uint64_t skip_to; /* the end of the last whole copy */
@@ -60,7 +60,7 @@ static bool is_whole_copy(const scan_t *scan, const smd_pattern_t *pattern, uint
 static shmds_status_t add_whole_copy(scan_t *scan, const smd_form_t *form, uint64_t origin)
 {
     scan->skip_to = origin + smd_form_bytes(form);
-    shmds_copy_t copy = smd_copy_of(form, SHMDS_COPY_WHOLE, scan->stretch->where, origin,
+    shmds_copy_t copy = smd_copy_of(form, SHMDS_COPY_WHOLE, scan->range->where, origin,
                                     smd_pages_between(scan->pages, origin, scan->skip_to));
 
     return copy.bytes >= scan->index->min_bytes ? smd_copies_add(scan->copies, &copy) : SHMDS_OK;
@@ -70,7 +70,7 @@ static shmds_status_t record_hit(scan_t *scan, smd_anchor_t *anchor, uint64_t ad
 {
     const smd_pattern_t *pattern = &scan->index->patterns[anchor->pattern];
     smd_run_t *run = &scan->runs[anchor->pattern];
-    smd_hit_t hit = {address, anchor->position, scan->stretch};
+    smd_hit_t hit = {address, anchor->position, scan->range};
     uint64_t origin = smd_hit_origin(&pattern->form, &hit);
 
     if (run->hits > 0 && origin == smd_hit_origin(&pattern->form, &run->last) &&
@@ -146,7 +146,7 @@ static shmds_status_t scan_windows(scan_t *scan, unsigned words)
 static shmds_status_t scan_block(scan_t *scan, uint64_t address)
 {
     smd_copy_index_t *index = scan->index;
-    size_t wanted = smd_min(SMD_BLOCK, scan->stretch->end - address);
+    size_t wanted = smd_min(SMD_BLOCK, scan->range->end - address);
     ssize_t got = pread(scan->memory, index->block, wanted, (off_t)address);
     const uint8_t *block = index->block;
     uint64_t hash = 0, *hashes = index->hashes;
@@ -162,16 +162,16 @@ static shmds_status_t scan_block(scan_t *scan, uint64_t address)
     return SHMDS_OK;
 }
 
-static shmds_status_t scan_stretch(scan_t *scan, const shmds_progress_t *progress)
+static shmds_status_t scan_range(scan_t *scan, const shmds_progress_t *progress)
 {
-    const smd_page_stretch_t *stretch = scan->stretch;
+    const smd_page_range_t *range = scan->range;
     uint64_t step = scan->index->stride * SMD_BLOCK;
 
-    for (uint64_t address = stretch->start; address < stretch->end; address += step) {
+    for (uint64_t address = range->start; address < range->end; address += step) {
         if (address + SMD_BLOCK <= scan->skip_to)
             continue;
         if (scan->index->blocks % BLOCKS_PER_REPORT == 0)
-            SMD_TRY(smd_report(progress, "searching", stretch->before + (address - stretch->start),
+            SMD_TRY(smd_report(progress, "searching", range->before + (address - range->start),
                                scan->pages->bytes));
         SMD_TRY(scan_block(scan, address));
     }
@@ -183,9 +183,9 @@ static shmds_status_t scan_pages(scan_t *scan, const shmds_progress_t *progress)
     const smd_copy_index_t *index = scan->index;
 
     for (size_t i = 0; i < scan->pages->count && index->anchor_count > 0; i++) {
-        scan->stretch = &scan->pages->stretches[i];
-        if (scan->stretch->where != NULL)
-            SMD_TRY(scan_stretch(scan, progress));
+        scan->range = &scan->pages->ranges[i];
+        if (scan->range->where != NULL)
+            SMD_TRY(scan_range(scan, progress));
     }
     for (size_t i = 0; i < index->pattern_count; i++)
         SMD_TRY(smd_run_close(index, &index->patterns[i], &scan->runs[i], scan->copies));

@@ -22,11 +22,11 @@
 #define LONGEST_INTERVAL 3600.0
 
 enum {
-    /* The default interval, in samples' costs. */
+    /* The default interval is this many times the CPU time of a sample. */
     PAUSE_FACTOR = 200,
-    /* Growth that is no higher than before is searched again in at most this part of the time. */
+    /* After a search, growth that is no higher waits this many times as long as the search took. */
     REST_FACTOR = 100,
-    /* A copy that is smaller than this part of the limit cannot decide the verdict. */
+    /* By default, copies smaller than the limit divided by this are not looked for. */
     LIMIT_RESOLUTION = 8
 };
 
@@ -46,15 +46,15 @@ struct shmds_watch {
     uint64_t last_growth;   /* at the sample before */
     uint64_t searched;      /* the growth at the last search; 0 once that memory has gone */
     uint64_t searched_peak; /* the highest at any search */
-    double rested_at;
-    bool is_blind; /* the last sample could not be read */
+    double rested_at;       /* when the wait after the last search ends */
+    bool last_sample_failed;
 
     pthread_mutex_t lock;
     bool stopped, abandoned;
     shmds_watch_report_t report;
     shmds_copies_t *copies;
-    bool blames_copies;
-    char trouble[SMD_MESSAGE_SIZE]; /* why a search failed */
+    bool copies_explain_growth;
+    char search_error[SMD_MESSAGE_SIZE];
 };
 
 /* The resident pages, less those of files and shared memory. Reading statm takes no lock in the
@@ -82,8 +82,8 @@ static uint64_t measure_growth(shmds_watch_t *watch)
 {
     uint64_t now = 0;
 
-    watch->is_blind = read_private_bytes(watch->statm, &now) != SHMDS_OK;
-    if (watch->is_blind)
+    watch->last_sample_failed = read_private_bytes(watch->statm, &now) != SHMDS_OK;
+    if (watch->last_sample_failed)
         return watch->last_growth;
     uint64_t growth = now - smd_min(now, watch->start_bytes);
 
@@ -94,7 +94,7 @@ static uint64_t measure_growth(shmds_watch_t *watch)
     return growth;
 }
 
-/* A search's progress callback, so that a search hides no peak. */
+/* A search's progress callback, so that a peak during the search is still measured. */
 static bool keep_sampling(void *context, const char *stage, uint64_t done, uint64_t total)
 {
     shmds_watch_t *watch = context;
@@ -114,7 +114,8 @@ static shmds_status_t record_copies(shmds_watch_t *watch, const shmds_copies_t *
     pthread_mutex_lock(&watch->lock);
     shmds_status_t status = smd_copies_merge(watch->copies, found);
     watch->report.copied_bytes = smd_max(watch->report.copied_bytes, bytes);
-    watch->blames_copies |= bytes > watch->options.limit_bytes || 2 * bytes >= watch->searched;
+    watch->copies_explain_growth |=
+        bytes > watch->options.limit_bytes || 2 * bytes >= watch->searched;
     pthread_mutex_unlock(&watch->lock);
     return status;
 }
@@ -148,15 +149,15 @@ static void search(shmds_watch_t *watch, uint64_t growth)
     watch->searched = growth;
     if (search_new_pages(watch) != SHMDS_OK) {
         pthread_mutex_lock(&watch->lock);
-        snprintf(watch->trouble, sizeof watch->trouble, "%s", shmds_last_error());
+        snprintf(watch->search_error, sizeof watch->search_error, "%s", shmds_last_error());
         pthread_mutex_unlock(&watch->lock);
     }
     watch->searched_peak = smd_max(watch->searched_peak, watch->searched);
     watch->rested_at = start + REST_FACTOR * (smd_now() - start);
 }
 
-/* A rising peak is searched each time it doubles and once it levels off, which in all costs a few
- * searches of its final size. */
+/* Growth is searched each time it doubles, and when it stops. Together, these searches cost a few
+ * times as much as one search of the final size. */
 static bool is_search_due(const shmds_watch_t *watch, uint64_t growth)
 {
     bool is_level = growth <= watch->last_growth;
@@ -165,7 +166,7 @@ static bool is_search_due(const shmds_watch_t *watch, uint64_t growth)
     return growth > (is_level ? known + known / 8 : 2 * known);
 }
 
-static void sample(shmds_watch_t *watch, bool insist)
+static void sample(shmds_watch_t *watch, bool force_search)
 {
     const shmds_watch_options_t *options = &watch->options;
     uint64_t growth = measure_growth(watch);
@@ -173,16 +174,16 @@ static void sample(shmds_watch_t *watch, bool insist)
     if (growth < watch->searched / 2)
         watch->searched = 0;
     if (watch->dataset != NULL && growth >= options->min_bytes && growth > options->limit_bytes &&
-        (insist || is_search_due(watch, growth)))
+        (force_search || is_search_due(watch, growth)))
         search(watch, growth);
     watch->last_growth = growth;
 }
 
-static void sample_unless_stopped(shmds_watch_t *watch, bool insist)
+static void sample_unless_stopped(shmds_watch_t *watch, bool force_search)
 {
     pthread_mutex_lock(&watch->search_lock);
     if (!watch->stopped)
-        sample(watch, insist);
+        sample(watch, force_search);
     pthread_mutex_unlock(&watch->search_lock);
 }
 
@@ -249,7 +250,7 @@ static shmds_status_t begin(shmds_watch_t *watch, const shmds_watch_options_t *o
 
 static void destroy(shmds_watch_t *watch)
 {
-    /* In a forked child these may be in the middle of a change by a thread that it lacks. */
+    /* In a forked child these may be half changed, by a thread that only the parent has. */
     if (watch->generation == smd_fork_generation()) {
         shmds_copies_release(watch->copies);
         smd_copy_index_free(watch->index);
@@ -304,14 +305,14 @@ void shmds_watch_sample(shmds_watch_t *watch)
         sample_unless_stopped(watch, true);
 }
 
-static shmds_status_t verdict(const shmds_watch_t *watch)
+static shmds_status_t final_status(const shmds_watch_t *watch)
 {
     uint64_t peak = watch->report.peak_private_bytes, limit = watch->options.limit_bytes;
     const shmds_copy_t *copy = shmds_copies_at(watch->copies, 0);
     char growth[96];
 
     if (!watch->options.has_limit || peak <= limit)
-        return watch->is_blind
+        return watch->last_sample_failed
                    ? smd_fail(SHMDS_E_SYSTEM,
                               "the watch could not read /proc/self/statm for its last sample")
                    : SHMDS_OK;
@@ -321,15 +322,16 @@ static shmds_status_t verdict(const shmds_watch_t *watch)
         return smd_fail(SHMDS_E_GROWTH, "%s; give the watch a dataset to see if that was a copy",
                         growth);
     const char *name = shmds_name(watch->dataset);
-    if (copy != NULL && (watch->blames_copies || peak - limit <= watch->report.copied_bytes))
+    if (copy != NULL &&
+        (watch->copies_explain_growth || peak - limit <= watch->report.copied_bytes))
         return smd_fail(SHMDS_E_COPY,
                         "%s, and %s of it was a copy of column \"%s\" of \"%s\" (%s, %s); read "
                         "through a view or in batches, or weight the rows by their counts",
                         growth, SMD_SIZE(smd_min(copy->bytes, peak)), copy->column, name,
                         shmds_copy_kind_name(copy->kind), copy->dtype);
-    if (watch->trouble[0] != '\0')
+    if (watch->search_error[0] != '\0')
         return smd_fail(SHMDS_E_GROWTH, "%s, and could not be searched: %s", growth,
-                        watch->trouble);
+                        watch->search_error);
     return smd_fail(SHMDS_E_GROWTH, "%s, but no copy of \"%s\" was seen that would explain it",
                     growth, name);
 }
@@ -344,7 +346,7 @@ shmds_status_t shmds_watch_stop(shmds_watch_t *watch)
     watch->stopped = true;
     smd_copy_index_free(watch->index);
     watch->index = NULL;
-    shmds_status_t status = verdict(watch);
+    shmds_status_t status = final_status(watch);
     pthread_mutex_unlock(&watch->search_lock);
     return status;
 }

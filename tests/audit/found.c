@@ -382,15 +382,15 @@ Test(found, halves_are_rounded_to_nearest_even_and_widened_exactly)
     static const uint16_t bfloat16[] = {0, 0xbf80, 0x3dcd, 0x4780, 0x4780, 0x3380, 0x3f80, 0x3f80};
     uint8_t got[sizeof float16], wide[4];
 
-    smd_numbers_convert(SHMDS_FLOAT32, (const uint8_t *)values, 8, SHMDS_FLOAT16, SMD_UNSCALED,
-                        got);
+    smd_elements_convert(SHMDS_FLOAT32, (const uint8_t *)values, 8, SHMDS_FLOAT16, SMD_UNSCALED,
+                         got);
     cr_expect_arr_eq(got, float16, sizeof got);
-    smd_numbers_convert(SHMDS_FLOAT32, (const uint8_t *)values, 8, SHMDS_BFLOAT16, SMD_UNSCALED,
-                        got);
+    smd_elements_convert(SHMDS_FLOAT32, (const uint8_t *)values, 8, SHMDS_BFLOAT16, SMD_UNSCALED,
+                         got);
     cr_expect_arr_eq(got, bfloat16, sizeof got);
     for (uint16_t bits = 0; bits <= 0x7c00; bits++) {
-        smd_numbers_convert(SHMDS_FLOAT16, (uint8_t *)&bits, 1, SHMDS_FLOAT32, SMD_UNSCALED, wide);
-        smd_numbers_convert(SHMDS_FLOAT32, wide, 1, SHMDS_FLOAT16, SMD_UNSCALED, got);
+        smd_elements_convert(SHMDS_FLOAT16, (uint8_t *)&bits, 1, SHMDS_FLOAT32, SMD_UNSCALED, wide);
+        smd_elements_convert(SHMDS_FLOAT32, wide, 1, SHMDS_FLOAT16, SMD_UNSCALED, got);
         if (memcmp(got, &bits, sizeof bits) != 0)
             cr_assert_fail("%#x does not come back", bits);
     }

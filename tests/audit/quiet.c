@@ -1,4 +1,4 @@
-/* What is no copy is not reported, and a search harms nobody. */
+/* Other data is not reported as a copy, and a search does not disturb the process. */
 #include "audit/samples.h"
 
 #include "base/process.h"

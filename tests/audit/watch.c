@@ -36,7 +36,7 @@ static shmds_copies_t *copies_of(shmds_watch_t *watch)
 }
 
 /* Waits for the watch's own thread, for up to a minute. */
-static void await_sighting(shmds_watch_t *watch, size_t peak, size_t copied)
+static void await_report(shmds_watch_t *watch, size_t peak, size_t copied)
 {
     for (int i = 0; i < 60000; i++, usleep(1000)) {
         shmds_watch_report_t report = report_of(watch);
@@ -52,7 +52,7 @@ Test(watch, a_copy_that_is_freed_before_the_end_is_still_a_copy)
     shmds_watch_t *watch = start(&sample, LIMIT, 0);
     uint8_t *block = copy_drawn(&sample, sample.rows, 1);
 
-    await_sighting(watch, sample.size, sample.size);
+    await_report(watch, sample.size, sample.size);
     block_free(block, sample.size);
     assert_fails(shmds_watch_stop(watch), SHMDS_E_COPY, "copy of column \"X\"");
     assert_fails(shmds_watch_stop(watch), SHMDS_E_COPY, "past the limit of 2 MiB");
@@ -70,7 +70,7 @@ Test(watch, other_growth_is_not_blamed_on_a_copy_from_before)
     copy_whole(&sample);
     shmds_watch_t *watch = start(&sample, LIMIT, 0);
     uint8_t *block = unrelated_bytes(sample.size);
-    await_sighting(watch, sample.size, 0);
+    await_report(watch, sample.size, 0);
     shmds_watch_sample(watch);
     block_free(block, sample.size);
     assert_fails(shmds_watch_stop(watch), SHMDS_E_GROWTH, "no copy");
@@ -102,7 +102,7 @@ Test(watch, a_copy_after_a_higher_peak_of_something_else_is_found)
     block_free(block, 3 * sample.size);
     shmds_watch_sample(watch);
     block = copy_whole(&sample);
-    await_sighting(watch, 0, sample.size);
+    await_report(watch, 0, sample.size);
     block_free(block, sample.size);
     assert_fails(shmds_watch_stop(watch), SHMDS_E_COPY, "float32");
     shmds_watch_release(watch);
@@ -249,7 +249,7 @@ Test(watch, a_forked_child_can_release_it_and_the_parent_carries_on)
     shmds_watch_t *watch = start(&sample, LIMIT, 0);
 
     copy_whole(&sample);
-    await_sighting(watch, 0, sample.size);
+    await_report(watch, 0, sample.size);
     cr_expect_eq(child_wait(child_start(use_inherited, watch)), 0);
     assert_fails(shmds_watch_stop(watch), SHMDS_E_COPY, "");
     shmds_watch_release(watch);

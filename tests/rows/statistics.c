@@ -6,7 +6,7 @@
 
 ROWS_SUITE(statistics);
 
-/* Whether the tallies are neither more nor less even than chance makes them. */
+/* Whether the counts are neither more nor less even than chance makes them. */
 static void assert_uniform(const uint64_t *tallies, size_t cells, uint64_t trials)
 {
     double expected = (double)trials / (double)cells, freedom = (double)cells - 1, sum = 0;
