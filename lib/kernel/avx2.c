@@ -99,5 +99,5 @@ static TARGET void convert_or_pass(const smd_runs_t *runs, const smd_conversion_
         convert(runs, conversion, &smd_kernel_portable);
 }
 
-const smd_kernel_t smd_kernel_avx2 = {"avx2", copy, convert_or_pass};
+const smd_kernel_t smd_kernel_avx2 = {"avx2", copy, convert_or_pass, all_below};
 #endif

@@ -8,6 +8,9 @@
 #include <immintrin.h>
 #define TARGET __attribute__((target("avx512f")))
 #endif
+/* Cores with AVX-512 keep more cache misses in flight. These were measured on Zen 5. */
+#define MOST_AHEAD  64
+#define BYTES_AHEAD 8192
 #include "kernel/walk.h"
 
 #define LANES 16
@@ -87,5 +90,5 @@ static TARGET void convert_or_pass(const smd_runs_t *runs, const smd_conversion_
     convert(runs, conversion, &smd_kernel_avx2);
 }
 
-const smd_kernel_t smd_kernel_avx512 = {"avx512", copy, convert_or_pass};
+const smd_kernel_t smd_kernel_avx512 = {"avx512", copy, convert_or_pass, all_below};
 #endif

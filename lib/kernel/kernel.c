@@ -57,3 +57,12 @@ void smd_move(void *out, const void *from, size_t size, const smd_conversion_t *
 
     smd_move_runs(&run, conversion);
 }
+
+size_t smd_first_not_below(const uint64_t *numbers, size_t count, uint64_t limit)
+{
+    size_t at = usable[0]->all_below(numbers, count, limit) ? count : 0;
+
+    while (at < count && numbers[at] < limit)
+        at++;
+    return at;
+}

@@ -32,6 +32,7 @@ typedef struct {
     const char *name;
     void (*copy)(const smd_runs_t *runs);
     void (*convert)(const smd_runs_t *runs, const smd_conversion_t *conversion);
+    bool (*all_below)(const uint64_t *numbers, size_t count, uint64_t limit);
 } smd_kernel_t;
 
 extern const smd_kernel_t smd_kernel_portable;
@@ -45,6 +46,9 @@ const smd_kernel_t *smd_kernel(size_t rank);
 void smd_move_runs(const smd_runs_t *runs, const smd_conversion_t *conversion);
 /* The same for one run. */
 void smd_move(void *out, const void *from, size_t size, const smd_conversion_t *conversion);
+
+/* The position of the first number that is not below `limit`, or `count` if there is none. */
+size_t smd_first_not_below(const uint64_t *numbers, size_t count, uint64_t limit);
 
 /* Sets `count` elements of `size` bytes to `value`: those whose mask byte is set, or all if
  * `mask` is NULL. */

@@ -127,4 +127,12 @@ static void copy(const smd_runs_t *runs)
         walk_copying(runs, runs->size, copy_whole, NULL);
 }
 
-const smd_kernel_t smd_kernel_portable = {"portable", copy, convert};
+static bool all_below(const uint64_t *numbers, size_t count, uint64_t limit)
+{
+    for (size_t i = 0; i < count; i++)
+        if (numbers[i] >= limit)
+            return false;
+    return true;
+}
+
+const smd_kernel_t smd_kernel_portable = {"portable", copy, convert, all_below};

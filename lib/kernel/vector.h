@@ -111,6 +111,25 @@ static TARGET void copy(const smd_runs_t *runs)
     }
 }
 
+/* A gather checks its row numbers before it copies. No memory is fetched meanwhile, so a plain loop
+ * would add a tenth to the time of short rows. */
+static TARGET bool all_below(const uint64_t *numbers, size_t count, uint64_t limit)
+{
+    typedef uint64_t numbers_t __attribute__((vector_size(VECTOR)));
+    const size_t lanes = VECTOR / sizeof *numbers;
+    numbers_t next, outside = {0};
+    size_t at = 0;
+
+    for (; at + lanes <= count; at += lanes) {
+        memcpy(&next, numbers + at, VECTOR);
+        outside |= (numbers_t)(next >= limit);
+    }
+    for (size_t lane = 0; lane < lanes; lane++)
+        if (outside[lane] != 0)
+            return false;
+    return smd_kernel_portable.all_below(numbers + at, count - at, limit);
+}
+
 /* As smd_to_bfloat16(). A NaN here is the result of arithmetic, so it is quiet already. */
 INLINE halves_t to_bfloat16(floats_t values)
 {

@@ -12,11 +12,15 @@
 
 #define INLINE static inline __attribute__((always_inline)) TARGET
 
+/* How far ahead short runs are prefetched. The includer may set both; these suit Zen 1. */
+#ifndef MOST_AHEAD
+#define MOST_AHEAD  24   /* runs: about as many misses as a core keeps in flight */
+#define BYTES_AHEAD 2048 /* of the result, since stores compete for the same buffers */
+#endif
+
 enum {
     LINE = 64,
-    MOST_AHEAD = 24, /* runs: about as many misses as a core keeps in flight */
     LEAST_AHEAD = 4,
-    BYTES_AHEAD = 2048,   /* of the result, since stores compete for the same buffers */
     LONGEST_HINT = 256,   /* of one run at once; a longer burst stalls the loop */
     ROLLING_AHEAD = 1024, /* bytes of the source, at least */
     LONGEST_LATER = 4096, /* a longer run would evict the next before its turn */

@@ -3,6 +3,7 @@
 #include "base/checked.h"
 #include "base/error.h"
 #include "base/wait.h"
+#include "kernel/kernel.h"
 #include "rows/rows.h"
 
 #include <inttypes.h>
@@ -18,13 +19,13 @@ static shmds_status_t check_rows(const smd_read_t *read, const uint64_t *rows, s
                                  uint64_t position)
 {
     uint64_t limit = read->dataset->directory->rows;
+    size_t i = smd_first_not_below(rows, count, limit);
 
-    for (size_t i = 0; i < count; i++)
-        if (rows[i] >= limit)
-            return smd_fail(SHMDS_E_RANGE,
-                            "row %" PRIu64 ", at position %" PRIu64 ", is out of range: \"%s\" has "
-                            "%" PRIu64 " rows, counted from 0",
-                            rows[i], position + i, shmds_name(read->dataset), limit);
+    if (i < count)
+        return smd_fail(SHMDS_E_RANGE,
+                        "row %" PRIu64 ", at position %" PRIu64 ", is out of range: \"%s\" has "
+                        "%" PRIu64 " rows, counted from 0",
+                        rows[i], position + i, shmds_name(read->dataset), limit);
     return SHMDS_OK;
 }
 

@@ -332,6 +332,26 @@ Test(kernel, a_64_bit_integer_is_rounded_only_once_on_its_way_to_float32)
     cr_assert_eq(result, 0x1.000002p60F);
 }
 
+Test(kernel, a_number_that_is_not_below_the_limit_is_found_wherever_it_is)
+{
+    static const uint64_t limits[] = {1, 1000, UINT64_C(1) << 32, UINT64_C(1) << 63, UINT64_MAX};
+    uint64_t numbers[20];
+
+    for (size_t i = 0; i < sizeof limits / sizeof *limits; i++) {
+        for (size_t bad = 0; bad < 20; bad++) {
+            for (size_t at = 0; at < 20; at++)
+                numbers[at] = at % 2 * (limits[i] - 1);
+            numbers[bad] = bad % 3 == 0 ? UINT64_MAX : limits[i];
+            for (size_t count = 0; count <= 20; count++) {
+                cr_assert_eq(smd_first_not_below(numbers, count, limits[i]), smd_min(bad, count));
+                for (size_t rank = 0; kernel_at(rank) != NULL; rank++)
+                    cr_assert_eq(kernel_at(rank)->all_below(numbers, count, limits[i]),
+                                 count <= bad);
+            }
+        }
+    }
+}
+
 Test(kernel, a_fill_sets_the_masked_elements_of_any_size)
 {
     static const uint8_t mask[] = {1, 0, 0, 1, 1};
