@@ -2,6 +2,7 @@
 
 #include "base/checked.h"
 #include "base/list.h"
+#include "base/parallel.h"
 #include "base/system.h"
 
 #include <dirent.h>
@@ -12,53 +13,58 @@
 
 typedef struct {
     dev_t device;
-    char folder[PATH_MAX]; /* as the kernel spells it */
-    size_t folder_length;
-    smd_holder_t holder;
-} finder_t;
+    char path[PATH_MAX]; /* with links resolved, as it appears in `maps` */
+    size_t length;
+} folder_t;
 
-/* A folder that does not exist has no segments, and device 0 no mappings of files. */
-static shmds_status_t finder_start(finder_t *finder)
+typedef struct {
+    const folder_t *folder;
+    smd_holder_t *holder;
+} maps_reader_t;
+
+/* If the folder does not exist, its device is 0, which matches no mapped file. */
+static shmds_status_t find_folder(folder_t *out)
 {
     char folder[SMD_FOLDER_SIZE];
     struct stat file;
 
     SMD_TRY(smd_name_folder(folder));
-    bool exists = stat(folder, &file) == 0 && realpath(folder, finder->folder) != NULL;
+    bool exists = stat(folder, &file) == 0 && realpath(folder, out->path) != NULL;
     if (!exists && errno != ENOENT)
         return smd_fail_errno("cannot look at %s", folder);
-    finder->device = exists ? file.st_dev : 0;
-    finder->folder_length = exists ? strlen(finder->folder) : 0;
+    out->device = exists ? file.st_dev : 0;
+    out->length = exists ? strlen(out->path) : 0;
     return SHMDS_OK;
 }
 
 /* The builder's mappings show as "#INODE", since it made them before the file had a name. */
-static bool is_in_folder(const finder_t *finder, const char *path)
+static bool is_in_folder(const folder_t *folder, const char *path)
 {
-    if (strncmp(path, finder->folder, finder->folder_length) != 0)
+    if (strncmp(path, folder->path, folder->length) != 0)
         return false;
-    path += finder->folder_length;
+    path += folder->length;
     return (strncmp(path, "/#", 2) == 0 || strncmp(path, "/shmds-", 7) == 0) &&
            strchr(path + 1, '/') == NULL;
 }
 
 static shmds_status_t add_mapping(void *context, const smd_mapping_t *mapping)
 {
-    finder_t *finder = context;
-    smd_holder_t *holder = &finder->holder;
-    uint64_t reach = mapping->offset + (mapping->end - mapping->start);
+    const maps_reader_t *reader = context;
+    const folder_t *folder = reader->folder;
+    smd_holder_t *holder = reader->holder;
+    uint64_t mapped_end = mapping->offset + (mapping->end - mapping->start);
 
-    if (!mapping->shared || mapping->file.device != finder->device)
+    if (!mapping->shared || mapping->file.device != folder->device)
         return SHMDS_OK;
     smd_hold_t *grown = smd_list_grow(holder->holds, holder->hold_count, sizeof *grown);
     if (grown == NULL)
         return smd_fail_memory("a list of holders");
     holder->holds = grown;
     grown[holder->hold_count++] = (smd_hold_t){.inode = mapping->file.inode,
-                                               .bytes = reach,
-                                               .copy_bytes = reach,
+                                               .bytes = mapped_end,
+                                               .copy_bytes = mapped_end,
                                                .is_held = !mapping->readable,
-                                               .in_folder = is_in_folder(finder, mapping->name)};
+                                               .in_folder = is_in_folder(folder, mapping->name)};
     return SHMDS_OK;
 }
 
@@ -69,7 +75,8 @@ static int compare_holds(const void *a, const void *b)
     return (left > right) - (left < right);
 }
 
-/* Leaves one hold for each file that has a token, and returns how many. */
+/* Merges the mappings of each file into one hold, and drops the files that are only mapped. A held
+ * file has a mapping with no access. Returns how many are left. */
 static size_t merge_holds(smd_hold_t *holds, size_t count)
 {
     size_t kept = 0;
@@ -90,84 +97,147 @@ static size_t merge_holds(smd_hold_t *holds, size_t count)
     return kept;
 }
 
-/* A shard's server maps the segment, but holds it by a descriptor, and would need no copy. */
-static void recognise_server(smd_holder_t *holder)
+/* A shard's server holds its segment by a descriptor, so it has no mapping that marks the hold. */
+static void read_command(smd_holder_t *holder)
 {
-    char command[32];
+    char *command = holder->command;
 
-    if (holder->hold_count == 0 ||
-        !smd_read_text(command, sizeof command, "/proc/%d/comm", holder->pid) ||
-        strcmp(command, "shmds-server\n") != 0)
-        return;
-    holder->is_server = true;
-    for (size_t i = 0; i < holder->hold_count; i++)
+    if (smd_read_text(command, sizeof holder->command, "/proc/%d/comm", holder->pid) &&
+        *command != '\0')
+        command[strlen(command) - 1] = '\0';
+    holder->is_server = strcmp(command, "shmds-server") == 0;
+    for (size_t i = 0; i < holder->hold_count && holder->is_server; i++)
         holder->holds[i].is_held = true;
 }
 
-static shmds_status_t add_process(smd_holders_t *holders, finder_t *finder, pid_t pid)
+/* Fills in a holder that has only its pid. After a failure it holds nothing. */
+static shmds_status_t read_holds(smd_holder_t *holder, const folder_t *folder)
 {
-    smd_holder_t *holder = &finder->holder;
+    shmds_status_t status =
+        smd_process_mappings(holder->pid, add_mapping, &(maps_reader_t){folder, holder});
+
+    if (holder->hold_count > 0)
+        read_command(holder);
+    holder->hold_count = status == SHMDS_OK ? merge_holds(holder->holds, holder->hold_count) : 0;
+    return status;
+}
+
+static shmds_status_t add_process(smd_holders_t *holders, pid_t pid)
+{
     smd_holder_t *grown = smd_list_grow(holders->holders, holders->count, sizeof *grown);
 
     if (grown == NULL)
         return smd_fail_memory("a list of holders");
     holders->holders = grown;
-    *holder = (smd_holder_t){.pid = pid};
-    shmds_status_t status = smd_process_mappings(pid, add_mapping, finder);
-    recognise_server(holder);
-    holder->hold_count = merge_holds(holder->holds, holder->hold_count);
-    if (status == SHMDS_OK)
-        grown[holders->count++] = *holder;
-    else
-        free(holder->holds);
-    return status;
+    grown[holders->count++] = (smd_holder_t){.pid = pid};
+    return SHMDS_OK;
 }
 
 shmds_status_t smd_holders_of(pid_t pid, smd_holders_t *out)
 {
-    finder_t finder;
+    folder_t folder;
 
     *out = (smd_holders_t){0};
-    SMD_TRY(finder_start(&finder));
-    shmds_status_t status = add_process(out, &finder, pid);
+    SMD_TRY(find_folder(&folder));
+    SMD_TRY(add_process(out, pid));
+    shmds_status_t status = read_holds(out->holders, &folder);
     if (status != SHMDS_OK)
         smd_holders_free(out);
     return status;
 }
 
-shmds_status_t smd_holders_find(smd_holders_t *out)
+static shmds_status_t add_all_processes(smd_holders_t *holders)
 {
     shmds_status_t status = SHMDS_OK;
-    finder_t finder;
-
-    *out = (smd_holders_t){0};
-    SMD_TRY(finder_start(&finder));
     DIR *processes = opendir("/proc");
+
     if (processes == NULL)
         return smd_fail_errno("cannot list the processes in /proc");
     for (struct dirent *entry; status == SHMDS_OK && (entry = readdir(processes)) != NULL;) {
         pid_t pid = (pid_t)strtol(entry->d_name, NULL, 10);
 
         if (pid > 0)
-            status = add_process(out, &finder, pid);
-        if (status == SHMDS_E_NOT_FOUND || status == SHMDS_E_UNSUPPORTED)
-            status = SHMDS_OK;
+            status = add_process(holders, pid);
     }
     closedir(processes);
-    if (status != SHMDS_OK)
+    return status;
+}
+
+/* Calls `body` for each holder, with a count of 1. */
+static shmds_status_t for_each_holder(const smd_holders_t *holders, smd_loop_fn body,
+                                      const void *context)
+{
+    return smd_parallel_for(&(smd_loop_t){.body = body,
+                                          .context = context,
+                                          .items = holders->count,
+                                          .per_step = 1,
+                                          .threads = smd_min(holders->threads, holders->count),
+                                          .stage = "listing"});
+}
+
+/* `context` is a maps_reader_t for the first holder. */
+static shmds_status_t read_holds_step(const void *context, uint64_t index, size_t count,
+                                      const shmds_progress_t *progress)
+{
+    const maps_reader_t *first = context;
+    shmds_status_t status = read_holds(first->holder + index, first->folder);
+
+    (void)count;
+    (void)progress;
+    return status == SHMDS_E_NOT_FOUND || status == SHMDS_E_UNSUPPORTED ? SHMDS_OK : status;
+}
+
+/* The caller stays, even if it holds nothing. */
+static bool is_listed(const smd_holder_t *holder)
+{
+    return holder->hold_count > 0 || holder->pid == 0;
+}
+
+static bool is_measured(const smd_holder_t *holder)
+{
+    return holder->has_usage;
+}
+
+static void keep_holders(smd_holders_t *holders, bool (*keep)(const smd_holder_t *))
+{
+    size_t kept = 0;
+
+    for (size_t i = 0; i < holders->count; i++) {
+        if (keep(&holders->holders[i]))
+            holders->holders[kept++] = holders->holders[i];
+        else
+            free(holders->holders[i].holds);
+    }
+    holders->count = kept;
+}
+
+shmds_status_t smd_holders_find(size_t threads, smd_holders_t *out)
+{
+    folder_t folder;
+
+    *out = (smd_holders_t){.threads = threads};
+    SMD_TRY(find_folder(&folder));
+    shmds_status_t status = add_all_processes(out);
+    if (status == SHMDS_OK)
+        status = for_each_holder(out, read_holds_step, &(maps_reader_t){&folder, out->holders});
+    if (status == SHMDS_OK)
+        keep_holders(out, is_listed);
+    else
         smd_holders_free(out);
     return status;
 }
 
 smd_hold_t *smd_holder_hold(const smd_holder_t *holder, uint64_t inode)
 {
-    if (holder->hold_count == 0)
+    size_t count = holder->hold_count;
+
+    if (count == 0 || inode < holder->holds[0].inode || inode > holder->holds[count - 1].inode)
         return NULL;
-    return bsearch(&(smd_hold_t){.inode = inode}, holder->holds, holder->hold_count,
-                   sizeof *holder->holds, compare_holds);
+    return bsearch(&(smd_hold_t){.inode = inode}, holder->holds, count, sizeof *holder->holds,
+                   compare_holds);
 }
 
-void smd_holders_name(smd_holders_t *holders, const smd_entry_t *entry)
+void smd_holders_match(smd_holders_t *holders, const smd_entry_t *entry)
 {
     uint64_t bytes = (uint64_t)entry->file.st_blocks * 512;
     uint32_t mirrors = entry->directory != NULL ? entry->directory->mirrors.count : 1;
@@ -185,7 +255,7 @@ void smd_holders_name(smd_holders_t *holders, const smd_entry_t *entry)
     holders->unheld_bytes += held ? 0 : bytes;
 }
 
-static void forget_strange_holds(smd_holder_t *holder, bool removed_too)
+static void drop_unlisted_holds(smd_holder_t *holder, bool removed_too)
 {
     size_t kept = 0;
 
@@ -195,21 +265,24 @@ static void forget_strange_holds(smd_holder_t *holder, bool removed_too)
     holder->hold_count = kept;
 }
 
+static shmds_status_t read_usage_step(const void *context, uint64_t index, size_t count,
+                                      const shmds_progress_t *progress)
+{
+    smd_holder_t *holder = &((const smd_holders_t *)context)->holders[index];
+
+    (void)count;
+    (void)progress;
+    holder->has_usage = smd_process_usage(holder->pid, &holder->usage);
+    return SHMDS_OK;
+}
+
 void smd_holders_measure(smd_holders_t *holders, bool removed_too)
 {
-    size_t kept = 0;
-
-    for (size_t i = 0; i < holders->count; i++) {
-        smd_holder_t holder = holders->holders[i];
-
-        forget_strange_holds(&holder, removed_too);
-        if ((holder.hold_count > 0 || holder.pid == 0) &&
-            smd_process_usage(holder.pid, &holder.usage))
-            holders->holders[kept++] = holder;
-        else
-            free(holder.holds);
-    }
-    holders->count = kept;
+    for (size_t i = 0; i < holders->count; i++)
+        drop_unlisted_holds(&holders->holders[i], removed_too);
+    keep_holders(holders, is_listed);
+    (void)for_each_holder(holders, read_usage_step, holders); /* no step can fail */
+    keep_holders(holders, is_measured);
 }
 
 void smd_holders_free(smd_holders_t *holders)

@@ -10,34 +10,37 @@ typedef struct {
     uint64_t bytes;      /* that the segment takes on this host */
     uint64_t copy_bytes; /* of one of its mirrors */
     bool is_held;        /* it is held, not merely mapped */
-    bool in_folder;      /* and not in another SHMDS_DIR on the same file system */
+    bool in_folder;      /* it is in our SHMDS_DIR, not another on the same file system */
     bool named;          /* the catalog has it; otherwise it was removed while it was held */
 } smd_hold_t;
 
 typedef struct {
     pid_t pid;
-    bool is_server;
+    char command[64]; /* empty for the caller */
+    bool is_server, has_usage;
     smd_usage_t usage;
     size_t hold_count;
     smd_hold_t *holds; /* by inode */
 } smd_holder_t;
 
-/* Made in three steps: find the holders, name their holds from the catalog, then measure. */
+/* Made in three steps: find the holders, match their holds with the catalog, then measure. */
 typedef struct {
     size_t count;
     smd_holder_t *holders; /* by pid */
     uint64_t unheld_count, unheld_bytes;
+    size_t threads; /* the most that may read /proc at once, the caller's included */
 } smd_holders_t;
 
-/* All that may be looked at; processes that vanish meanwhile are passed over. */
-shmds_status_t smd_holders_find(smd_holders_t *out);
+/* Every process that has a hold. Those that may not be read, or that end meanwhile, are skipped. */
+shmds_status_t smd_holders_find(size_t threads, smd_holders_t *out);
 /* Just this process, even if it holds nothing. */
 shmds_status_t smd_holders_of(pid_t pid, smd_holders_t *out);
 
-void smd_holders_name(smd_holders_t *holders, const smd_entry_t *entry);
+/* Marks the holds of this segment as named, and gives them its size. */
+void smd_holders_match(smd_holders_t *holders, const smd_entry_t *entry);
 
-/* Reads each process's usage. Forgets the holds that are not named, unless `removed_too`, then the
- * processes without any other than the caller, and those that have ended. */
+/* Drops the holds that are not named; `removed_too` keeps those of removed segments. Then drops the
+ * processes that have ended or have no hold left, except the caller, and reads each one's usage. */
 void smd_holders_measure(smd_holders_t *holders, bool removed_too);
 void smd_holders_free(smd_holders_t *holders);
 

@@ -12,13 +12,13 @@
 
 static shmds_status_t name_holds(smd_entry_t *entry, void *holders)
 {
-    smd_holders_name(holders, entry);
+    smd_holders_match(holders, entry);
     return SHMDS_OK;
 }
 
 static shmds_status_t measure_holders(shmds_scope_t scope, smd_holders_t *out)
 {
-    SMD_TRY(scope == SHMDS_SCOPE_HOST ? smd_holders_find(out) : smd_holders_of(0, out));
+    SMD_TRY(scope == SHMDS_SCOPE_HOST ? smd_holders_find(1, out) : smd_holders_of(0, out));
     for (size_t i = 0; i < out->count; i++)
         if (out->holders[i].pid == getpid())
             out->holders[i].pid = 0; /* so that it counts even if it holds nothing */
@@ -82,8 +82,8 @@ static shmds_status_t total_hosts(const shmds_group_t *group, const smd_bytes_t 
             size_t holds = (messages[rank].size - sizeof *message) / sizeof *message->holds;
 
             if (smd_group_host_of(group, rank) == i)
-                host.holders[host.count++] =
-                    (smd_holder_t){0, false, message->usage, holds, message->holds};
+                host.holders[host.count++] = (smd_holder_t){
+                    .usage = message->usage, .hold_count = holds, .holds = message->holds};
         }
         status = smd_holders_total(&host, total, NULL);
     }

@@ -116,18 +116,18 @@ static shmds_status_t add_window(int fd, uint64_t offset, size_t size, bool all_
     return status;
 }
 
-shmds_status_t smd_numa_usage_measure(int fd, uint64_t body, smd_numa_usage_t *out)
+shmds_status_t smd_numa_usage_measure(int fd, uint64_t body, const smd_set_t *nodes,
+                                      smd_numa_usage_t *out)
 {
     struct stat file;
-    smd_set_t nodes = smd_numa_nodes("has_memory");
 
     if (fstat(fd, &file) != 0)
         return smd_fail_errno("cannot examine a segment");
     uint64_t size = (uint64_t)file.st_size, allocated = (uint64_t)file.st_blocks * 512;
 
     memset(out, 0, sizeof *out);
-    if (smd_set_count(&nodes) == 1) {
-        add(out, smd_set_next(&nodes, 0), allocated);
+    if (smd_set_count(nodes) == 1) {
+        add(out, smd_set_next(nodes, 0), allocated);
         return SHMDS_OK;
     }
     uint64_t holes = smd_min(body, size);

@@ -11,7 +11,9 @@ typedef struct {
 
 /* Counts the pages of a file on a tmpfs, which may be open read-only, and allocates none. On a
  * host with several NUMA nodes it maps the file for a moment. `body` is the offset, a multiple of
- * the page size, from which on the file is meant to have no holes. */
-shmds_status_t smd_numa_usage_measure(int fd, uint64_t body, smd_numa_usage_t *out);
+ * the page size, from which on the file is meant to have no holes. `nodes` are the host's
+ * NUMA nodes that have memory. */
+shmds_status_t smd_numa_usage_measure(int fd, uint64_t body, const smd_set_t *nodes,
+                                      smd_numa_usage_t *out);
 
 #endif

@@ -1,13 +1,17 @@
 """shmds-inspect, beside real holders."""
 
+import contextlib
+import fcntl
 import json
 import os
 import pty
 import random
 import re
+import select
 import signal
 import subprocess
 import termios
+import unicodedata
 from pathlib import Path
 
 import pytest
@@ -65,22 +69,80 @@ class Host:
     def path(self, name):
         return self.folder / f"shmds-{os.geteuid()}@default@{name}"
 
-    def on_terminal(self, *arguments, until=None, **env):
-        """What a terminal of 12 lines receives, up to the end or to the text `until`."""
+    def on_terminal(self, *arguments, **env):
+        """All that a terminal receives."""
         ours, theirs = pty.openpty()
         termios.tcsetwinsize(theirs, (12, 100))
         env = os.environ | {"TERM": "xterm", "NO_COLOR": ""} | env
-        with subprocess.Popen([self.program, *arguments], stdout=theirs, env=env) as process:
+        with subprocess.Popen([self.program, *arguments], stdout=theirs, env=env):
             os.close(theirs)
             output = b""
             try:
-                while until is None or until not in output:
+                while True:
                     output += os.read(ours, 65536)
             except OSError:
                 pass  # the command has closed the terminal
-            process.terminate()
             os.close(ours)
         return output
+
+    @contextlib.contextmanager
+    def watching(self, size, *arguments, **env):
+        """Gives a function that resizes the terminal, if asked to, and returns its next frame."""
+        ours, theirs = pty.openpty()
+        termios.tcsetwinsize(theirs, size)
+
+        def take_terminal():
+            os.setsid()
+            fcntl.ioctl(1, termios.TIOCSCTTY, 0)
+
+        def frame(new_size=None):
+            if new_size is not None:
+                termios.tcsetwinsize(ours, new_size)
+            output = b""
+            while b"\033[J" not in output:
+                assert select.select([ours], [], [], 60)[0], "no frame was drawn"
+                output += os.read(ours, 65536)
+            return shown(output.decode(), *(new_size or size))
+
+        command = [self.program, "--watch", "--interval", "3600", *arguments]
+        env = os.environ | {"TERM": "xterm", "NO_COLOR": "", "LC_ALL": "C.UTF-8"} | env
+        with subprocess.Popen(command, stdout=theirs, env=env, preexec_fn=take_terminal) as process:
+            os.close(theirs)
+            try:
+                yield frame
+            finally:
+                process.terminate()
+        os.close(ours)
+        assert process.returncode == 0
+
+
+def columns_of(text):
+    return sum(
+        0 if unicodedata.combining(c) else 2 if unicodedata.east_asian_width(c) in "WF" else 1
+        for c in text
+    )
+
+
+def shown(output, rows, columns):
+    """The rows of a frame. None reaches the last column, so all terminals show them alike."""
+    lines = output.split("\r\n")
+    assert len(lines) <= rows
+    for line in lines:
+        assert re.findall(r"\033\[([\d;]+)m", line)[-1:] in ([], ["0"]), "a colour stays on"
+    lines = [re.sub(r"\033\[[\d;?]*[A-Za-z]", "", line) for line in lines[:-1]]
+    assert max(map(columns_of, lines)) < columns
+    return lines
+
+
+def assert_cut_between_words(line, whole):
+    if line == whole:
+        return
+    kept = line.removesuffix("...").removesuffix(" ")
+    assert line == "" or line.endswith("...")
+    assert whole.startswith(kept)
+    if kept:
+        assert whole[len(kept)] == " "
+        assert not re.match(r" ([KMG]i)?B\b", whole[len(kept) :]), "a size has lost its unit"
 
 
 @pytest.fixture
@@ -240,11 +302,39 @@ def test_watch_prints_an_object_a_line_and_marks_the_holder_that_grows(host):
 def test_watch_redraws_what_fits_on_a_terminal(host):
     for _ in range(6):
         host.hold(rows=9)
-    output = host.on_terminal("--watch", until=b"\033[?7h")
-    frame = output.split(b"\033[?7h")[0]
-    assert b"\033[H" in frame
-    assert b"enlarge the window" in frame
-    assert frame.count(b"\n") < 12
+    with host.watching((40, 100)) as frame:
+        whole = frame()
+        assert frame((len(whole) + 1, 100)) == whole
+        for rows in range(3, len(whole) + 1):
+            *kept, last = frame((rows, 100))
+            assert kept == whole[: rows - 2]
+            assert "enlarge the window" in last
+        assert frame((3, 25))[-1] == "(more: enlarge the ..."
+
+
+def test_watch_cuts_a_line_before_a_number_that_does_not_fit(host):
+    host.hold(rows=248 * 32, HOLDER_PERSISTS="1").end()
+    for columns, ending in [(43, " persistent ..."), (50, " 7936 ..."), (57, " 1.9 MiB ...")]:
+        with host.watching((24, columns)) as frame:
+            (line,) = (line for line in frame() if line.startswith("train"))
+        assert line.endswith(ending)
+
+
+@pytest.mark.parametrize("locale", ["C.UTF-8", "C"])
+def test_watch_shows_only_whole_words_and_sizes_at_every_width(host, locale):
+    holder = host.hold(column="画像 e\u0301 248")
+    holder.tell("name 学習🙂 12")
+    holder.tell("copy")
+    with host.watching((40, 200), "train", LC_ALL=locale) as frame:
+        whole = frame()
+        assert any("学習🙂 12" in line for line in whole)
+        for columns in range(1, 100):
+            lines = frame((40, columns))
+            assert len(lines) == len(whole)
+            for line, full in zip(lines, whole):
+                assert_cut_between_words(line, full)
+                if locale != "C":
+                    assert (line == full) == (columns_of(full) < columns)
 
 
 def test_hostile_names_break_neither_the_table_nor_the_json(host):
@@ -309,6 +399,12 @@ def test_the_doctor_gives_a_fix_for_whatever_is_not_ok(host):
     assert list(host.folder.iterdir()) == []
     missing = host.run("--doctor", status=1, SHMDS_DIR=str(host.folder / "missing")).stdout
     assert re.search(r"^folder +failure .*missing.*\n +fix: .*SHMDS_DIR", missing, re.M)
+
+
+def test_the_doctor_prints_a_long_finding_whole(host):
+    name = "x" * 2000
+    (finding,) = [c["fix"] for c in host.json("--doctor", SHMDS_TRANSPORT=name)["checks"][-2:-1]]
+    assert f"fix: {finding}\n" in host.run("--doctor", SHMDS_TRANSPORT=name).stdout
 
 
 def test_the_doctor_promises_huge_pages_exactly_if_a_dataset_gets_them(host):

@@ -4,6 +4,7 @@ import contextlib
 import fcntl
 import os
 import pty
+import re
 import signal
 import subprocess
 import sys
@@ -44,13 +45,14 @@ def started(loader, *arguments, **options):
 
 
 @contextlib.contextmanager
-def on_terminal(loader, *arguments):
+def on_terminal(loader, *arguments, columns=0):
     def take_terminal():
         default_signals()
         os.setsid()
         fcntl.ioctl(2, termios.TIOCSCTTY, 0)
 
     keyboard, terminal = pty.openpty()
+    termios.tcsetwinsize(terminal, (24, columns))
     options = {"stderr": terminal, "env": {**os.environ, "TERM": "xterm"}}
     with started(loader, *arguments, preexec_fn=take_terminal, **options) as process:
         yield process, keyboard
@@ -215,6 +217,21 @@ def test_the_progress_bar_shows_only_on_a_terminal(loader):
     assert loader.run("data", "x.npy", "--", "true").stderr.decode() == (
         'shmds-load: "data" is ready in namespace "default": 3 rows, 1 column, 24 B\n'
     )
+
+
+def test_a_narrow_progress_bar_shows_only_whole_figures(loader):
+    size = r"[\d.]+ (B|KiB)"
+    whole = rf"\w+ +(\[[# ]{{24}}\] +)?(0|100)%  {size} of {size}|\w+\.\.\."
+    cut = rf"(\w+ +((0|100)% +({size} (of )?)?)?)?\.\.\.|"
+    for columns in range(2, 62):
+        with on_terminal(loader, "data", "x.npy", "--", "true", columns=columns) as (load, screen):
+            *bars, _ = read_until(screen, b"\n").decode().split("\r\x1b[K")[1:]
+            assert load.wait(60) == 0
+        assert bars
+        for bar in bars:
+            assert len(bar) < columns
+            assert re.fullmatch(f"{whole}|{cut}", bar)
+        assert columns < 30 or any(re.search(rf"%  {size} of {size}$", bar) for bar in bars)
 
 
 def run_ranks(loader, sources, *arguments):

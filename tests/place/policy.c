@@ -183,7 +183,8 @@ static uint64_t census_total(int fd)
     smd_numa_usage_t usage;
     uint64_t total = 0;
 
-    assert_ok(smd_numa_usage_measure(fd, 2 * MIB, &usage));
+    smd_set_t with_memory = smd_numa_nodes("has_memory");
+    assert_ok(smd_numa_usage_measure(fd, 2 * MIB, &with_memory, &usage));
     for (uint32_t node = 0; node < usage.node_limit; node++)
         total += usage.bytes[node];
     return total;

@@ -60,14 +60,15 @@ static size_t search_each(json_t *dataset, smd_search_t *search, const smd_holde
     return count;
 }
 
-/* The segment was held by nobody on the list: is that so because they have only just come? */
-static void search_latecomers(json_t *dataset, smd_search_t *search, int fd)
+/* No listed process holds the segment. If it is held all the same, its holders either started after
+ * the list was made, so we list again, or cannot be seen. */
+static void search_unlisted_holders(json_t *dataset, smd_search_t *search, int fd)
 {
     smd_holders_t holders;
 
     if (smd_lock_probe(fd, SMD_HELD) != F_RDLCK)
         return;
-    if (smd_holders_find(&holders) != SHMDS_OK) {
+    if (smd_holders_find(1, &holders) != SHMDS_OK) {
         add_unsearched(dataset, 0);
     } else if (search_each(dataset, search, &holders) == 0 &&
                smd_lock_probe(fd, SMD_HELD) == F_RDLCK) {
@@ -98,7 +99,7 @@ void search_holders(json_t *dataset, const smd_entry_t *entry, const smd_holders
                                       {entry->file.st_dev, entry->file.st_ino}},
                            .min_bytes = min_bytes};
     if (search_each(dataset, &search, holders) == 0)
-        search_latecomers(dataset, &search, entry->fd);
+        search_unlisted_holders(dataset, &search, entry->fd);
     smd_copy_index_free(search.index);
     munmap(mapping, directory->data_end);
 }

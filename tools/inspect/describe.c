@@ -10,7 +10,7 @@
 #include <stdlib.h>
 #include <sys/mman.h>
 
-#define PEER_PATIENCE 1.0 /* seconds */
+#define PEER_TIMEOUT 1.0 /* seconds */
 
 uint64_t own_huge_bytes(void)
 {
@@ -22,8 +22,9 @@ uint64_t own_huge_bytes(void)
     return bytes;
 }
 
-/* Only root may ask whether a file's page is huge. But anyone can map the first page of each
- * extent, and see how much came with it. mincore() keeps that from allocating anything. */
+/* Only root may ask whether a file's page is huge. So we map the first page of every 2 MiB, and ask
+ * how much we have mapped in huge pages. Pages that mincore() does not find are skipped, because
+ * mapping them would allocate them. */
 static uint64_t huge_bytes(const smd_entry_t *entry)
 {
     uint64_t size = entry->directory != NULL ? entry->directory->data_end : 0;
@@ -44,14 +45,15 @@ static uint64_t huge_bytes(const smd_entry_t *entry)
     return bytes;
 }
 
-static void describe_placement(json_t *dataset, const smd_entry_t *entry)
+static void describe_placement(json_t *dataset, const smd_entry_t *entry,
+                               const smd_set_t *numa_nodes)
 {
     json_t *nodes = set_object(dataset, "numa");
     smd_numa_usage_t usage;
     char key[16];
 
     uint64_t body = entry->directory != NULL ? entry->directory->data_offset : 0;
-    if (smd_numa_usage_measure(entry->fd, body, &usage) != SHMDS_OK)
+    if (smd_numa_usage_measure(entry->fd, body, numa_nodes, &usage) != SHMDS_OK)
         usage.node_limit = 0;
     for (uint32_t node = 0; node < usage.node_limit; node++) {
         snprintf(key, sizeof key, "%u", node);
@@ -79,7 +81,7 @@ static void describe_peers(json_t *dataset, const smd_entry_t *entry)
         return;
     }
     bool *alive = allocate(peers->count * sizeof *alive);
-    bool asked = smd_peers_probe(peers, PEER_PATIENCE, alive) == SHMDS_OK;
+    bool asked = smd_peers_probe(peers, PEER_TIMEOUT, alive) == SHMDS_OK;
     set_text(dataset, "transport", smd_peers_transport(peers));
     json_t *list = set_array(dataset, "peers");
     for (size_t i = 0; i < peers->count; i++) {
@@ -123,7 +125,7 @@ static void describe_directory(json_t *dataset, const smd_entry_t *entry)
         describe_peers(dataset, entry);
 }
 
-json_t *describe_dataset(const smd_entry_t *entry)
+json_t *describe_dataset(const smd_entry_t *entry, const smd_set_t *numa_nodes)
 {
     static const char *const states[] = {"building", "ready", "orphaned"};
     json_t *dataset = json_object();
@@ -136,7 +138,7 @@ json_t *describe_dataset(const smd_entry_t *entry)
     set_number(dataset, "bytes", entry->directory != NULL ? entry->directory->bytes : 0);
     set_number(dataset, "resident_bytes", (uint64_t)entry->file.st_blocks * 512);
     set_number(dataset, "huge_bytes", huge_bytes(entry));
-    describe_placement(dataset, entry);
+    describe_placement(dataset, entry, numa_nodes);
     describe_directory(dataset, entry);
     if (entry->problem != NULL)
         set_text(dataset, "problem", entry->problem);

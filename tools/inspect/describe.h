@@ -2,11 +2,12 @@
 #ifndef INSPECT_DESCRIBE_H
 #define INSPECT_DESCRIBE_H
 
+#include "place/numa.h"
 #include "segment/catalog.h"
 #include "value.h"
 
-/* All but its holders. */
-json_t *describe_dataset(const smd_entry_t *entry);
+/* Every field except its holders. `numa_nodes` are those of the host that have memory. */
+json_t *describe_dataset(const smd_entry_t *entry, const smd_set_t *numa_nodes);
 
 /* The shared memory that this process has mapped in huge pages. */
 uint64_t own_huge_bytes(void);

@@ -31,14 +31,14 @@ static void report(json_t *check, const char *status, const char *fix, const cha
 
 static void report(json_t *check, const char *status, const char *fix, const char *format, ...)
 {
-    char finding[2 * SMD_MESSAGE_SIZE];
     va_list arguments;
 
     va_start(arguments, format);
-    vsnprintf(finding, sizeof finding, format, arguments);
+    char *finding = format_text(format, arguments);
     va_end(arguments);
     set_text(check, "status", status);
     set_text(check, "finding", finding);
+    free(finding);
     if (strcmp(status, "ok") != 0)
         set_text(check, "fix", fix);
 }
@@ -89,9 +89,9 @@ static void check_cgroup(json_t *check)
                "%s to spare of a limit of %s", SMD_SIZE(cgroup.room), SMD_SIZE(cgroup.limit));
 }
 
-/* Tries it on a nameless file, since the answer depends on the kernel, its settings and the mount.
- * Only the outcome counts: Linux 6.1 says EINVAL when it has made the page, and a mount with huge=
- * needs no collapsing. */
+/* Tries to make a huge page in an unnamed file, since the answer depends on the kernel, its
+ * settings and the mount. The result of madvise() is ignored: Linux 6.1 returns EINVAL even when it
+ * has made the page, and a mount with huge= gives huge pages without the call. */
 static bool makes_huge_page(const char *folder)
 {
     int fd = open(folder, O_TMPFILE | O_RDWR | O_CLOEXEC, 0600);
@@ -142,7 +142,7 @@ static void check_locked_memory(json_t *check)
 
 static void check_remove_ipc(json_t *check)
 {
-    const char *why_not = logind_spares_segments();
+    const char *why_not = logind_why_segments_stay();
 
     report(check, ok_if(why_not != NULL, "warning"),
            "run loginctl enable-linger, or set RemoveIPC=no in /etc/systemd/logind.conf", "%s",
@@ -169,11 +169,14 @@ static void check_numa(json_t *check)
 /* Lists the ports as SHMDS_DEVICE takes them. */
 static void check_rdma(json_t *check)
 {
-    char list[SMD_MESSAGE_SIZE] = "", device[64], port[16], state[32];
+    char device[64], port[16], state[32];
     size_t active = 0;
     glob_t ports = {0};
 
     glob("/sys/class/infiniband/*/ports/*", 0, NULL, &ports);
+    size_t size = 1 + ports.gl_pathc * (sizeof device + sizeof port + sizeof ", : active");
+    char *list = allocate(size);
+    *list = '\0';
     for (size_t i = 0; i < ports.gl_pathc; i++) {
         size_t used = strlen(list);
 
@@ -183,13 +186,14 @@ static void check_rdma(json_t *check)
         bool is_active = smd_read_text(state, sizeof state, "%s/state", ports.gl_pathv[i]) &&
                          strstr(state, "ACTIVE") != NULL;
         active += is_active;
-        snprintf(list + used, sizeof list - used, "%s%s:%s %s", used > 0 ? ", " : "", device, port,
+        snprintf(list + used, size - used, "%s%s:%s %s", used > 0 ? ", " : "", device, port,
                  is_active ? "active" : "down");
     }
     globfree(&ports);
     report(check, ok_if(active > 0, "note"),
            "to shard without RDMA, set SHMDS_TRANSPORT=tcp and SHMDS_DEVICE", "%s",
            *list != '\0' ? list : "none");
+    free(list);
 }
 
 /* Loading UCX may take over signal handlers, which does no harm in this short command. */

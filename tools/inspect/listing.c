@@ -1,7 +1,6 @@
 #include "listing.h"
 
 #include "audit/holders.h"
-#include "base/system.h"
 #include "copies.h"
 #include "describe.h"
 
@@ -10,25 +9,28 @@
 #include <string.h>
 
 #define NOTABLE_GROWTH ((json_int_t)1 << 20)
+/* Most of a listing is the kernel's work on each process. Few threads, since a job is running. */
+#define READING_THREADS 4
 
 typedef struct {
     const options_t *options;
     smd_holders_t holders;
-    json_t *datasets; /* each with an "inode", until its holders are filled in */
-} survey_t;
+    smd_set_t numa_nodes; /* that have memory */
+    json_t *datasets;     /* each with an "inode", until its holders are filled in */
+} snapshot_t;
 
 static shmds_status_t add_dataset(smd_entry_t *entry, void *context)
 {
-    survey_t *survey = context;
+    snapshot_t *snapshot = context;
 
-    if (!options_select(survey->options, entry->name->name, entry->name->name_space))
+    if (!options_select(snapshot->options, entry->name->name, entry->name->name_space))
         return SHMDS_OK;
-    json_t *dataset = describe_dataset(entry);
+    json_t *dataset = describe_dataset(entry, &snapshot->numa_nodes);
     json_object_set_new(dataset, "inode", json_integer((json_int_t)entry->file.st_ino));
-    json_array_append_new(survey->datasets, dataset);
-    smd_holders_name(&survey->holders, entry);
-    if (survey->options->copies)
-        search_holders(dataset, entry, &survey->holders, survey->options->min_bytes);
+    json_array_append_new(snapshot->datasets, dataset);
+    smd_holders_match(&snapshot->holders, entry);
+    if (snapshot->options->copies)
+        search_holders(dataset, entry, &snapshot->holders, snapshot->options->min_bytes);
     return SHMDS_OK;
 }
 
@@ -55,12 +57,8 @@ static void append_sorted(json_t *to, const json_t *datasets)
 
 static void describe_holder(json_t *object, const smd_holder_t *holder)
 {
-    char command[64] = "";
-
-    if (smd_read_text(command, sizeof command, "/proc/%d/comm", holder->pid) && *command != '\0')
-        command[strlen(command) - 1] = '\0';
     set_number(object, "pid", (uint64_t)holder->pid);
-    set_text(object, "command", command);
+    set_text(object, "command", holder->command);
     set_number(object, "rss_bytes", holder->usage.rss);
     set_number(object, "pss_bytes", holder->usage.pss);
     set_number(object, "private_bytes", holder->usage.anonymous);
@@ -84,16 +82,16 @@ static void note_growth(json_t *holder, const json_t *previous)
     set_flag(holder, "growing", growth >= NOTABLE_GROWTH);
 }
 
-static void add_holders(json_t *listing, const survey_t *survey, const json_t *previous)
+static void add_holders(json_t *listing, const snapshot_t *snapshot, const json_t *previous)
 {
-    const smd_holders_t *holders = &survey->holders;
+    const smd_holders_t *holders = &snapshot->holders;
     json_t *all = set_array(listing, "holders");
 
     for (size_t i = 0; i < holders->count; i++) {
         json_t *holder = append_object(all);
 
         describe_holder(holder, &holders->holders[i]);
-        if (survey->options->watch)
+        if (snapshot->options->watch)
             note_growth(holder, previous);
     }
     EACH (dataset, listing, "datasets") {
@@ -107,14 +105,14 @@ static void add_holders(json_t *listing, const survey_t *survey, const json_t *p
     }
 }
 
-static json_t *assemble(const survey_t *survey, const json_t *previous, const char *folder,
+static json_t *assemble(const snapshot_t *snapshot, const json_t *previous, const char *folder,
                         const shmds_memory_report_t *report, uint64_t removed_bytes)
 {
     json_t *listing = json_object();
 
     set_text(listing, "folder", folder);
-    append_sorted(set_array(listing, "datasets"), survey->datasets);
-    add_holders(listing, survey, previous);
+    append_sorted(set_array(listing, "datasets"), snapshot->datasets);
+    add_holders(listing, snapshot, previous);
     json_t *total = set_object(listing, "total");
     set_number(total, "shared_bytes", report->shared_bytes);
     set_number(total, "removed_bytes", removed_bytes);
@@ -128,23 +126,24 @@ static json_t *assemble(const survey_t *survey, const json_t *previous, const ch
 
 shmds_status_t listing_take(const options_t *options, const json_t *previous, json_t **out)
 {
-    survey_t survey = {.options = options};
+    snapshot_t snapshot = {.options = options, .numa_nodes = smd_numa_nodes("has_memory")};
     shmds_memory_report_t report = {0};
     char folder[SMD_FOLDER_SIZE];
     uint64_t removed_bytes = 0;
 
     SMD_TRY(smd_name_folder(folder));
-    SMD_TRY(smd_holders_find(&survey.holders));
-    survey.datasets = json_array();
-    shmds_status_t status = smd_catalog_each(add_dataset, &survey);
+    SMD_TRY(smd_holders_find(READING_THREADS, &snapshot.holders));
+    snapshot.datasets = json_array();
+    shmds_status_t status = smd_catalog_each(add_dataset, &snapshot);
     if (status == SHMDS_OK) {
-        smd_holders_measure(&survey.holders, options->name == NULL && options->name_space == NULL);
-        status = smd_holders_total(&survey.holders, &report, &removed_bytes);
+        smd_holders_measure(&snapshot.holders,
+                            options->name == NULL && options->name_space == NULL);
+        status = smd_holders_total(&snapshot.holders, &report, &removed_bytes);
     }
     if (status == SHMDS_OK)
-        *out = assemble(&survey, previous, folder, &report, removed_bytes);
-    json_decref(survey.datasets);
-    smd_holders_free(&survey.holders);
+        *out = assemble(&snapshot, previous, folder, &report, removed_bytes);
+    json_decref(snapshot.datasets);
+    smd_holders_free(&snapshot.holders);
     return status;
 }
 
@@ -158,15 +157,15 @@ size_t listing_count(const json_t *listing, const char *key)
 }
 
 /* Prints an object without its member `last`, and leaves it open at the start of that list. */
-static void print_opening(const json_t *object, const char *last)
+static void print_opening(json_t *object, const char *last)
 {
-    json_t *rest = json_copy((json_t *)object);
+    json_t *list = json_incref(json_object_get(object, last));
 
-    json_object_del(rest, last);
-    putchar('{');
-    json_dumpf(rest, stdout, JSON_ENSURE_ASCII | JSON_EMBED);
-    printf(", \"%s\": [", last);
-    json_decref(rest);
+    json_object_del(object, last);
+    char *text = json_dumps(object, JSON_ENSURE_ASCII | JSON_EMBED);
+    printf("{%s, \"%s\": [", text, last);
+    free(text);
+    json_object_set_new(object, last, list);
 }
 
 /* A dataset's holders are in the same order as all of them. */
@@ -182,7 +181,7 @@ static void print_holders(const json_t *dataset, const json_t *all, char *const 
     }
 }
 
-void listing_print(const json_t *listing)
+void listing_print(json_t *listing)
 {
     const json_t *all = json_object_get(listing, "holders");
     size_t count = json_array_size(all);

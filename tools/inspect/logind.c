@@ -13,7 +13,7 @@ enum {
     LAST_SYSTEM_USER = 999
 };
 
-/* In the main file the setting is there even as a comment, which shows the built-in default. */
+/* True if the file sets RemoveIPC. In the main file, a commented line shows the default. */
 static bool read_setting(const char *path, bool is_main, bool *removes)
 {
     FILE *file = fopen(path, "re");
@@ -33,7 +33,7 @@ static bool read_setting(const char *path, bool is_main, bool *removes)
     return is_set;
 }
 
-/* Of the drop-ins that set it, the last by name decides, and of equal names the one in /etc. */
+/* Among the drop-in files that set it, the last by name wins. For equal names, /etc wins. */
 static bool is_configured_to_remove(void)
 {
     const char *decider = "";
@@ -55,7 +55,7 @@ static bool is_configured_to_remove(void)
     return removes;
 }
 
-const char *logind_spares_segments(void)
+const char *logind_why_segments_stay(void)
 {
     const struct passwd *user = getpwuid(geteuid());
     char folder[SMD_FOLDER_SIZE], empty[1];

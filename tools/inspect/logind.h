@@ -3,6 +3,6 @@
 #define INSPECT_LOGIND_H
 
 /* Why this user's segments are safe from it, or NULL if they are not. */
-const char *logind_spares_segments(void);
+const char *logind_why_segments_stay(void);
 
 #endif

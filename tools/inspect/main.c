@@ -18,7 +18,7 @@ static int fail(void)
     return EXIT_FAILURE;
 }
 
-/* A search that was refused must not pass for a clean one in somebody's CI. */
+/* A holder that could not be searched is a failure, or CI would take it to have no copies. */
 static int search_status(const json_t *listing)
 {
     if (listing_count(listing, "copies") > 0)
@@ -52,7 +52,7 @@ static int list(const options_t *options)
     return status;
 }
 
-static void show_frame(const json_t *listing, const options_t *options)
+static void show_frame(json_t *listing, const options_t *options)
 {
     char *text = NULL;
     size_t size;
@@ -70,19 +70,36 @@ static void show_frame(const json_t *listing, const options_t *options)
     free(text);
 }
 
-/* Ends at SIGINT or SIGTERM. They are taken between frames, so that no line is cut short. */
-static int watch(const options_t *options)
+/* Returns false at SIGINT or SIGTERM. A window that shrinks may cut its lines anywhere, so the
+ * frame is drawn again as soon as its size changes. */
+static bool wait_for_next_frame(json_t *listing, const options_t *options, const sigset_t *signals)
 {
     time_t seconds = (time_t)options->interval;
     struct timespec pause = {seconds, (long)((options->interval - (double)seconds) * 1e9)};
+
+    while (fflush(stdout) == 0) {
+        int received = sigtimedwait(signals, NULL, &pause);
+
+        if (received != SIGWINCH)
+            return received < 0;
+        show_frame(listing, options);
+    }
+    return false;
+}
+
+/* Signals are taken only between frames, so that no line is left half written. */
+static int watch(const options_t *options)
+{
     json_t *previous = NULL, *listing;
     int status = EXIT_SUCCESS;
-    sigset_t ending;
+    sigset_t signals;
 
-    sigemptyset(&ending);
-    sigaddset(&ending, SIGINT);
-    sigaddset(&ending, SIGTERM);
-    sigprocmask(SIG_BLOCK, &ending, NULL);
+    sigemptyset(&signals);
+    sigaddset(&signals, SIGINT);
+    sigaddset(&signals, SIGTERM);
+    if (screen_is_terminal() && !options->json)
+        sigaddset(&signals, SIGWINCH);
+    sigprocmask(SIG_BLOCK, &signals, NULL);
     do {
         if (listing_take(options, previous, &listing) != SHMDS_OK) {
             status = fail();
@@ -92,7 +109,7 @@ static int watch(const options_t *options)
         status = status == EXIT_COPIES ? status : search_status(listing);
         json_decref(previous);
         previous = listing;
-    } while (fflush(stdout) == 0 && sigtimedwait(&ending, NULL, &pause) < 0);
+    } while (wait_for_next_frame(listing, options, &signals));
     json_decref(previous);
     return status;
 }

@@ -1,5 +1,6 @@
 #include "screen.h"
 
+#include "../common/line.h"
 #include "base/checked.h"
 #include "base/system.h"
 #include "base/text.h"
@@ -16,8 +17,7 @@
 
 enum {
     BAR_WIDTH = 20,
-    MOST_COLUMNS = 12,
-    TEXT_SIZE = 4 * SMD_MESSAGE_SIZE
+    MOST_COLUMNS = 12
 };
 
 static bool is_terminal, has_colour, has_utf8;
@@ -60,12 +60,22 @@ static size_t width_of(const char *text)
     return width;
 }
 
+/* Free the result. */
+static char *escaped(const char *text)
+{
+    size_t size = 4 * strlen(text) + 1;
+    char *safe = allocate(size);
+
+    smd_text_escape(safe, size, text);
+    return safe;
+}
+
 void print_text(FILE *out, const char *text)
 {
-    char safe[TEXT_SIZE];
+    char *safe = escaped(text);
 
-    smd_text_escape(safe, sizeof safe, text);
     fputs(safe, out);
+    free(safe);
 }
 
 typedef struct cell {
@@ -88,8 +98,10 @@ static void add_cell(grid_t *grid, colour_t tint, const char *text, size_t width
     cell_t *cell = allocate(sizeof *cell + size);
 
     *cell = (cell_t){NULL, width};
-    snprintf(cell->text, size, "%s%s%s", tint != PLAIN ? colour(tint) : "", text,
-             tint != PLAIN ? colour(PLAIN) : "");
+    if (tint == PLAIN)
+        stpcpy(cell->text, text);
+    else
+        stpcpy(stpcpy(stpcpy(cell->text, colour(tint)), text), colour(PLAIN));
     *grid->end = cell;
     grid->end = &cell->next;
     grid->widths[column] = smd_max(grid->widths[column], width);
@@ -115,14 +127,14 @@ grid_t *grid_new(const char *headings)
 
 void grid_cell(grid_t *grid, colour_t tint, const char *format, ...)
 {
-    char text[SMD_MESSAGE_SIZE], safe[TEXT_SIZE];
     va_list arguments;
 
     va_start(arguments, format);
-    vsnprintf(text, sizeof text, format, arguments);
+    char *text = format_text(format, arguments), *safe = escaped(text);
     va_end(arguments);
-    smd_text_escape(safe, sizeof safe, text);
     add_cell(grid, tint, safe, width_of(safe));
+    free(safe);
+    free(text);
 }
 
 void grid_bar(grid_t *grid, uint64_t shared, uint64_t private, uint64_t most)
@@ -142,22 +154,23 @@ void grid_bar(grid_t *grid, uint64_t shared, uint64_t private, uint64_t most)
 
 void grid_finish(grid_t *grid, FILE *out)
 {
-    size_t column = 0, owed = 0; /* spaces are put off, so that no line ends in any */
+    size_t column = 0, spaces = 0; /* printed only before a cell, so that no line ends in spaces */
 
     for (cell_t *cell = grid->first, *next; cell != NULL; cell = next) {
         size_t padding = grid->widths[column] - cell->width;
 
         if (grid->used[column]) {
-            owed += grid->to_the_right[column] ? padding : 0;
+            spaces += grid->to_the_right[column] ? padding : 0;
             if (cell->width > 0) {
-                fprintf(out, "%*s%s", (int)owed, "", cell->text);
-                owed = 0;
+                for (; spaces > 0; spaces--)
+                    fputc_unlocked(' ', out);
+                fputs(cell->text, out);
             }
-            owed += 2 + (grid->to_the_right[column] ? 0 : padding);
+            spaces += 2 + (grid->to_the_right[column] ? 0 : padding);
         }
         if (++column == grid->columns) {
             fputc('\n', out);
-            column = owed = 0;
+            column = spaces = 0;
         }
         next = cell->next;
         free(cell);
@@ -165,20 +178,40 @@ void grid_finish(grid_t *grid, FILE *out)
     free(grid);
 }
 
+bool screen_is_terminal(void)
+{
+    return is_terminal;
+}
+
+static void replace_row(const char *line, size_t length, const struct winsize *window)
+{
+    /* The last column stays free: with the cursor on it, erasing the rest would erase it too. */
+    line_print_cut(stdout, line, length, window->ws_col > 0 ? window->ws_col - 1u : SIZE_MAX);
+    fputs("\033[K\n", stdout);
+}
+
+/* Overwriting row by row does not flicker. Wrapping stays on, because a terminal without it writes
+ * whatever is too long into the last column, which makes up numbers. */
 void screen_replace(const char *text)
 {
+    static const char more[] = "(more: enlarge the window, or give a NAME)";
     struct winsize window;
 
     if (!is_terminal || ioctl(STDOUT_FILENO, TIOCGWINSZ, &window) != 0 || window.ws_row < 3) {
         printf("%s\n", text);
         return;
     }
-    /* Overwriting line by line does not flicker. Wrapping is off meanwhile, so lines are rows. */
-    fputs("\033[?7l\033[H", stdout);
-    for (unsigned row = 2; *text != '\0' && row < window.ws_row; row++) {
-        int length = (int)strcspn(text, "\n");
-        printf("\033[2K%.*s\n", length, text);
-        text += length + (text[length] != '\0');
+    fputs("\033[H", stdout);
+    /* The last row is left for the cursor, so that the screen never scrolls. */
+    for (unsigned rows_left = window.ws_row - 1u; *text != '\0' && rows_left > 0; rows_left--) {
+        size_t length = strcspn(text, "\n");
+        const char *next = text + length + (text[length] != '\0');
+
+        if (rows_left == 1 && *next != '\0')
+            replace_row(more, strlen(more), &window);
+        else
+            replace_row(text, length, &window);
+        text = next;
     }
-    printf("\033[J%s\033[?7h", *text != '\0' ? "(more: enlarge the window, or give a NAME)\n" : "");
+    fputs("\033[J", stdout);
 }

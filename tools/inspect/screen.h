@@ -1,9 +1,10 @@
-/* Writing to a terminal, or to what is not one. */
+/* Colours, tables and redrawing, for a terminal or for a pipe or file. */
 #ifndef INSPECT_SCREEN_H
 #define INSPECT_SCREEN_H
 
 #include "base/error.h"
 
+#include <stdbool.h>
 #include <stdio.h>
 
 typedef enum {
@@ -15,13 +16,14 @@ typedef enum {
     BAD
 } colour_t;
 
-/* Decides on colour and on characters, by standard output and the environment. */
+/* Chooses colours and characters to suit standard output and the environment. */
 void screen_start(void);
+bool screen_is_terminal(void);
 
 /* What to print to turn a colour on; PLAIN turns it off. Empty where there is no colour. */
 const char *colour(colour_t which);
 
-/* Prints anybody's text, with whatever could act on a terminal escaped. */
+/* Prints untrusted text. Anything that a terminal could take as a command is escaped. */
 void print_text(FILE *out, const char *text);
 
 /* A table whose columns are as wide as their widest cell. */
@@ -29,7 +31,7 @@ typedef struct grid grid_t;
 
 /* `headings` is like "NAME\t>SIZE": a column marked with > is aligned right. */
 grid_t *grid_new(const char *headings);
-/* Adds the next cell, row by row. Its text may be anybody's. */
+/* Adds the next cell, row by row. Its text is escaped as by print_text(). */
 void grid_cell(grid_t *grid, colour_t tint, const char *format, ...) SMD_PRINTF(3, 4);
 /* A bar in two colours, on a scale that ends at `most`. */
 void grid_bar(grid_t *grid, uint64_t shared, uint64_t private, uint64_t most);
@@ -39,7 +41,7 @@ void grid_finish(grid_t *grid, FILE *out);
 /* The character that bars use for SHARED or PRIVATE memory. */
 const char *bar_glyph(colour_t which);
 
-/* Replaces the screen with as much of `text` as fits. Off a terminal it just prints it. */
+/* Replaces the screen with as much of `text` as fits. A pipe or file gets all of it. */
 void screen_replace(const char *text);
 
 #endif

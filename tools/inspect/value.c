@@ -6,10 +6,8 @@
 #include <stdlib.h>
 #include <string.h>
 
-void *allocate(size_t size)
+static void *require_memory(void *memory)
 {
-    void *memory = malloc(size > 0 ? size : 1);
-
     if (memory == NULL) {
         fputs("shmds-inspect: out of memory\n", stderr);
         exit(EXIT_FAILURE);
@@ -17,8 +15,24 @@ void *allocate(size_t size)
     return memory;
 }
 
+void *allocate(size_t size)
+{
+    return require_memory(malloc(size > 0 ? size : 1));
+}
+
+char *format_text(const char *format, va_list arguments)
+{
+    char *text;
+
+    return require_memory(vasprintf(&text, format, arguments) >= 0 ? text : NULL);
+}
+
 json_t *text_value(const char *text)
 {
+    json_t *value = json_string(text); /* NULL unless it is valid UTF-8 */
+
+    if (value != NULL)
+        return value;
     char *valid = allocate(4 * strlen(text) + 1), *end = valid;
 
     while (*text != '\0') {
@@ -30,20 +44,20 @@ json_t *text_value(const char *text)
         for (; length > 0; length--)
             *end++ = *text++;
     }
-    json_t *value = json_stringn(valid, (size_t)(end - valid));
+    value = json_stringn_nocheck(valid, (size_t)(end - valid));
     free(valid);
     return value;
 }
 
 json_t *set_array(json_t *object, const char *key)
 {
-    json_object_set_new(object, key, json_array());
+    json_object_set_new_nocheck(object, key, json_array());
     return json_object_get(object, key);
 }
 
 json_t *set_object(json_t *object, const char *key)
 {
-    json_object_set_new(object, key, json_object());
+    json_object_set_new_nocheck(object, key, json_object());
     return json_object_get(object, key);
 }
 

@@ -2,14 +2,20 @@
 #ifndef INSPECT_VALUE_H
 #define INSPECT_VALUE_H
 
+#include "base/error.h"
+
 #include <jansson.h>
+#include <stdarg.h>
 #include <stdbool.h>
 #include <stdint.h>
 
 /* As malloc, but exits with a message in place of returning NULL. */
 void *allocate(size_t size);
 
-/* Anybody's bytes as a string, with invalid UTF-8 spelled \xNN. */
+/* As vasprintf, and likewise. Free the result. */
+char *format_text(const char *format, va_list arguments) SMD_PRINTF(1, 0);
+
+/* Any bytes as a JSON string, with invalid UTF-8 spelled \xNN. */
 json_t *text_value(const char *text);
 
 static inline json_t *number_value(uint64_t number)
@@ -19,17 +25,17 @@ static inline json_t *number_value(uint64_t number)
 
 static inline void set_number(json_t *object, const char *key, uint64_t number)
 {
-    json_object_set_new(object, key, number_value(number));
+    json_object_set_new_nocheck(object, key, number_value(number));
 }
 
 static inline void set_text(json_t *object, const char *key, const char *text)
 {
-    json_object_set_new(object, key, text_value(text));
+    json_object_set_new_nocheck(object, key, text_value(text));
 }
 
 static inline void set_flag(json_t *object, const char *key, bool flag)
 {
-    json_object_set_new(object, key, json_boolean(flag));
+    json_object_set_new_nocheck(object, key, json_boolean(flag));
 }
 
 /* These return the new, empty member, which the parent owns. */
@@ -62,7 +68,7 @@ static inline bool get_flag(const json_t *object, const char *key)
              ((item) = json_array_get(json_object_get(object, key), item##_index));                \
              item##_index++)
 
-/* One line, in ASCII, so that nothing in it can act on a terminal. */
+/* One line, in ASCII, so that a terminal cannot take any of it as a command. */
 void print_json(const json_t *value);
 
 #endif

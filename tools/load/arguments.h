@@ -22,7 +22,7 @@ typedef struct {
     char **command; /* NULL if there is none */
     bool quiet;
 
-    const char **texts; /* these two back `sources` */
+    const char **texts; /* `sources` points into these two arrays */
     described_t *described;
 } arguments_t;
 

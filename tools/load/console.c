@@ -1,5 +1,6 @@
 #include "console.h"
 
+#include "../common/line.h"
 #include "base/system.h"
 #include "base/text.h"
 #include "base/wait.h"
@@ -28,7 +29,7 @@ void console_clear(void)
 
 void console_say(const char *format, ...)
 {
-    char raw[2 * SMD_MESSAGE_SIZE], safe[sizeof raw];
+    char raw[2 * SMD_MESSAGE_SIZE], safe[4 * sizeof raw];
     va_list arguments;
 
     va_start(arguments, format);
@@ -52,14 +53,18 @@ static int usable_width(void)
     return (window.ws_col > 0 ? window.ws_col : 80) - 1;
 }
 
-static void format_bar(char *out, size_t size, const char *stage, uint64_t done, uint64_t total)
+/* If the line is wider than `width`, the bar itself is left out, so that the figures stay. */
+static void format_bar(char *out, size_t size, int width, const char *stage, uint64_t done,
+                       uint64_t total)
 {
     double share = done < total ? (double)done / (double)total : 1;
-    char bar[BAR_WIDTH + 1] = {0};
+    char bar[BAR_WIDTH + 1] = {0}, figures[64];
 
     memset(bar, '#', (size_t)(share * BAR_WIDTH));
-    snprintf(out, size, "%-10s [%-*s] %3d%%  %s of %s", stage, BAR_WIDTH, bar, (int)(share * 100),
-             SMD_SIZE(done), SMD_SIZE(total));
+    snprintf(figures, sizeof figures, "%3d%%  %s of %s", (int)(share * 100), SMD_SIZE(done),
+             SMD_SIZE(total));
+    if (snprintf(out, size, "%-10s [%-*s] %s", stage, BAR_WIDTH, bar, figures) > width)
+        snprintf(out, size, "%s %s", stage, figures);
 }
 
 void console_progress(const char *stage, uint64_t done, uint64_t total)
@@ -77,9 +82,10 @@ void console_progress(const char *stage, uint64_t done, uint64_t total)
         return;
 
     if (total > 0)
-        format_bar(line, sizeof line, stage, done, total);
+        format_bar(line, sizeof line, width, stage, done, total);
     else
         snprintf(line, sizeof line, "%s...", stage);
-    fprintf(stderr, CLEAR_LINE "%.*s", width, line);
+    fputs(CLEAR_LINE, stderr);
+    line_print_cut(stderr, line, strlen(line), (size_t)width);
     bar_shown = true;
 }

@@ -82,7 +82,7 @@ static int run(arguments_t *arguments)
 
     signals_defer();
     console_clear();
-    /* A persistent dataset that a signal came too late to stop is there to stay: say so. */
+    /* If the signal came too late to cancel a persistent dataset, it stays, so report it. */
     bool stays = status == SHMDS_OK && arguments->options.lifetime == SHMDS_PERSISTENT;
     if (signals_caught() != 0) {
         console_say("stopped by a signal (%s)%s", strsignal(signals_caught()),

@@ -48,7 +48,7 @@ void signals_catch(void)
             sigaddset(&handled, wanted[i]);
     set_action(note);
 
-    /* Losing the reader of our messages is no reason to drop the dataset. */
+    /* The dataset stays held even if standard error is a pipe that has been closed. */
     sigemptyset(&broken_pipe);
     sigaddset(&broken_pipe, SIGPIPE);
     sigprocmask(SIG_BLOCK, &broken_pipe, &original_mask);
@@ -92,7 +92,8 @@ static int spawn(char **command, pid_t *child)
     return failure;
 }
 
-/* A key such as Ctrl-C signals the whole process group, and twice would read as impatience. */
+/* A key such as Ctrl-C signals the whole process group, so the command has it already. Many
+ * programs take a second one as an order to quit without cleaning up. */
 static bool reached_child(const siginfo_t *signal, pid_t child)
 {
     return signal->si_code == SI_KERNEL &&

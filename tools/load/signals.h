@@ -2,13 +2,13 @@
 #ifndef TOOLS_LOAD_SIGNALS_H
 #define TOOLS_LOAD_SIGNALS_H
 
-/* Notes signals instead of dying, so that a load can clean up. The same one again is fatal. */
+/* Records a signal instead of dying, so that a load can clean up. A repeat of it is fatal. */
 void signals_catch(void);
 
-/* The signal that has been noted, or 0. */
+/* The signal that has been recorded, or 0. */
 int signals_caught(void);
 
-/* Keeps signals from now on for one of the two calls below. */
+/* Blocks the signals, so that one of the two calls below can wait for them. */
 void signals_defer(void);
 
 void signals_wait(void);
