@@ -19,8 +19,13 @@ BENCH_TOOLS += %D%/bootstrap
 BENCH_TOOLS += %D%/first-pass
 %C%_first_pass_LDADD = lib/libinternal.la
 
+BENCH_TOOLS += %D%/gather-limit
+%C%_gather_limit_LDADD = lib/libinternal.la
+
 BENCH_TOOLS += %D%/open
 %C%_open_LDADD = lib/libshmds.la
+
+BENCH_TOOLS += %D%/read-proc
 
 BENCH_TOOLS += %D%/reads
 %C%_reads_LDADD = lib/libinternal.la

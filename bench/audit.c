@@ -1,5 +1,5 @@
-/* The timed parts of the cases "watch", "search" and "inspect". Each prints its figures on a line.
- */
+/* The timed parts of the cases "watch" and "search", each of which prints its figures on a line,
+ * and the holders for the case "inspector". */
 #include "bench.h"
 
 #include <shmds.h>
@@ -68,18 +68,28 @@ static void *draw_rows(const data_t *data, char *out, size_t size, uint64_t seed
     return out;
 }
 
-/* Seconds for a search, its CPU seconds, and the size that it gives for the copy. */
-static void time_search(size_t dataset_size, uint64_t width, size_t private_size,
-                        size_t mirror_size)
+/* The peer of the search: it adds up every word. `count` is a multiple of 4. */
+static uint64_t add_words(const uint64_t *words, size_t count)
+{
+    uint64_t sums[4] = {0};
+
+    for (size_t i = 0; i < count; i += 4)
+        for (size_t j = 0; j < 4; j++)
+            sums[j] += words[i + j];
+    return sums[0] + sums[1] + sums[2] + sums[3];
+}
+
+/* Seconds for a search, seconds to read the same memory, and the size reported for the copy. */
+static void time_search(size_t dataset_size, uint64_t width, size_t private_size, size_t copy_size)
 {
     data_t data = make_data(dataset_size, width);
     char *memory = block_new(private_size);
-    double best = 1e9;
+    double best = 1e9, best_read = 1e9;
     uint64_t found = 0;
 
     fill((float *)memory, private_size, 2);
-    draw_rows(&data, memory + (private_size - mirror_size) / 2, mirror_size, 3);
-    double cpu = seconds_on(CLOCK_THREAD_CPUTIME_ID);
+    draw_rows(&data, memory + (private_size - copy_size) / 2, copy_size, 3);
+    uint64_t sum = add_words((const uint64_t *)memory, private_size / 8);
     for (int round = 0; round < 3; round++) {
         shmds_copies_t *copies;
         double start = now();
@@ -90,9 +100,13 @@ static void time_search(size_t dataset_size, uint64_t width, size_t private_size
         require(shmds_copies_count(copies) == 1, "the search must find the one copy");
         found = shmds_copies_at(copies, 0)->bytes;
         shmds_copies_release(copies);
+
+        start = now();
+        require(add_words((const uint64_t *)memory, private_size / 8) == sum, "the memory changed");
+        seconds = now() - start;
+        best_read = seconds < best_read ? seconds : best_read;
     }
-    printf("%g %g %llu\n", best, (seconds_on(CLOCK_THREAD_CPUTIME_ID) - cpu) / 3,
-           (unsigned long long)found);
+    printf("%g %g %llu\n", best, best_read, (unsigned long long)found);
 }
 
 static shmds_watch_t *start_watch(const data_t *data)

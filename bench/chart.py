@@ -1,4 +1,4 @@
-"""Draws the speed-ups that have a goal as bars on a logarithmic axis, in SVG."""
+"""Draws the speed-ups that have a target as bars on a logarithmic axis, in SVG."""
 
 from __future__ import annotations
 
@@ -24,8 +24,9 @@ def tick(x: float, top: float, bottom: float, colour: str) -> str:
 
 
 def draw(results: list[Result]) -> str:
-    bars = [(it, it.goal) for it in results if it.goal is not None and not it.lower_is_better]
-    most = max([10, *(max(result.ratio, goal) for result, goal in bars)])
+    # A floor under 1 means that the peer is a limit of the machine, which is not to be beaten.
+    bars = [it for it in results if (it.floor or it.goal or 0) >= 1 and not it.lower_is_better]
+    most = max([10, *(max(result.ratio, result.goal or 0) for result in bars)])
     width, height = LABELS + PLOT + MARGIN, TOP + ROW * len(bars) + 8
 
     def position(ratio: float) -> float:
@@ -35,17 +36,18 @@ def draw(results: list[Result]) -> str:
         f'<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 {width} {height}" width="{width}"'
         ' font-family="sans-serif" font-size="11">',
         '<rect width="100%" height="100%" fill="white"/>',
-        text(LABELS, 16, "Times as fast as the peer, in one run. The mark is the goal."),
+        text(LABELS, 16, "Times as fast as the peer, in one run. A mark is a goal."),
     ]
     for power in range(int(math.log10(most)) + 1):
         x = position(10**power)
         parts += [tick(x, TOP - 6, height, "#ccc"), text(x, TOP - 10, times(10**power), "middle")]
-    for row, (result, goal) in enumerate(bars):
+    for row, result in enumerate(bars):
         y, end = TOP + ROW * row, position(result.ratio)
         parts += [
             text(LABELS - 8, y + 13, f"{result.work} / {result.peer}", "end"),
             f'<rect x="{LABELS}" y="{y + 2}" width="{end - LABELS:.0f}" height="14" fill="#59c"/>',
-            tick(position(goal), y, y + 18, "black"),
-            text(max(end, position(goal)) + 5, y + 13, times(result.ratio)),
+            text(max(end, position(result.goal or 1)) + 5, y + 13, times(result.ratio)),
         ]
+        if result.goal is not None:
+            parts.append(tick(position(result.goal), y, y + 18, "black"))
     return "\n".join([*parts, "</svg>\n"])

@@ -2,9 +2,9 @@
  *
  * usage: reads KIND DATA INPUT RESULT ROWS EXTENT...
  *
- * It copies the file DATA into a uint8 column of that shape. For each line on standard input it
- * does one round on the numbers that are then in the file INPUT, prints the seconds, and leaves
- * the last thing that it read in the file RESULT. */
+ * It copies the file DATA into a uint8 column of that shape, in the dataset "reads", and prints
+ * "ready". For each line on standard input it does one round on the numbers that are then in the
+ * file INPUT, prints the seconds, and leaves the last thing that it read in the file RESULT. */
 #include "bench.h"
 
 #include <shmds.h>
@@ -45,7 +45,7 @@ static block_t map(const char *path)
     return (block_t){bytes, (size_t)file.st_size};
 }
 
-/* As numpy gives the peers theirs: from malloc, with huge pages if it is large. */
+/* Allocates as numpy does for the peers: from malloc, with huge pages if the block is large. */
 static block_t allocate(size_t size)
 {
     char *bytes = malloc(size);
@@ -115,7 +115,7 @@ static shmds_dataset_t *create(const char *path, uint64_t rows, char **extents, 
     shmds_column_spec_t columns[] = {
         {sizeof *columns, "X", "uint8", ndim, shape, .data = data.bytes},
         {sizeof *columns, "y", "int64", .data = (char *)data.bytes + size}};
-    check(shmds_create(NULL, rows, columns, data.size > size ? 2 : 1, NULL, &dataset));
+    check(shmds_create("reads", rows, columns, data.size > size ? 2 : 1, NULL, &dataset));
     munmap(data.bytes, data.size);
     return dataset;
 }
@@ -131,17 +131,21 @@ int main(int argc, char **argv)
                                                                                           : batches;
     shmds_dataset_t *dataset = create(argv[2], strtoull(argv[5], NULL, 10), argv + FIRST_EXTENT,
                                       (size_t)argc - FIRST_EXTENT);
-    block_t input = map(argv[3]), result = map(argv[4]), out = allocate(result.size);
+    block_t input = map(argv[3]), result = map(argv[4]);
+    block_t numbers = allocate(input.size), out = allocate(result.size);
 
+    require(puts("ready") > 0 && fflush(stdout) == 0, "cannot write");
     while (getchar() == '\n') {
+        /* The peers' numbers are in their own core's cache too, and not in the writer's. */
+        memcpy(numbers.bytes, input.bytes, input.size);
         double start = now();
-
-        work(dataset, input, out);
+        work(dataset, numbers, out);
         double seconds = now() - start;
         memcpy(result.bytes, out.bytes, out.size);
         printf("%.9f\n", seconds);
         fflush(stdout);
     }
+    free(numbers.bytes);
     free(out.bytes);
     shmds_release(dataset);
     return 0;

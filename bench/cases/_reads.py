@@ -16,6 +16,8 @@ from typing import Any
 import numpy as np
 from harness import BUILD_DIR
 
+DATASET = "reads"  # the name that reads.c gives it
+
 Array = Any
 Round = Callable[[Array], tuple[float, Array]]
 """Does one round of work on the given numbers. Returns the seconds, and the last thing read."""
@@ -47,6 +49,7 @@ def in_c(
         files = [array.filename for array in (data, given, result)]
         command = [BUILD_DIR / "bench/reads", kind, *files, *map(str, shape)]
         with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as program:
+            assert program.stdout and program.stdout.readline() == b"ready\n"
 
             def one_round(values: Array) -> tuple[float, Array]:
                 assert program.stdin and program.stdout

@@ -94,7 +94,7 @@ def compare(contender: Contender, suffix: str = "") -> Iterator[Result]:
     work = f"An epoch of shuffled Fashion-MNIST batches{suffix}"
     for peer, theirs, targets in (
         (f"torch's DataLoader with {workers} workers", loading, (10, 50)),
-        ("`tensor[rows]` on float32", indexing, (3, 10)),
+        ("`tensor[rows]` on float32", indexing, (3, None)),
     ):
         figures = f"{ours * 1e3:.1f} against {theirs * 1e3:.1f} ms"
         yield Result(work, peer, theirs / ours, figures, *targets)

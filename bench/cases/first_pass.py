@@ -57,4 +57,4 @@ def run() -> Iterator[Result]:
     for how, ours in ("", plain), (", with `shmds_prefault`", prefaulted):
         figures = f"{ours * 1e3:.1f} against {theirs * 1e3:.0f} ms"
         work = f"Open and first pass over 2 GiB{how}"
-        yield Result(work, "`SharedMemory`", theirs / ours, figures, 5, 30)
+        yield Result(work, "`SharedMemory`", theirs / ours, figures, floor=5)

@@ -16,7 +16,7 @@ from harness import Result, best_of, seconds
 
 from cases import batches, bootstrap, gather, windows
 from cases._package import shmds
-from cases._reads import Array, Round
+from cases._reads import DATASET, Array, Round
 
 SUFFIX = ", from Python"
 
@@ -24,9 +24,14 @@ SUFFIX = ", from Python"
 @contextmanager
 def gathering(data: Array, size: int, _: int) -> Iterator[Round]:
     out = np.ones((gather.BATCH, size), np.uint8)
-    with shmds.create(None, {"X": data.reshape(-1, size)}) as ds:
+    with shmds.create(DATASET, {"X": data.reshape(-1, size)}) as ds:
         ds["X"].reshape(-1)[::4096].sum()  # maps every page, as the peers have done
-        yield lambda rows: (seconds(lambda: [ds.gather("X", batch, out) for batch in rows]), out)
+
+        def one_round(given: Array) -> tuple[float, Array]:
+            rows = given.copy()  # so that the numbers are in a cache, as the peers' are
+            return seconds(lambda: [ds.gather("X", batch, out) for batch in rows]), out
+
+        yield one_round
 
 
 @contextmanager
