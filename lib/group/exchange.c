@@ -76,6 +76,14 @@ static shmds_status_t exchange(shmds_group_t *group, const smd_message_t *mine, 
     return status;
 }
 
+static shmds_status_t check_message_size(size_t size)
+{
+    if (size > SMD_MAX_MESSAGE)
+        return smd_fail(SHMDS_E_INVALID, "a rank can send at most %zu bytes at once, not %zu",
+                        SMD_MAX_MESSAGE, size);
+    return SHMDS_OK;
+}
+
 shmds_status_t smd_group_allgatherv(shmds_group_t *group, shmds_status_t status, const void *mine,
                                     size_t size, smd_bytes_t **all,
                                     const shmds_progress_t *progress)
@@ -84,9 +92,8 @@ shmds_status_t smd_group_allgatherv(shmds_group_t *group, shmds_status_t status,
     smd_bundle_t bundle = {.ranks = group->size};
     char reason[SMD_MESSAGE_SIZE]; /* a copy: a callback may call the library */
 
-    if (status == SHMDS_OK && size > SMD_MAX_MESSAGE)
-        status = smd_fail(SHMDS_E_INVALID, "a rank can send at most %zu bytes at once, not %zu",
-                          SMD_MAX_MESSAGE, size);
+    if (status == SHMDS_OK)
+        status = check_message_size(size);
     if (status != SHMDS_OK) {
         snprintf(reason, sizeof reason, "%s", shmds_last_error());
         message = (smd_message_t){{status, (uint32_t)strlen(reason)}, reason};
@@ -140,11 +147,22 @@ shmds_status_t smd_group_agree(shmds_group_t *group, shmds_status_t status,
     return SHMDS_OK;
 }
 
+/* An exchange reads its message twice, so it needs a copy that the caller cannot change. */
+static shmds_status_t copy_message(const void *mine, size_t size, void **copy)
+{
+    SMD_TRY(check_message_size(size));
+    *copy = malloc(size);
+    if (*copy == NULL)
+        return smd_fail_memory("the group's messages");
+    memcpy(*copy, mine, size);
+    return SHMDS_OK;
+}
+
 shmds_status_t shmds_group_allgather(shmds_group_t *group, const void *mine, size_t size, void *all,
                                      size_t all_size, const shmds_progress_t *progress)
 {
     shmds_status_t status = SHMDS_OK;
-    void *gathered;
+    void *copy = NULL, *gathered;
 
     SMD_REQUIRE(group);
     if (size > 0 && (mine == NULL || all == NULL))
@@ -152,7 +170,11 @@ shmds_status_t shmds_group_allgather(shmds_group_t *group, const void *mine, siz
     else if (size > all_size / group->size)
         status = smd_fail(SHMDS_E_INVALID, "%zu bytes from each of %u ranks do not fit in %zu",
                           size, group->size, all_size);
-    SMD_TRY(smd_group_allgather(group, status, mine, size, &gathered, progress));
+    else if (size > 0)
+        status = copy_message(mine, size, &copy);
+    status = smd_group_allgather(group, status, copy, size, &gathered, progress);
+    free(copy);
+    SMD_TRY(status);
     if (size > 0 && all != NULL)
         memcpy(all, gathered, size * group->size);
     free(gathered);

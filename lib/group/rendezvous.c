@@ -38,24 +38,30 @@ static const smd_message_t empty_message;
  * the one that the hosts of a cluster most often share. */
 static const char *default_folder(const smd_launch_t *launch)
 {
+    const char *temporary = smd_env("TMPDIR");
+
     if (launch->one_host && launch->unique)
-        return smd_env("TMPDIR") != NULL ? smd_env("TMPDIR") : "/tmp";
+        return temporary != NULL ? temporary : "/tmp";
     return launch->unique ? smd_env("HOME") : NULL;
 }
 
 static shmds_status_t choose_folder(meeting_t *meeting, const char *given,
                                     const smd_launch_t *launch)
 {
-    const char *folder = given != NULL ? given : smd_env("SHMDS_RENDEZVOUS");
-    char resolved[PATH_MAX];
+    const char *named = given != NULL ? given : smd_env("SHMDS_RENDEZVOUS");
+    const char *chosen = named != NULL ? named : default_folder(launch);
+    char folder[PATH_MAX], resolved[PATH_MAX];
 
-    if (folder != NULL)
-        mkdir(folder, 0700);
-    else if ((folder = default_folder(launch)) == NULL)
+    if (chosen == NULL)
         return smd_fail(SHMDS_E_INVALID,
                         "the %u ranks have no way to meet; set SHMDS_RENDEZVOUS to a folder that "
                         "all of them see, or make the group from an MPI communicator",
                         launch->size);
+    /* Only this copy is used, since the caller could change its text between two uses. */
+    if (snprintf(folder, sizeof folder, "%s", chosen) >= (int)sizeof folder)
+        return smd_fail(SHMDS_E_INVALID, "the path of the rendezvous folder is too long");
+    if (named != NULL)
+        mkdir(folder, 0700);
     if (realpath(folder, resolved) == NULL || eaccess(resolved, W_OK | X_OK) != 0)
         return smd_fail_errno("set SHMDS_RENDEZVOUS to a folder that all ranks can write to; "
                               "cannot use %s",

@@ -39,15 +39,20 @@ static shmds_status_t join_either(uint32_t rank, shmds_group_t **group)
     return shmds_group_join(board != NULL ? &options : NULL, group);
 }
 
-static void run_both_ways(rank_fn body)
+static void make_board(void)
 {
     pthread_barrierattr_t shared;
 
-    ranks_run(body, RANKS);
     board = shared_alloc(sizeof *board);
     pthread_barrierattr_init(&shared);
     pthread_barrierattr_setpshared(&shared, PTHREAD_PROCESS_SHARED);
     pthread_barrier_init(&board->barrier, &shared, RANKS);
+}
+
+static void run_both_ways(rank_fn body)
+{
+    ranks_run(body, RANKS);
+    make_board();
     setenv("SHMDS_RENDEZVOUS", scratch_path("not/used"), 1);
     ranks_run(body, RANKS);
     cr_assert_eq(rendezvous_file_count() + segment_file_count(), 0);
@@ -77,6 +82,38 @@ static void send_sizes(uint32_t rank, uint32_t size)
 Test(exchange, messages_of_any_size_arrive_in_rank_order)
 {
     run_both_ways(send_sizes);
+}
+
+static uint32_t changing_value;
+
+static int change_and_allgather(void *rank, const void *mine, void *all, size_t size)
+{
+    int code = board_allgather(rank, mine, all, size);
+
+    changing_value++;
+    return code;
+}
+
+static void send_a_changing_value(uint32_t rank, uint32_t size)
+{
+    shmds_group_options_t options = {sizeof options, rank, size, change_and_allgather,
+                                     .context = &rank};
+    uint32_t all[RANKS], seen[RANKS][RANKS];
+    shmds_group_t *group;
+
+    CHILD_CHECK(shmds_group_join(&options, &group) == SHMDS_OK);
+    CHILD_CHECK(shmds_group_allgather(group, &changing_value, sizeof changing_value, all,
+                                      sizeof all, NULL) == SHMDS_OK);
+    CHILD_CHECK(shmds_group_allgather(group, all, sizeof all, seen, sizeof seen, NULL) == SHMDS_OK);
+    for (uint32_t other = 0; other < size; other++)
+        CHILD_CHECK(memcmp(seen[other], all, sizeof all) == 0);
+    shmds_group_release(group);
+}
+
+Test(exchange, all_ranks_get_the_same_bytes_though_a_sender_changes_them_meanwhile)
+{
+    make_board();
+    ranks_run(send_a_changing_value, RANKS);
 }
 
 static void fail_twice(uint32_t rank, uint32_t size)
