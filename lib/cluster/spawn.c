@@ -28,18 +28,24 @@ static bool is_for_server(const char *variable)
     return false;
 }
 
+/* Reads each entry once, since unsetenv() on another thread moves them. It reads `environ` after
+ * each allocation, which could take long enough for setenv() to replace the array. */
 static char **server_environment(void)
 {
-    char **all = environ;
-    size_t count = 0, kept = 0;
+    for (size_t capacity = 64;; capacity *= 2) {
+        char **chosen = calloc(capacity, sizeof *chosen), *variable;
+        size_t count = 0;
 
-    while (all != NULL && all[count] != NULL)
-        count++;
-    char **chosen = calloc(count + 1, sizeof *chosen);
-    for (size_t i = 0; chosen != NULL && i < count; i++)
-        if (is_for_server(all[i]))
-            chosen[kept++] = all[i];
-    return chosen;
+        if (chosen == NULL)
+            return NULL;
+        for (char **each = environ; each != NULL && count < capacity && (variable = *each) != NULL;
+             each++)
+            if (is_for_server(variable))
+                chosen[count++] = variable;
+        if (count < capacity)
+            return chosen;
+        free(chosen);
+    }
 }
 
 /* Returns 0 or an errno. Both descriptors must be above SMD_SERVED_FD, so that duplicating one

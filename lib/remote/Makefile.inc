@@ -25,8 +25,8 @@ CLEANFILES += remote-folders.h
 if HAVE_UCX
 execmoduledir = $(pkglibexecdir)
 execmodule_LTLIBRARIES = %D%/shmds-ucx.la
-%C%_shmds_ucx_la_SOURCES = %D%/ucx.c
+%C%_shmds_ucx_la_SOURCES = %D%/ucx.c %D%/ucx_defaults.c
 %C%_shmds_ucx_la_CPPFLAGS = $(AM_CPPFLAGS) $(UCX_CFLAGS)
-%C%_shmds_ucx_la_LDFLAGS = -module -avoid-version -shared
+%C%_shmds_ucx_la_LDFLAGS = -module -avoid-version -shared -Wl,-z,initfirst
 %C%_shmds_ucx_la_LIBADD = $(UCX_LIBS)
 endif
