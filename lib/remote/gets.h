@@ -11,8 +11,7 @@
 typedef struct {
     smd_ucx_worker_t *worker;
     const smd_contact_t *peer;
-    smd_endpoint_t *
-        *endpoint; /* shared with other peer reads to this host; NULL until it is needed */
+    smd_endpoint_t **endpoint; /* shared by all reads from this host; NULL until it is needed */
     bool has_begun, is_connected;
     uint64_t span_done; /* bytes of the peer read's first span that have been asked for */
     size_t pending;     /* gets of the oldest buffer, when last seen */

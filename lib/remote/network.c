@@ -12,7 +12,7 @@
 #define FORKED_WITHOUT_EXEC 0x40 /* PF_FORKNOEXEC, among the flags in /proc/PID/stat */
 
 /* UCX does not survive a fork, even with a fresh context. The parent may have used it through MPI,
- * and may have forked before this library was loaded: so the kernel is asked too. */
+ * and may have forked before this library was loaded, so the kernel is asked too. */
 static bool was_forked(void)
 {
     char text[512];

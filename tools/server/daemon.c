@@ -79,8 +79,7 @@ static void raise_limit(int resource)
 void become_daemon(void)
 {
     /* Leave the maker's process group before the fork. The maker goes on once the parent has
-     * exited, and may then signal its group.
-     */
+     * exited, and may then signal its group. */
     setsid();
     pid_t child = fork();
     if (child != 0 || chdir("/") != 0)
