@@ -220,9 +220,7 @@ shmds_status_t smd_holders_find(size_t threads, smd_holders_t *out)
     shmds_status_t status = add_all_processes(out);
     if (status == SHMDS_OK)
         status = for_each_holder(out, read_holds_step, &(maps_reader_t){&folder, out->holders});
-    if (status == SHMDS_OK)
-        keep_holders(out, is_listed);
-    else
+    if (status != SHMDS_OK)
         smd_holders_free(out);
     return status;
 }

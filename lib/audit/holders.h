@@ -31,7 +31,7 @@ typedef struct {
     size_t threads; /* the most that may read /proc at once, the caller's included */
 } smd_holders_t;
 
-/* Every process that has a hold. Those that may not be read, or that end meanwhile, are skipped. */
+/* Every process. One that may not be read, or that ends meanwhile, is listed with no holds. */
 shmds_status_t smd_holders_find(size_t threads, smd_holders_t *out);
 /* Just this process, even if it holds nothing. */
 shmds_status_t smd_holders_of(pid_t pid, smd_holders_t *out);
