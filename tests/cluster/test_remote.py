@@ -109,7 +109,9 @@ def check_drill(output, transport):
 def test_the_drill_passes_on_two_hosts(make_cluster, build_dir, settings, transport):
     cluster = make_cluster(2)
     steps = []
-    if transport == "ucx":  # over TCP alone, a UCX 1.13 server aborts if a connecting reader dies
+    # Over its own TCP transport, UCX 1.13 and 1.22 can abort a server if a connecting reader dies.
+    # So "killed-readers" runs on UCX only over verbs, in the virtual machines.
+    if transport != "tcp":
         steps += ["rows", "process", "merging", "threads", "opening", "forks"]
         steps += ["stopped-server", "speed", "release", "dead-server"]
     env = {**QUICK, **settings(transport)}
