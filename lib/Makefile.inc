@@ -14,6 +14,7 @@ EXTRA_lib_libshmds_la_DEPENDENCIES = lib/shmds.map
 EXTRA_DIST += lib/shmds.abi lib/shmds.map
 
 include %D%/audit/Makefile.inc
+include %D%/backing/Makefile.inc
 include %D%/base/Makefile.inc
 include %D%/cluster/Makefile.inc
 include %D%/collective/Makefile.inc

@@ -42,16 +42,19 @@ static size_t alignment_of(const smd_form_t *form)
     return form->converted ? form->size : 1;
 }
 
-static shmds_status_t add_patterns(smd_copy_index_t *index, const smd_column_entry_t *column)
+static shmds_status_t add_patterns(smd_copy_index_t *index, size_t which)
 {
-    const smd_byte_range_t *values = &column->parts[SMD_VALUES];
+    const smd_target_t *target = &index->target;
+    smd_column_t column =
+        smd_column_locate(target->directory, target->backing, target->mirror, which);
+    const smd_location_t *values = &column.parts[SMD_VALUES];
     smd_form_t forms[SMD_MAX_FORMS];
     size_t count;
 
     /* No form is more than eight times as large, and few samples are twice the column. */
     if (values->size < index->min_bytes / 16)
         return SHMDS_OK;
-    SMD_TRY(smd_forms_of(column, index->target.data + values->offset, forms, &count));
+    SMD_TRY(smd_forms_of(&target->directory->columns[which], values->bytes, forms, &count));
     for (size_t i = 0; i < count; i++) {
         /* Each length of key costs a pass, which short rows of 16-bit floats are not worth. */
         if (smd_form_bytes(&forms[i]) < index->min_bytes / 2 ||
@@ -227,7 +230,7 @@ static shmds_status_t fill(smd_copy_index_t *index, uint64_t private_bytes,
 
     for (size_t i = 0; i < directory->column_count; i++) {
         SMD_TRY(smd_report(progress, "sampling", 0, 0));
-        SMD_TRY(add_patterns(index, &directory->columns[i]));
+        SMD_TRY(add_patterns(index, i));
     }
     SMD_TRY(map_tables(index, plan(index, private_bytes)));
     for (uint32_t i = 0; i < index->pattern_count; i++)

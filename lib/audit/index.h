@@ -9,6 +9,7 @@
 
 #include "audit/form.h"
 #include "base/maps.h"
+#include "dataset/column.h"
 
 enum {
     SMD_BLOCK = 16384,  /* bytes that a scan reads at a time */
@@ -18,7 +19,8 @@ enum {
 /* The dataset to look for. */
 typedef struct {
     const smd_directory_t *directory;
-    const uint8_t *data; /* the start of one of the segment's copies */
+    const smd_backing_t *backing; /* mapped */
+    uint32_t mirror;              /* the one to read */
     smd_file_id_t file;
 } smd_target_t;
 

@@ -12,12 +12,10 @@
 
 smd_target_t smd_target_of(const shmds_dataset_t *dataset)
 {
-    const smd_directory_t *directory = dataset->directory;
+    const smd_backing_t *backing = &dataset->segment->backing;
 
-    return (smd_target_t){directory,
-                          dataset->base + directory->data_offset +
-                              dataset->mirror * directory->mirror_size,
-                          {dataset->segment->file.st_dev, dataset->segment->file.st_ino}};
+    return (smd_target_t){
+        dataset->directory, backing, dataset->mirror, {backing->file.st_dev, backing->file.st_ino}};
 }
 
 uint64_t smd_min_bytes(uint64_t asked)

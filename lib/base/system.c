@@ -101,6 +101,27 @@ bool smd_map_pages(const void *bytes, size_t size)
     return true;
 }
 
+smd_fd_path_t smd_fd_path(int fd)
+{
+    smd_fd_path_t path;
+
+    snprintf(path.text, sizeof path.text, SMD_OWN_PROC "fd/%d", fd);
+    return path;
+}
+
+int smd_reopen(int fd, int flags)
+{
+    return open(smd_fd_path(fd).text, flags | O_CLOEXEC);
+}
+
+void smd_close(int fd)
+{
+    int saved = errno;
+
+    close(fd);
+    errno = saved;
+}
+
 shmds_status_t smd_random(void *out, size_t size)
 {
     for (size_t done = 0; done < size;) {

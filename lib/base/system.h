@@ -39,6 +39,18 @@ bool smd_write_at(int fd, const void *bytes, size_t size, uint64_t offset);
 /* Takes the page faults of reading these bytes now. False, with errno, if one fails. */
 bool smd_map_pages(const void *bytes, size_t size);
 
+/* The path through which a file without a name can be opened or linked. */
+typedef struct {
+    char text[48];
+} smd_fd_path_t;
+smd_fd_path_t smd_fd_path(int fd);
+
+/* A new description of the same file, which need not have a name. */
+int smd_reopen(int fd, int flags);
+
+/* close() that keeps errno. */
+void smd_close(int fd);
+
 shmds_status_t smd_random(void *out, size_t size);
 
 /* The variable's value; NULL if it is unset or empty. */

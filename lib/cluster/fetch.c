@@ -26,7 +26,7 @@ typedef struct {
 /* The arrays follow it in one allocation, each with room for all items. */
 struct smd_fetch {
     const smd_route_t *route;
-    const smd_column_entry_t *column;
+    const smd_column_t *column;
     size_t part_index; /* in a peer record */
     uint64_t stride;   /* from one row to the next; 0 if pieces count from the start of the part */
     smd_sort_item_t *items, *spare;
@@ -37,17 +37,17 @@ struct smd_fetch {
     smd_transfer_t *transfer;
 };
 
-static uint64_t stride_of(const smd_column_entry_t *column, smd_part_t part)
+static uint64_t stride_of(const smd_column_t *column, smd_part_t part)
 {
     if (part == SMD_OFFSETS)
         return sizeof(uint64_t);
-    if (column->info.ragged)
+    if (column->info->ragged)
         return 0;
-    return part == SMD_MASK ? column->info.row_elements : column->info.row_size;
+    return part == SMD_MASK ? column->info->row_elements : column->info->row_size;
 }
 
-static shmds_status_t create(shmds_dataset_t *dataset, const smd_column_entry_t *column,
-                             smd_part_t part, size_t count, smd_fetch_t **out)
+static shmds_status_t create(shmds_dataset_t *dataset, const smd_column_t *column, smd_part_t part,
+                             size_t count, smd_fetch_t **out)
 {
     const size_t item_size =
         2 * sizeof(smd_sort_item_t) + sizeof(smd_span_t) + sizeof(struct iovec) + sizeof(repeat_t);
@@ -63,7 +63,7 @@ static shmds_status_t create(shmds_dataset_t *dataset, const smd_column_entry_t 
         return smd_fail_memory("the list of remote rows");
     fetch->route = route;
     fetch->column = column;
-    fetch->part_index = (size_t)(column - dataset->directory->columns) * SMD_PART_COUNT + part;
+    fetch->part_index = column->index * SMD_PART_COUNT + part;
     fetch->stride = stride_of(column, part);
     fetch->items = (void *)(fetch + 1);
     fetch->spare = fetch->items + count;
@@ -75,7 +75,7 @@ static shmds_status_t create(shmds_dataset_t *dataset, const smd_column_entry_t 
     return SHMDS_OK;
 }
 
-/* Where a piece lies in its owner's window. */
+/* Where a piece lies in its owner's memory region. */
 static inline shmds_status_t locate(const smd_fetch_t *fetch, const smd_peer_record_t *owner,
                                     const smd_piece_t *piece, smd_span_t *out)
 {
@@ -87,7 +87,7 @@ static inline shmds_status_t locate(const smd_fetch_t *fetch, const smd_peer_rec
         return smd_fail(SHMDS_E_FORMAT,
                         "row %" PRIu64 " lies outside column \"%s\" on %s, which is damaged; load "
                         "the dataset again",
-                        piece->row, fetch->column->name, owner->contact.host);
+                        piece->row, fetch->column->info->name, owner->contact.host);
     *out = (smd_span_t){part->offset + start, piece->size};
     return SHMDS_OK;
 }
@@ -158,17 +158,15 @@ static void key_by_owner(const smd_peers_t *peers, smd_sort_item_t *items, size_
     }
 }
 
-static shmds_status_t plan_rows(smd_fetch_t *fetch, shmds_range_t resident, const uint64_t *rows,
+static shmds_status_t plan_rows(smd_fetch_t *fetch, const uint64_t *rows, const size_t *positions,
                                 size_t count, uint8_t *out)
 {
     const smd_peers_t *peers = fetch->route->peers;
     cursor_t last = {0};
-    size_t remote = 0;
+    size_t remote = fetch->stride > 0 ? count : 0;
 
-    for (size_t i = 0; i < count && fetch->stride > 0; i++) {
-        fetch->items[remote] = (smd_sort_item_t){rows[i], i};
-        remote += rows[i] - resident.first >= resident.count;
-    }
+    for (size_t i = 0; i < remote; i++)
+        fetch->items[i] = (smd_sort_item_t){rows[positions[i]], positions[i]};
     if (smd_peers_record(peers, 0)->contact.transport == SMD_TCP &&
         fetch->stride < SHORTEST_SORTED_ROW)
         key_by_owner(peers, fetch->items, remote);
@@ -217,17 +215,17 @@ static shmds_status_t start(smd_fetch_t *fetch, shmds_status_t status, smd_fetch
     return status;
 }
 
-shmds_status_t smd_fetch_rows(shmds_dataset_t *dataset, const smd_column_entry_t *column,
-                              smd_part_t part, const uint64_t *rows, size_t count, void *out,
-                              smd_fetch_t **fetch)
+shmds_status_t smd_fetch_rows(shmds_dataset_t *dataset, const smd_column_t *column, smd_part_t part,
+                              const uint64_t *rows, const size_t *positions, size_t count,
+                              void *out, smd_fetch_t **fetch)
 {
     smd_fetch_t *made;
 
     SMD_TRY(create(dataset, column, part, count, &made));
-    return start(made, plan_rows(made, dataset->directory->resident, rows, count, out), fetch);
+    return start(made, plan_rows(made, rows, positions, count, out), fetch);
 }
 
-shmds_status_t smd_fetch_pieces(shmds_dataset_t *dataset, const smd_column_entry_t *column,
+shmds_status_t smd_fetch_pieces(shmds_dataset_t *dataset, const smd_column_t *column,
                                 smd_part_t part, const smd_piece_t *pieces, size_t count,
                                 smd_fetch_t **fetch)
 {

@@ -6,12 +6,12 @@
 
 typedef struct smd_fetch smd_fetch_t;
 
-/* Starts to read the values or the mask of each rows[i] that is not resident, to slot i of `out`.
- * The slots of resident rows are left alone, for the caller to fill meanwhile. Not for ragged
- * columns. `rows` is read before this returns. */
-shmds_status_t smd_fetch_rows(shmds_dataset_t *dataset, const smd_column_entry_t *column,
-                              smd_part_t part, const uint64_t *rows, size_t count, void *out,
-                              smd_fetch_t **fetch);
+/* For each i among `positions`, starts to read the values or the mask of rows[i], which another
+ * host has, to slot i of `out`. Not for ragged columns. Both arrays must be the library's own,
+ * since they are read more than once; neither is needed after this returns. */
+shmds_status_t smd_fetch_rows(shmds_dataset_t *dataset, const smd_column_t *column, smd_part_t part,
+                              const uint64_t *rows, const size_t *positions, size_t count,
+                              void *out, smd_fetch_t **fetch);
 
 /* Bytes on the host that owns `row`, which is not resident. `offset` counts from the start of
  * that row in the part; for the values and mask of a ragged column, from the start of the owner's
@@ -24,7 +24,7 @@ typedef struct {
 } smd_piece_t;
 
 /* `pieces` is read before this returns. */
-shmds_status_t smd_fetch_pieces(shmds_dataset_t *dataset, const smd_column_entry_t *column,
+shmds_status_t smd_fetch_pieces(shmds_dataset_t *dataset, const smd_column_t *column,
                                 smd_part_t part, const smd_piece_t *pieces, size_t count,
                                 smd_fetch_t **fetch);
 

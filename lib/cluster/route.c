@@ -19,7 +19,8 @@ static shmds_status_t attach_route(shmds_dataset_t *dataset)
 
     if (route == NULL)
         return smd_fail_memory("the way to other hosts");
-    shmds_status_t status = smd_peers_read(dataset->segment->fd, dataset->directory, &route->peers);
+    shmds_status_t status =
+        smd_peers_read(dataset->segment->backing.fd, dataset->directory, &route->peers);
     if (status == SHMDS_OK)
         status = smd_peers_network(route->peers, &route->network);
     dataset->release_route = release_route;

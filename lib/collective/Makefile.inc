@@ -1,6 +1,7 @@
 lib_libinternal_la_SOURCES += \
 	%D%/begin.c \
 	%D%/claim.c \
+	%D%/clear.c \
 	%D%/collective.h \
 	%D%/define.c \
 	%D%/divide.c \

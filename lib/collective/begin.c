@@ -9,7 +9,6 @@
 
 #include <stdlib.h>
 #include <string.h>
-#include <unistd.h>
 
 typedef struct {
     uint32_t call, layout, lifetime, balance, named, key_hash;
@@ -18,23 +17,25 @@ typedef struct {
     char name_space[SHMDS_MAX_NAMESPACE + 1];
 } request_t;
 
-shmds_group_t *smd_collective_group(const shmds_create_options_t *given)
+shmds_status_t smd_collective_import(const shmds_create_options_t *given,
+                                     shmds_create_options_t *options)
 {
-    bool has_field =
-        given != NULL && given->struct_size >= offsetof(shmds_create_options_t, balance);
+    shmds_status_t status = SMD_IMPORT(options, given);
 
-    return has_field ? given->group : NULL;
+    if (status == SHMDS_OK)
+        return SHMDS_OK;
+    size_t size = given->struct_size;
+    if (size >= offsetof(shmds_create_options_t, balance))
+        options->group = given->group;
+    if (size >= offsetof(shmds_create_options_t, progress) + sizeof given->progress)
+        options->progress = given->progress;
+    return smd_failure(smd_collective_refuse(options, status));
 }
 
-shmds_status_t smd_collective_refuse(const shmds_create_options_t *given, shmds_status_t status)
+shmds_status_t smd_collective_refuse(const shmds_create_options_t *options, shmds_status_t status)
 {
-    shmds_group_t *group = smd_collective_group(given);
-
-    if (group == NULL)
-        return status;
-    bool has_progress =
-        given->struct_size >= offsetof(shmds_create_options_t, progress) + sizeof given->progress;
-    return smd_group_agree(group, status, has_progress ? &given->progress : NULL);
+    return options->group != NULL ? smd_group_agree(options->group, status, &options->progress)
+                                  : status;
 }
 
 static shmds_status_t check_options(smd_call_t call, const shmds_create_options_t *options)
@@ -52,26 +53,24 @@ static shmds_status_t check_options(smd_call_t call, const shmds_create_options_
 }
 
 static shmds_status_t prepare(smd_call_t call, const char *name, const char *key,
-                              const shmds_create_options_t *given, shmds_draft_t **out)
+                              const shmds_create_options_t *options, shmds_draft_t **out)
 {
-    shmds_create_options_t options;
     smd_name_t resolved;
 
-    SMD_TRY(smd_draft_prepare(name, given, &options, &resolved));
-    SMD_TRY(check_options(call, &options));
-    SMD_TRY(smd_draft_new(key, &options, out));
+    SMD_TRY(smd_draft_prepare(name, options, &resolved));
+    SMD_TRY(check_options(call, options));
+    SMD_TRY(smd_draft_new(key, options, out));
     smd_collective_t *collective = (*out)->collective = malloc(sizeof *collective);
     if (collective == NULL)
         return smd_fail_memory("a draft");
-    *collective = (smd_collective_t){.group = smd_group_retain(options.group),
+    *collective = (smd_collective_t){.group = smd_group_retain(options->group),
                                      .generation = smd_fork_generation(),
                                      .call = call,
-                                     .layout = options.layout,
-                                     .lifetime = options.lifetime,
-                                     .balance = options.balance,
+                                     .layout = options->layout,
+                                     .lifetime = options->lifetime,
+                                     .balance = options->balance,
                                      .name = resolved,
-                                     .shares.group = options.group,
-                                     .fd = -1};
+                                     .shares.group = options->group};
     return smd_random(collective->id, sizeof collective->id);
 }
 
@@ -132,18 +131,18 @@ static shmds_status_t adopt_request(smd_collective_t *collective, request_t *all
 }
 
 shmds_status_t smd_collective_begin(smd_call_t call, const char *name, const char *key,
-                                    const shmds_create_options_t *given, shmds_draft_t **out)
+                                    const shmds_create_options_t *options, shmds_draft_t **out)
 {
-    shmds_group_t *group = smd_collective_group(given);
+    shmds_group_t *group = options->group;
     shmds_draft_t *draft = NULL;
     request_t request;
     void *all = NULL;
 
     memset(&request, 0, sizeof request);
-    shmds_status_t status = prepare(call, name, key, given, &draft);
+    shmds_status_t status = prepare(call, name, key, options, &draft);
     if (status != SHMDS_OK) {
-        smd_draft_free(draft);
-        return smd_failure(smd_collective_refuse(given, status));
+        smd_collective_free(draft);
+        return smd_failure(smd_collective_refuse(options, status));
     }
     state_request(draft, name != NULL, &request);
     status = smd_group_allgather(group, status, &request, sizeof request, &all, &draft->progress);
@@ -155,19 +154,19 @@ shmds_status_t smd_collective_begin(smd_call_t call, const char *name, const cha
     if (status == SHMDS_OK)
         *out = draft;
     else
-        smd_draft_free(draft);
+        smd_collective_free(draft);
     return status;
 }
 
-void smd_collective_free(smd_collective_t *collective)
+void smd_collective_free(shmds_draft_t *draft)
 {
+    smd_collective_t *collective = draft != NULL ? draft->collective : NULL;
+
+    smd_draft_free(draft);
     if (collective == NULL)
         return;
-    if (collective->fd >= 0)
-        close(collective->fd);
     smd_server_detach(collective->server); /* only a forked child still has it */
     smd_segment_release(collective->found);
-    smd_directory_free(collective->directory);
     smd_shares_free(&collective->shares);
     free(collective->records);
     shmds_group_release(collective->group);

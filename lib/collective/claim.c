@@ -6,16 +6,14 @@
 #include "base/wait.h"
 #include "cluster/peers.h"
 #include "collective/collective.h"
-#include "create/once.h"
-#include "format/encoding.h"
+#include "draft/key.h"
 #include "group/group.h"
-#include "segment/lock.h"
+#include "segment/catalog.h"
 #include "segment/reap.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
-#include <unistd.h>
 
 /* A shard's servers keep its name for a moment after its last holder has gone, so a shard in the
  * way is an error only after this many tries. */
@@ -43,23 +41,20 @@ static bool may_attach(const smd_collective_t *collective)
     return collective->call == SMD_CALL_LOAD || collective->call == SMD_CALL_OPEN_OR_CREATE;
 }
 
-/* Does not hold the dataset, which would keep it from going. */
+static shmds_status_t note_whether_shard(smd_entry_t *entry, void *is_shard)
+{
+    *(bool *)is_shard = entry->directory != NULL && entry->directory->peers.size > 0;
+    return SHMDS_OK;
+}
+
+/* Whether the name is a shard's, or has gone already. It takes no hold, which would keep the
+ * shard from going. */
 static bool may_go_soon(const attempt_t *attempt)
 {
-    smd_directory_t *directory = NULL;
-    smd_header_t header;
-    struct stat file;
+    bool goes = attempt->may_retry;
 
-    if (!attempt->may_retry)
-        return false;
-    int fd = smd_open_own(attempt->draft->collective->name.path, O_RDONLY, &file);
-    if (fd < 0)
-        return true;
-    bool goes = smd_header_peek(fd, &header) &&
-                smd_directory_read(fd, &header, &directory) == SHMDS_OK &&
-                directory->peers.size > 0;
-    smd_directory_free(directory);
-    close(fd);
+    if (goes)
+        smd_catalog_visit(&attempt->draft->collective->name, note_whether_shard, &goes);
     return goes;
 }
 
@@ -69,7 +64,7 @@ static shmds_status_t check_hosts(const smd_collective_t *collective)
     uint32_t ours = shmds_group_host_count(collective->group);
     smd_peers_t *peers;
 
-    SMD_TRY(smd_peers_read(collective->found->fd, collective->found->directory, &peers));
+    SMD_TRY(smd_peers_read(collective->found->backing.fd, collective->found->directory, &peers));
     uint64_t hosts = peers->count;
     free(peers);
     if (hosts <= ours)
@@ -86,7 +81,7 @@ static shmds_status_t check_found(const shmds_draft_t *draft)
     const smd_collective_t *collective = draft->collective;
     bool is_shard = collective->found->directory->layout == SHMDS_SHARD;
 
-    SMD_TRY(smd_check_match(collective->found, draft->key, collective->lifetime));
+    SMD_TRY(smd_key_check(collective->found, draft->key, collective->lifetime));
     if (is_shard != (collective->layout == SHMDS_SHARD))
         return smd_fail(
             SHMDS_E_CONFLICT,

@@ -33,39 +33,38 @@ struct smd_collective {
 
     bool defined;
     smd_shares_t shares;
-    smd_server_t *server;       /* of a leader, if the dataset is a shard on several hosts */
-    uint8_t *records;           /* likewise */
-    smd_directory_t *directory; /* of a rank that has mapped its leader's segment */
-    int fd;                     /* likewise, or -1 */
+    smd_server_t *server; /* of a leader, if the dataset is a shard on several hosts */
+    uint8_t *records;     /* likewise */
 };
 
-/* The group in a caller's options, or NULL. */
-shmds_group_t *smd_collective_group(const shmds_create_options_t *given);
+/* Copies a caller's options. If that fails, it tells the group that they name, if any. */
+shmds_status_t smd_collective_import(const shmds_create_options_t *given,
+                                     shmds_create_options_t *options);
 
 /* Returns a failure that came before smd_collective_begin(), after telling the group if there is
  * one. */
-shmds_status_t smd_collective_refuse(const shmds_create_options_t *given, shmds_status_t status);
+shmds_status_t smd_collective_refuse(const shmds_create_options_t *options, shmds_status_t status);
 
 /* SMD_TRY and SMD_REQUIRE for such places. */
-#define SMD_TRY_COLLECTIVELY(given, call)                                                          \
+#define SMD_TRY_COLLECTIVELY(options, call)                                                        \
     do {                                                                                           \
         shmds_status_t tried_ = (call);                                                            \
         if (tried_ != SHMDS_OK)                                                                    \
-            return smd_failure(smd_collective_refuse((given), tried_));                            \
+            return smd_failure(smd_collective_refuse((options), tried_));                          \
     } while (0)
 
-#define SMD_REQUIRE_COLLECTIVELY(given, argument)                                                  \
-    SMD_TRY_COLLECTIVELY((given), (argument) != NULL                                               \
-                                      ? SHMDS_OK                                                   \
-                                      : smd_fail(SHMDS_E_INVALID, "%s: `%s` must not be NULL",     \
-                                                 __func__, #argument))
+#define SMD_REQUIRE_COLLECTIVELY(options, argument)                                                \
+    SMD_TRY_COLLECTIVELY((options), (argument) != NULL                                             \
+                                        ? SHMDS_OK                                                 \
+                                        : smd_fail(SHMDS_E_INVALID, "%s: `%s` must not be NULL",   \
+                                                   __func__, #argument))
 
 /* Agrees on the name and the options, and takes the name on every host. A load or an
  * open-or-create may instead find the dataset there under the same `key`. */
 shmds_status_t smd_collective_begin(smd_call_t call, const char *name, const char *key,
-                                    const shmds_create_options_t *given, shmds_draft_t **out);
+                                    const shmds_create_options_t *options, shmds_draft_t **out);
 
-/* The second half of that. */
+/* The second half of that: taking the name. */
 shmds_status_t smd_collective_claim(shmds_draft_t *draft);
 
 /* Agrees on the columns, divides the rows, reserves each host's and brings any parts there. */
@@ -81,8 +80,8 @@ shmds_status_t smd_collective_abandon(shmds_draft_t *draft, shmds_status_t failu
 /* Discards the draft after a failure that all ranks share, and returns that. */
 shmds_status_t smd_collective_clear(shmds_draft_t *draft, shmds_status_t failure);
 
-/* Not collective. */
-void smd_collective_free(smd_collective_t *collective);
+/* Not collective. Frees the draft too, which may be NULL. */
+void smd_collective_free(shmds_draft_t *draft);
 
 static inline bool smd_collective_has_peers(const smd_collective_t *collective)
 {

@@ -1,23 +1,21 @@
 /* From the ranks' columns to a reserved segment on each host. */
+#include "backing/reserve.h"
 #include "base/error.h"
 #include "cluster/peers.h"
 #include "collective/collective.h"
 #include "collective/move.h"
 #include "draft/columns.h"
-#include "format/encoding.h"
 #include "group/group.h"
-#include "segment/lock.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/mman.h>
 
 static uint64_t room_for_a_mirror(const shmds_draft_t *draft)
 {
     uint32_t mirrors = draft->policy.kind == SMD_POLICY_MIRROR ? draft->policy.node_count : 1;
 
-    return draft->segment != NULL ? smd_segment_room(draft->collective->name.folder) / mirrors : 0;
+    return draft->segment != NULL ? smd_backing_room(draft->collective->name.folder) / mirrors : 0;
 }
 
 static shmds_status_t check_part(const smd_contribution_t *contribution)
@@ -106,7 +104,7 @@ static shmds_status_t start_server(shmds_draft_t *draft, size_t record_size)
     if ((collective->records = calloc(shmds_group_host_count(collective->group), record_size)) ==
         NULL)
         return smd_fail_memory("a list of hosts");
-    return smd_server_start(draft->segment->fd, collective->name.path, draft->directory,
+    return smd_server_start(draft->segment->backing.fd, collective->name.path, draft->directory,
                             &draft->progress, collective->records, &collective->server);
 }
 
@@ -131,28 +129,6 @@ static shmds_status_t exchange_records(shmds_draft_t *draft, shmds_status_t stat
     }
     free(all);
     return status;
-}
-
-/* Takes no lock: the leader holds the segment, and waits for this rank before sealing it. */
-static shmds_status_t map_leaders_segment(shmds_draft_t *draft)
-{
-    smd_collective_t *collective = draft->collective;
-    smd_header_t header;
-    struct stat file;
-
-    if ((collective->fd = smd_open_own(collective->name.path, O_RDWR, &file)) < 0)
-        return smd_fail_errno("cannot open %s to fill it", collective->name.path);
-    SMD_TRY(smd_header_read(collective->fd, &header));
-    if (memcmp(header.id, collective->id, sizeof header.id) != 0)
-        return smd_fail(SHMDS_E_CONFLICT, "\"%s\" was replaced while it was being made",
-                        collective->name.name);
-    SMD_TRY(smd_directory_read(collective->fd, &header, &collective->directory));
-    draft->directory = collective->directory;
-    draft->mapping_size = collective->directory->data_end;
-    draft->mapping = smd_map_aligned(collective->fd, draft->mapping_size, PROT_READ | PROT_WRITE);
-    return draft->mapping != NULL
-               ? SHMDS_OK
-               : smd_fail_errno("cannot map \"%s\" (see ulimit -v)", collective->name.name);
 }
 
 /* The rows that this rank is to fill in place. */
@@ -183,7 +159,7 @@ static shmds_status_t define(shmds_draft_t *draft, shmds_status_t status,
         status = reserve(draft);
     status = exchange_records(draft, status);
     if (status == SHMDS_OK && draft->segment == NULL && collective->call != SMD_CALL_LOAD)
-        status = map_leaders_segment(draft);
+        status = smd_draft_map_leader(draft, &collective->name, collective->id);
     SMD_TRY(smd_group_agree(collective->group, status, &draft->progress));
     if (draft->directory != NULL)
         draft->range = range_to_fill(draft);

@@ -1,15 +1,12 @@
 /* Publishing a group's dataset on every host, or on none. */
 #include "base/error.h"
-#include "base/fork.h"
 #include "cluster/member.h"
 #include "cluster/peers.h"
 #include "collective/collective.h"
 #include "collective/move.h"
 #include "dataset/dataset.h"
 #include "group/group.h"
-#include "segment/reap.h"
 
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -73,7 +70,7 @@ static shmds_status_t seal(shmds_draft_t *draft, shmds_status_t status, shmds_da
         collective->defined && !collective->shares.from_parts)
         status = spread_ranges(draft, status);
     if (status == SHMDS_OK && !leads)
-        status = smd_draft_withdraw(draft, collective->fd);
+        status = smd_draft_withdraw(draft);
     SMD_TRY(smd_group_agree(collective->group, status, progress));
 
     status = leads ? smd_draft_complete(draft) : SHMDS_OK;
@@ -111,33 +108,4 @@ shmds_status_t smd_collective_abandon(shmds_draft_t *draft, shmds_status_t failu
     return smd_failure(draft->collective->defined
                            ? smd_collective_seal(draft, failure, &none)
                            : smd_collective_define(draft, failure, 0, NULL, 0));
-}
-
-static void clear_host(shmds_draft_t *draft)
-{
-    smd_collective_t *collective = draft->collective;
-
-    smd_server_stop(collective->server);
-    collective->server = NULL;
-    if (draft->segment != NULL && draft->segment->data != NULL)
-        smd_remove(&collective->name, NULL); /* sealed, so it may be persistent or have holders */
-    smd_segment_release(collective->found);
-    collective->found = NULL;
-    smd_draft_drop(draft);
-    smd_reap(&collective->name); /* in case the leader has died */
-}
-
-shmds_status_t smd_collective_clear(shmds_draft_t *draft, shmds_status_t failure)
-{
-    char reason[SMD_MESSAGE_SIZE];
-
-    if (draft->collective->generation != smd_fork_generation()) {
-        smd_draft_drop(draft);
-        return failure;
-    }
-    snprintf(reason, sizeof reason, "%s", shmds_last_error());
-    clear_host(draft);
-    /* No rank returns until all hosts are clear: a launcher kills the job when one rank exits. */
-    return smd_failure(
-        smd_group_agree(draft->collective->group, smd_fail(failure, "%s", reason), NULL));
 }

@@ -122,7 +122,10 @@ void shmds_draft_release(shmds_draft_t *draft)
 {
     if (draft == NULL || --draft->references > 0)
         return;
-    if (draft->collective != NULL)
-        shmds_draft_discard(draft);
-    smd_draft_free(draft);
+    if (draft->collective == NULL) {
+        smd_draft_free(draft);
+        return;
+    }
+    shmds_draft_discard(draft);
+    smd_collective_free(draft);
 }

@@ -79,20 +79,24 @@ shmds_status_t shmds_load(const char *name, const char *const *sources, size_t c
                           const shmds_create_options_t *options, shmds_dataset_t **out)
 {
     shmds_source_t *parsed;
+    shmds_create_options_t own;
 
-    SMD_REQUIRE_COLLECTIVELY(options, sources);
-    SMD_REQUIRE_COLLECTIVELY(options, out);
-    SMD_TRY_COLLECTIVELY(options, smd_sources_parse(sources, count, &parsed));
-    return load_from(name, parsed, count, options, out);
+    SMD_TRY(smd_collective_import(options, &own));
+    SMD_REQUIRE_COLLECTIVELY(&own, sources);
+    SMD_REQUIRE_COLLECTIVELY(&own, out);
+    SMD_TRY_COLLECTIVELY(&own, smd_sources_parse(sources, count, &parsed));
+    return load_from(name, parsed, count, &own, out);
 }
 
 shmds_status_t shmds_load_sources(const char *name, const shmds_source_t *sources, size_t count,
                                   const shmds_create_options_t *options, shmds_dataset_t **out)
 {
     shmds_source_t *imported;
+    shmds_create_options_t own;
 
-    SMD_REQUIRE_COLLECTIVELY(options, sources);
-    SMD_REQUIRE_COLLECTIVELY(options, out);
-    SMD_TRY_COLLECTIVELY(options, smd_sources_import(sources, count, &imported));
-    return load_from(name, imported, count, options, out);
+    SMD_TRY(smd_collective_import(options, &own));
+    SMD_REQUIRE_COLLECTIVELY(&own, sources);
+    SMD_REQUIRE_COLLECTIVELY(&own, out);
+    SMD_TRY_COLLECTIVELY(&own, smd_sources_import(sources, count, &imported));
+    return load_from(name, imported, count, &own, out);
 }

@@ -3,40 +3,10 @@
 #include "base/error.h"
 #include "base/wait.h"
 #include "dataset/dataset.h"
+#include "draft/key.h"
 
 #include <stdio.h>
 #include <stdlib.h>
-#include <string.h>
-
-/* How stored keys start, so that a caller's key never equals a description of files. */
-#define KEY_FROM_CALLER "key:"
-#define KEY_FROM_FILES  "files:"
-
-static bool starts_with(const char *text, const char *prefix)
-{
-    return strncmp(text, prefix, strlen(prefix)) == 0;
-}
-
-shmds_status_t smd_check_match(const smd_segment_t *segment, const char *key,
-                               shmds_lifetime_t lifetime)
-{
-    static const char fix[] = "use another name or namespace, or remove it";
-    const char *name = segment->name.name, *stored = segment->directory->key;
-
-    if (strcmp(stored, key) == 0) {
-        if (lifetime == SHMDS_HELD || segment->header.lifetime == SHMDS_PERSISTENT)
-            return SHMDS_OK;
-        return smd_fail(SHMDS_E_CONFLICT, "\"%s\" exists, but is not persistent; %s", name, fix);
-    }
-    if (starts_with(stored, KEY_FROM_CALLER))
-        return smd_fail(SHMDS_E_CONFLICT, "\"%s\" holds other data, made under key \"%.200s\"; %s",
-                        name, stored + strlen(KEY_FROM_CALLER), fix);
-    if (starts_with(stored, KEY_FROM_FILES))
-        return smd_fail(SHMDS_E_CONFLICT,
-                        "\"%s\" was loaded from other sources, or its files have changed since; %s",
-                        name, fix);
-    return smd_fail(SHMDS_E_CONFLICT, "\"%s\" holds other data, made from memory; %s", name, fix);
-}
 
 static shmds_status_t run_make(shmds_draft_t *draft, const char *name, shmds_make_fn make,
                                void *context)
@@ -76,24 +46,26 @@ static shmds_status_t make_collectively(shmds_draft_t *draft, shmds_make_fn make
                               : smd_collective_abandon(draft, status);
 }
 
-static shmds_status_t open_or_make(const smd_name_t *name, const char *key, shmds_make_fn make,
+static shmds_status_t open_or_make(const char *name, const char *key, shmds_make_fn make,
                                    void *context, const shmds_create_options_t *options,
                                    shmds_dataset_t **out)
 {
     smd_poll_t poll = {.progress = &options->progress};
     smd_segment_t *segment;
     shmds_draft_t *draft;
+    smd_name_t resolved;
 
+    SMD_TRY(smd_draft_prepare(name, options, &resolved));
     for (;;) {
-        SMD_TRY(smd_segment_open(name, &options->progress, &segment));
+        SMD_TRY(smd_segment_open(&resolved, &options->progress, &segment));
         if (segment != NULL)
             break;
-        SMD_TRY(smd_draft_claim(name, key, options, &draft));
+        SMD_TRY(smd_draft_claim(&resolved, key, options, &draft));
         if (draft != NULL)
             return make_and_seal(draft, make, context, out);
         SMD_TRY(smd_poll_pause(&poll));
     }
-    shmds_status_t status = smd_check_match(segment, key, options->lifetime);
+    shmds_status_t status = smd_key_check(segment, key, options->lifetime);
     if (status != SHMDS_OK) {
         smd_segment_release(segment);
         return status;
@@ -101,34 +73,22 @@ static shmds_status_t open_or_make(const smd_name_t *name, const char *key, shmd
     return smd_dataset_adopt(segment, out);
 }
 
-static shmds_status_t make_under(smd_call_t call, const char *name, const char *key,
-                                 shmds_make_fn make, void *context,
-                                 const shmds_create_options_t *given, shmds_dataset_t **out)
-{
-    shmds_create_options_t options;
-    shmds_draft_t *draft;
-    smd_name_t resolved;
-
-    if (smd_collective_group(given) == NULL) {
-        SMD_TRY(smd_draft_prepare(name, given, &options, &resolved));
-        return open_or_make(&resolved, key, make, context, &options, out);
-    }
-    SMD_TRY(smd_collective_begin(call, name, key, given, &draft));
-    shmds_status_t status = make_collectively(draft, make, context, out);
-    shmds_draft_release(draft);
-    return status;
-}
-
 shmds_status_t smd_make_once(smd_call_t call, const char *name, const char *key, shmds_make_fn make,
-                             void *context, const shmds_create_options_t *given,
+                             void *context, const shmds_create_options_t *options,
                              shmds_dataset_t **out)
 {
-    const char *prefix = call == SMD_CALL_LOAD ? KEY_FROM_FILES : KEY_FROM_CALLER;
+    const char *prefix = call == SMD_CALL_LOAD ? SMD_KEY_FROM_FILES : SMD_KEY_FROM_CALLER;
+    shmds_draft_t *draft = NULL;
+    shmds_status_t status;
     char *full_key;
 
     if (asprintf(&full_key, "%s%s", prefix, key) < 0)
-        return smd_collective_refuse(given, smd_fail_memory("a key"));
-    shmds_status_t status = make_under(call, name, full_key, make, context, given, out);
+        return smd_collective_refuse(options, smd_fail_memory("a key"));
+    if (options->group == NULL)
+        status = open_or_make(name, full_key, make, context, options, out);
+    else if ((status = smd_collective_begin(call, name, full_key, options, &draft)) == SHMDS_OK)
+        status = make_collectively(draft, make, context, out);
+    shmds_draft_release(draft);
     free(full_key);
     return status;
 }
@@ -137,8 +97,11 @@ shmds_status_t shmds_open_or_create(const char *name, const char *key, shmds_mak
                                     void *context, const shmds_create_options_t *options,
                                     shmds_dataset_t **out)
 {
-    SMD_REQUIRE_COLLECTIVELY(options, make);
-    SMD_REQUIRE_COLLECTIVELY(options, out);
-    return smd_make_once(SMD_CALL_OPEN_OR_CREATE, name, key != NULL ? key : "", make, context,
-                         options, out);
+    shmds_create_options_t own;
+
+    SMD_TRY(smd_collective_import(options, &own));
+    SMD_REQUIRE_COLLECTIVELY(&own, make);
+    SMD_REQUIRE_COLLECTIVELY(&own, out);
+    return smd_make_once(SMD_CALL_OPEN_OR_CREATE, name, key != NULL ? key : "", make, context, &own,
+                         out);
 }

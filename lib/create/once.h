@@ -4,14 +4,10 @@
 
 #include "collective/collective.h"
 
-/* SHMDS_E_CONFLICT unless the dataset was made under this full key, and will live long enough. */
-shmds_status_t smd_check_match(const smd_segment_t *segment, const char *key,
-                               shmds_lifetime_t lifetime);
-
 /* Opens the name if the same call made it under `key`, or has `make` fill a draft of it. In a group
  * `make` runs on every rank, or on none. */
 shmds_status_t smd_make_once(smd_call_t call, const char *name, const char *key, shmds_make_fn make,
-                             void *context, const shmds_create_options_t *given,
+                             void *context, const shmds_create_options_t *options,
                              shmds_dataset_t **out);
 
 #endif

@@ -21,7 +21,6 @@ void smd_dataset_attach(shmds_dataset_t *dataset, smd_segment_t *segment)
 
     dataset->segment = segment;
     dataset->directory = segment->directory;
-    dataset->base = segment->data;
     if (mirrors->count > 1)
         dataset->mirror = smd_policy_nearest(mirrors->nodes, mirrors->count);
 }
@@ -108,21 +107,26 @@ const shmds_column_t *shmds_column_at(const shmds_dataset_t *dataset, size_t ind
 }
 
 shmds_status_t smd_dataset_column(const shmds_dataset_t *dataset, const char *name,
-                                  const smd_column_entry_t **out)
+                                  smd_column_t *out)
 {
+    const smd_column_entry_t *entry;
+
     if (dataset == NULL || name == NULL)
         return smd_fail(SHMDS_E_INVALID, "the dataset and the column's name must not be NULL");
-    return smd_directory_column(dataset->directory, shmds_name(dataset), name, out);
+    SMD_TRY(smd_directory_column(dataset->directory, shmds_name(dataset), name, &entry));
+    *out = smd_column_locate(dataset->directory, &dataset->segment->backing, dataset->mirror,
+                             (size_t)(entry - dataset->directory->columns));
+    return SHMDS_OK;
 }
 
 shmds_status_t shmds_column(const shmds_dataset_t *dataset, const char *column,
                             const shmds_column_t **out)
 {
-    const smd_column_entry_t *found;
+    smd_column_t found;
 
     SMD_REQUIRE(out);
     SMD_TRY(smd_dataset_column(dataset, column, &found));
-    *out = &found->info;
+    *out = found.info;
     return SHMDS_OK;
 }
 

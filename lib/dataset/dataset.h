@@ -2,7 +2,7 @@
 #ifndef SMD_DATASET_DATASET_H
 #define SMD_DATASET_DATASET_H
 
-#include "format/directory.h"
+#include "dataset/column.h"
 
 #include <stdatomic.h>
 
@@ -13,7 +13,6 @@ struct shmds_dataset {
     atomic_size_t references;
     smd_segment_t *segment;
     const smd_directory_t *directory; /* the segment's */
-    const uint8_t *base;              /* the segment's read-only mapping, to layout->data_end */
     uint32_t mirror;                  /* the mirror nearest to the opener */
 
     /* What gathers through this handle have read. */
@@ -35,20 +34,7 @@ void smd_dataset_attach(shmds_dataset_t *dataset, smd_segment_t *segment);
 
 /* SHMDS_E_NOT_FOUND, with the names that there are, if the column is missing. */
 shmds_status_t smd_dataset_column(const shmds_dataset_t *dataset, const char *name,
-                                  const smd_column_entry_t **out);
-
-/* A part of a column, from the first resident row. Ragged offsets count from this host's first
- * entry, and are foreign bytes: check each pair against `resident_entries` before use. */
-static inline const uint8_t *smd_dataset_part(const shmds_dataset_t *dataset,
-                                              const smd_column_entry_t *column, smd_part_t part)
-{
-    return dataset->base + smd_directory_offset(dataset->directory, dataset->mirror, column, part);
-}
-
-static inline bool smd_dataset_is_whole(const shmds_dataset_t *dataset)
-{
-    return dataset->directory->resident.count == dataset->directory->rows;
-}
+                                  smd_column_t *out);
 
 /* Has shmds_at_exit() and exit() call `finish` before the holds are dropped. There is room for
  * one such function; setting it again replaces it. */

@@ -61,5 +61,5 @@ shmds_status_t shmds_remove(const char *name, const shmds_open_options_t *option
     if (own.id != NULL || own.timeout != 0)
         return smd_fail(SHMDS_E_UNSUPPORTED, "shmds_remove takes neither an id nor a timeout");
     SMD_TRY(smd_name_resolve(name, own.name_space, &resolved));
-    return smd_remove(&resolved, &own.progress);
+    return smd_remove(&resolved, &own.progress, NULL);
 }

@@ -4,7 +4,6 @@
 #include "base/text.h"
 #include "dataset/dataset.h"
 #include "rows/rows.h"
-#include "segment/segment.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
@@ -13,7 +12,7 @@
 
 struct shmds_view {
     atomic_size_t references;
-    const smd_column_entry_t *column;
+    smd_column_t column;
     uint64_t count;
 
     /* The resident rows... */
@@ -28,14 +27,14 @@ struct shmds_view {
     uint64_t origin;
 };
 
-static shmds_status_t new_view(const smd_column_entry_t *column, uint64_t count, shmds_view_t **out)
+static shmds_status_t new_view(const smd_column_t *column, uint64_t count, shmds_view_t **out)
 {
     shmds_view_t *view = calloc(1, sizeof *view);
 
     if (view == NULL)
         return smd_fail_memory("a view");
     atomic_init(&view->references, 1);
-    view->column = column;
+    view->column = *column;
     view->count = count;
     *out = view;
     return SHMDS_OK;
@@ -43,14 +42,14 @@ static shmds_status_t new_view(const smd_column_entry_t *column, uint64_t count,
 
 shmds_status_t shmds_view_local(shmds_dataset_t *dataset, const char *column, shmds_view_t **out)
 {
-    const smd_column_entry_t *found;
+    smd_column_t found;
 
     SMD_REQUIRE(out);
     SMD_TRY(smd_dataset_column(dataset, column, &found));
-    SMD_TRY(new_view(found, dataset->directory->resident.count, out));
+    SMD_TRY(new_view(&found, found.resident.count, out));
     (*out)->dataset = shmds_retain(dataset);
     for (int part = 0; part < SMD_PART_COUNT; part++)
-        (*out)->parts[part] = smd_dataset_part(dataset, found, (smd_part_t)part);
+        (*out)->parts[part] = found.parts[part].bytes;
     return SHMDS_OK;
 }
 
@@ -69,32 +68,31 @@ static shmds_status_t fail_remote(const shmds_dataset_t *dataset)
 shmds_status_t shmds_view(shmds_dataset_t *dataset, const char *column, shmds_view_t **out)
 {
     SMD_REQUIRE(dataset);
-    if (!smd_dataset_is_whole(dataset))
+    if (shmds_local_range(dataset).count != shmds_row_count(dataset))
         return fail_remote(dataset);
     return shmds_view_local(dataset, column, out);
 }
 
-/* Moves the values and the mask to a copy-on-write mapping. The offsets stay read-only. */
+/* Moves the values and the mask, which share a backing, to a copy-on-write mapping. The offsets
+ * stay read-only. */
 static shmds_status_t make_private(shmds_view_t *view)
 {
-    const shmds_dataset_t *dataset = view->dataset;
-    uint64_t starts[2], first = UINT64_MAX, end = 0;
+    const smd_location_t *parts = view->column.parts;
+    uint64_t first = UINT64_MAX, end = 0;
 
     for (int part = SMD_VALUES; part <= SMD_MASK; part++) {
-        starts[part] = (uint64_t)(view->parts[part] - dataset->base);
-        first = smd_min(first, starts[part]);
-        end = smd_max(end, starts[part] + view->column->parts[part].size);
+        first = smd_min(first, parts[part].offset);
+        end = smd_max(end, parts[part].offset + parts[part].size);
     }
     first -= first % (uint64_t)sysconf(_SC_PAGESIZE);
     size_t size = smd_max(end - first, 1);
-    uint8_t *mapping = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_NORESERVE,
-                            dataset->segment->fd, (off_t)first);
-    if (mapping == MAP_FAILED)
+    uint8_t *mapping = smd_backing_map_private(parts[SMD_VALUES].backing, first, size, NULL);
+    if (mapping == NULL)
         return smd_fail_errno("cannot map a private view of %s (see ulimit -v)", SMD_SIZE(size));
     view->private_mapping = mapping;
     view->private_size = size;
     for (int part = SMD_VALUES; part <= SMD_MASK; part++)
-        view->parts[part] = mapping + (starts[part] - first);
+        view->parts[part] = mapping + (parts[part].offset - first);
     return SHMDS_OK;
 }
 
@@ -141,7 +139,7 @@ static shmds_status_t select_from(shmds_view_t *parent, uint64_t origin, shmds_r
                                   uint64_t *stray, shmds_view_t **out)
 {
     SMD_TRY(check_rows(rows, (shmds_range_t){origin, parent->count}, stray));
-    SMD_TRY(new_view(parent->column, shmds_rows_count(rows), out));
+    SMD_TRY(new_view(&parent->column, shmds_rows_count(rows), out));
     (*out)->parent = shmds_view_retain(parent);
     (*out)->rows = shmds_rows_retain(rows);
     (*out)->origin = origin;
@@ -196,7 +194,7 @@ void shmds_view_release(shmds_view_t *view)
 
 const shmds_column_t *shmds_view_column(const shmds_view_t *view)
 {
-    return view != NULL ? &view->column->info : NULL;
+    return view != NULL ? view->column.info : NULL;
 }
 
 uint64_t shmds_view_row_count(const shmds_view_t *view)
@@ -211,12 +209,12 @@ const void *shmds_view_data(const shmds_view_t *view)
 
 const uint8_t *shmds_view_mask(const shmds_view_t *view)
 {
-    return view != NULL && view->column->info.masked ? view->parts[SMD_MASK] : NULL;
+    return view != NULL && view->column.info->masked ? view->parts[SMD_MASK] : NULL;
 }
 
 const uint64_t *shmds_view_offsets(const shmds_view_t *view)
 {
-    return view != NULL && view->column->info.ragged ? (const uint64_t *)view->parts[SMD_OFFSETS]
+    return view != NULL && view->column.info->ragged ? (const uint64_t *)view->parts[SMD_OFFSETS]
                                                      : NULL;
 }
 
@@ -246,7 +244,7 @@ static const shmds_view_t *locate(const shmds_view_t *view, uint64_t row, shmds_
     }
     uint64_t first = offsets[row];
     *entries = (shmds_range_t){first, offsets[row + 1] - first};
-    return smd_within(first, entries->count, view->column->resident_entries) ? view : NULL;
+    return smd_within(first, entries->count, view->column.resident_entries) ? view : NULL;
 }
 
 const void *shmds_view_row(const shmds_view_t *view, uint64_t row)
@@ -255,16 +253,16 @@ const void *shmds_view_row(const shmds_view_t *view, uint64_t row)
 
     if ((view = locate(view, row, &entries)) == NULL)
         return NULL;
-    return view->parts[SMD_VALUES] + entries.first * view->column->info.row_size;
+    return view->parts[SMD_VALUES] + entries.first * view->column.info->row_size;
 }
 
 const uint8_t *shmds_view_row_mask(const shmds_view_t *view, uint64_t row)
 {
     shmds_range_t entries;
 
-    if ((view = locate(view, row, &entries)) == NULL || !view->column->info.masked)
+    if ((view = locate(view, row, &entries)) == NULL || !view->column.info->masked)
         return NULL;
-    return view->parts[SMD_MASK] + entries.first * view->column->info.row_elements;
+    return view->parts[SMD_MASK] + entries.first * view->column.info->row_elements;
 }
 
 uint64_t shmds_view_row_length(const shmds_view_t *view, uint64_t row)

@@ -1,3 +1,4 @@
 lib_libinternal_la_SOURCES += \
 	%D%/columns.c %D%/columns.h \
-	%D%/draft.c %D%/draft.h
+	%D%/draft.c %D%/draft.h \
+	%D%/key.c %D%/key.h

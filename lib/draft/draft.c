@@ -1,8 +1,8 @@
 #include "draft/draft.h"
 
+#include "backing/reserve.h"
 #include "base/error.h"
-#include "base/options.h"
-#include "collective/collective.h"
+#include "base/text.h"
 #include "draft/columns.h"
 #include "segment/reap.h"
 
@@ -10,10 +10,9 @@
 #include <string.h>
 #include <sys/mman.h>
 
-shmds_status_t smd_draft_prepare(const char *name, const shmds_create_options_t *given,
-                                 shmds_create_options_t *options, smd_name_t *resolved)
+shmds_status_t smd_draft_prepare(const char *name, const shmds_create_options_t *options,
+                                 smd_name_t *resolved)
 {
-    SMD_TRY(SMD_IMPORT(options, given));
     if (options->lifetime != SHMDS_HELD && options->lifetime != SHMDS_PERSISTENT)
         return smd_fail(SHMDS_E_INVALID, "lifetime %d is neither SHMDS_HELD nor SHMDS_PERSISTENT",
                         (int)options->lifetime);
@@ -35,6 +34,7 @@ shmds_status_t smd_draft_new(const char *key, const shmds_create_options_t *opti
         return smd_fail_memory("a draft");
     }
     draft->references = 1;
+    draft->leader_backing.fd = -1;
     draft->progress = options->progress;
     shmds_status_t status = smd_policy_choose(options->numa, &draft->policy);
     if (status == SHMDS_OK)
@@ -51,7 +51,8 @@ void smd_draft_free(shmds_draft_t *draft)
     if (draft->mapping != NULL)
         munmap(draft->mapping, draft->mapping_size);
     smd_segment_release(draft->segment);
-    smd_collective_free(draft->collective);
+    smd_backing_close(&draft->leader_backing);
+    smd_directory_free(draft->leader_directory);
     free(draft->key);
     free(draft);
 }
@@ -96,30 +97,83 @@ static shmds_status_t plan_mirrors(const smd_policy_t *policy, smd_mirrors_t *mi
     return SHMDS_OK;
 }
 
-shmds_status_t smd_draft_reserve(shmds_draft_t *draft, smd_plan_t plan)
+static const smd_backing_t *backing_of(const shmds_draft_t *draft)
 {
-    smd_policy_t *policy = &draft->policy;
-    smd_directory_t *directory;
+    return draft->segment != NULL ? &draft->segment->backing : &draft->leader_backing;
+}
 
-    plan.key = draft->key;
-    SMD_TRY(plan_mirrors(policy, &plan.mirrors));
-    SMD_TRY(smd_directory_plan(&plan, &directory));
-    SMD_TRY(smd_segment_extend(draft->segment, directory, &draft->mapping));
-    draft->directory = directory;
+static shmds_status_t map(shmds_draft_t *draft, const char *name, const smd_directory_t *directory)
+{
+    draft->mapping = smd_backing_map_writable(backing_of(draft), directory->data_end);
+    if (draft->mapping == NULL)
+        return smd_fail_errno("cannot map the %s of \"%s\" (see ulimit -v)",
+                              SMD_SIZE(directory->data_end), name);
     draft->mapping_size = directory->data_end;
-    draft->range = plan.resident;
+    draft->directory = directory;
+    return SHMDS_OK;
+}
 
-    SMD_TRY(smd_policy_check_room(policy, draft->segment->name.name, directory->mirror_size));
+/* The policy goes on the mapping first, since a page is placed when it is allocated. */
+static shmds_status_t allocate(shmds_draft_t *draft, smd_reservation_t *reservation)
+{
+    smd_directory_t *directory = draft->segment->directory;
+    smd_policy_t *policy = &draft->policy;
+
+    SMD_TRY(map(draft, reservation->name, directory));
+    uint8_t *data = draft->mapping + directory->data_offset;
     for (uint32_t mirror = 0; mirror < directory->mirrors.count; mirror++)
-        SMD_TRY(smd_policy_apply(policy, mirror,
-                                 draft->mapping + directory->data_offset +
-                                     mirror * directory->mirror_size,
+        SMD_TRY(smd_policy_apply(policy, mirror, data + mirror * directory->mirror_size,
                                  directory->mirror_size));
     directory->mirrors.refused = policy->refused;
     bool interleaved =
         policy->kind == SMD_POLICY_AUTO && !policy->refused && policy->node_count > 1;
-    return smd_segment_reserve(draft->segment, draft->mapping, interleaved ? policy->node_count : 1,
-                               &draft->progress);
+    return smd_reservation_allocate(reservation, backing_of(draft), draft->mapping,
+                                    directory->data_offset, interleaved ? policy->node_count : 1);
+}
+
+typedef struct {
+    const shmds_draft_t *draft;
+    uint64_t mirror_size;
+} numa_check_t;
+
+static shmds_status_t check_numa_room(void *context, uint64_t others)
+{
+    const numa_check_t *check = context;
+
+    return smd_policy_check_room(&check->draft->policy, check->draft->segment->name.name,
+                                 check->mirror_size + others);
+}
+
+shmds_status_t smd_draft_reserve(shmds_draft_t *draft, smd_plan_t plan)
+{
+    smd_directory_t *directory;
+
+    plan.key = draft->key;
+    SMD_TRY(plan_mirrors(&draft->policy, &plan.mirrors));
+    SMD_TRY(smd_directory_plan(&plan, &directory));
+    smd_reservation_t reservation = {.name = draft->segment->name.name,
+                                     .folder = draft->segment->name.folder,
+                                     .size = directory->data_end - directory->data_offset,
+                                     .progress = &draft->progress,
+                                     .check = check_numa_room,
+                                     .context = &(numa_check_t){draft, directory->mirror_size}};
+    shmds_status_t status = smd_reservation_begin(&reservation);
+    if (status == SHMDS_OK) {
+        status = smd_segment_define(draft->segment, directory);
+        if (status == SHMDS_OK)
+            status = allocate(draft, &reservation);
+        smd_reservation_end(&reservation);
+    }
+    if (draft->segment->directory != directory)
+        smd_directory_free(directory);
+    draft->range = plan.resident;
+    return status;
+}
+
+shmds_status_t smd_draft_map_leader(shmds_draft_t *draft, const smd_name_t *name, const uint8_t *id)
+{
+    SMD_TRY(smd_segment_open_to_fill(name, id, &draft->leader_backing, &draft->leader_directory));
+    return map(draft, name->name, draft->leader_directory);
 }
 
 shmds_buffers_t smd_draft_column(const shmds_draft_t *draft, size_t index)
@@ -148,20 +202,22 @@ shmds_buffers_t smd_draft_range_buffers(const shmds_draft_t *draft, size_t index
     return buffers;
 }
 
-shmds_status_t smd_draft_withdraw(shmds_draft_t *draft, int fd)
+/* True if no caller has pointers into the mapping, which is then gone. */
+static bool unmap_unless_lent(shmds_draft_t *draft)
 {
-    int flags = MAP_PRIVATE | MAP_FIXED | MAP_NORESERVE | (fd < 0 ? MAP_ANONYMOUS : 0);
-
-    if (draft->mapping == NULL)
-        return SHMDS_OK;
-    if (!draft->lent) {
+    if (draft->mapping != NULL && !draft->lent) {
         munmap(draft->mapping, draft->mapping_size);
         draft->mapping = NULL;
-    } else if (mmap(draft->mapping, draft->mapping_size, PROT_READ | PROT_WRITE, flags, fd, 0) ==
-               MAP_FAILED) {
-        return smd_fail_errno("cannot make a draft's buffers private");
     }
-    return SHMDS_OK;
+    return draft->mapping == NULL;
+}
+
+shmds_status_t smd_draft_withdraw(shmds_draft_t *draft)
+{
+    if (unmap_unless_lent(draft) ||
+        smd_backing_map_private(backing_of(draft), 0, draft->mapping_size, draft->mapping) != NULL)
+        return SHMDS_OK;
+    return smd_fail_errno("cannot make a draft's buffers private");
 }
 
 shmds_status_t smd_draft_complete(shmds_draft_t *draft)
@@ -175,13 +231,15 @@ shmds_status_t smd_draft_complete(shmds_draft_t *draft)
     for (uint32_t mirror = 1; mirror < directory->mirrors.count; mirror++)
         SMD_TRY(smd_copy(first + mirror * directory->mirror_size, first, directory->mirror_size,
                          "mirroring", &draft->progress));
-    return smd_draft_withdraw(draft, draft->segment->fd);
+    return smd_draft_withdraw(draft);
 }
 
 void smd_draft_drop(shmds_draft_t *draft)
 {
     draft->finished = true;
-    smd_draft_withdraw(draft, -1);
+    if (!unmap_unless_lent(draft)) /* the caller's pointers lead to zeros from now on */
+        (void)mmap(draft->mapping, draft->mapping_size, PROT_READ | PROT_WRITE,
+                   MAP_PRIVATE | MAP_FIXED | MAP_NORESERVE | MAP_ANONYMOUS, -1, 0);
     smd_segment_release(draft->segment);
     draft->segment = NULL;
     draft->directory = NULL;

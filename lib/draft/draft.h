@@ -22,17 +22,22 @@ struct shmds_draft {
     /* Shared with the segment until it is sealed or discarded, and private afterwards. */
     uint8_t *mapping;
     size_t mapping_size;
-    bool lent; /* a caller has pointers into it */
+    atomic_bool lent; /* a caller has pointers into it */
     bool finished;
+
+    /* On a rank that fills its leader's segment, what it has opened in place of `segment`. */
+    smd_backing_t leader_backing;
+    smd_directory_t *leader_directory;
 };
 
-/* Imports and checks the options, and resolves the name. */
-shmds_status_t smd_draft_prepare(const char *name, const shmds_create_options_t *given,
-                                 shmds_create_options_t *options, smd_name_t *resolved);
+/* Checks the options, and resolves the name. */
+shmds_status_t smd_draft_prepare(const char *name, const shmds_create_options_t *options,
+                                 smd_name_t *resolved);
 
-/* A draft without a segment, and the end of one whatever its references. */
+/* A draft without a segment. */
 shmds_status_t smd_draft_new(const char *key, const shmds_create_options_t *options,
                              shmds_draft_t **out);
+/* Frees it, whatever its references, but not its `collective`. */
 void smd_draft_free(shmds_draft_t *draft);
 
 shmds_status_t smd_fail_exists(const smd_name_t *name);
@@ -41,17 +46,21 @@ shmds_status_t smd_fail_exists(const smd_name_t *name);
 shmds_status_t smd_draft_claim(const smd_name_t *name, const char *key,
                                const shmds_create_options_t *options, shmds_draft_t **out);
 
-/* Lays out, places and reserves the columns. The draft supplies the plan's key and copies. */
+/* Lays out, places and reserves the columns. The draft supplies the plan's key and mirrors. */
 shmds_status_t smd_draft_reserve(shmds_draft_t *draft, smd_plan_t plan);
 
-/* A column of a reserved draft, from the first resident row of the first copy. */
+/* In place of that, maps the segment that this host's leader has reserved. */
+shmds_status_t smd_draft_map_leader(shmds_draft_t *draft, const smd_name_t *name,
+                                    const uint8_t *id);
+
+/* A column of a reserved draft, from the first resident row of the first mirror. */
 shmds_buffers_t smd_draft_column(const shmds_draft_t *draft, size_t index);
 /* The same from the first row of the draft's range. */
 shmds_buffers_t smd_draft_range_buffers(const shmds_draft_t *draft, size_t index);
 
-/* Ends this process's write access. Pointers that were lent stay valid: they lead to a
- * copy-on-write mapping of `fd`, or to zeros if that is -1. */
-shmds_status_t smd_draft_withdraw(shmds_draft_t *draft, int fd);
+/* Ends this process's write access. Pointers that were lent stay valid, and become copy-on-write.
+ */
+shmds_status_t smd_draft_withdraw(shmds_draft_t *draft);
 
 /* Everything between filling a segment and sealing it. */
 shmds_status_t smd_draft_complete(shmds_draft_t *draft);

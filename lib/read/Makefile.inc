@@ -1,13 +1,15 @@
 lib_libinternal_la_SOURCES += \
-	%D%/ahead.c \
+	%D%/ahead.c %D%/ahead.h \
 	%D%/batch.c %D%/batch.h \
 	%D%/batches.c \
 	%D%/buffer.c %D%/buffer.h \
-	%D%/deliver.c \
+	%D%/deliver.c %D%/deliver.h \
 	%D%/gather.c %D%/gather.h \
 	%D%/pending.c \
 	%D%/prefault.c \
-	%D%/ragged.c \
+	%D%/ragged.c %D%/ragged.h \
 	%D%/read.c %D%/read.h \
-	%D%/steps.c \
+	%D%/resolve.c %D%/resolve.h \
+	%D%/row_list.c %D%/row_list.h \
+	%D%/steps.c %D%/steps.h \
 	%D%/windows.c

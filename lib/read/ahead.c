@@ -1,9 +1,7 @@
-/* Threads that fill batches before they are asked for.
- *
- * The iterator queues batch n in slot n % depth and posts `work`. A thread that gets a post draws
+/* The iterator queues batch n in slot n % depth and posts `work`. A thread that gets a post draws
  * the next number, fills that slot's batch and posts its outcome. So batches come out in order,
  * whichever thread is quicker, and no lock is ever held. */
-#include "read/batch.h"
+#include "read/ahead.h"
 
 #include "base/outcome.h"
 #include "base/thread.h"

@@ -1,4 +1,3 @@
-/* One batch: its buffers, their reuse, and filling them. */
 #include "read/batch.h"
 
 #include "base/checked.h"
@@ -10,13 +9,13 @@
 #include <string.h>
 
 typedef struct {
-    shmds_batch_data_t shown;
+    shmds_batch_data_t public;
     smd_buffer_t values, mask, index;
     char *name; /* a copy, since the dataset may go first */
 } column_t;
 
 struct smd_batch_buffers {
-    shmds_batch_t shown;      /* first, so that its address is the batch's */
+    shmds_batch_t public;     /* first, so that its address is the batch's */
     atomic_size_t references; /* the pool's, and that of whoever fills or reads it */
     smd_buffer_t rows;
     const shmds_batch_data_t **pointers;
@@ -25,7 +24,7 @@ struct smd_batch_buffers {
 
 static void free_batch(smd_batch_buffers_t *batch)
 {
-    for (size_t i = 0; i < batch->shown.column_count; i++) {
+    for (size_t i = 0; i < batch->public.column_count; i++) {
         smd_buffer_free(&batch->columns[i].values);
         smd_buffer_free(&batch->columns[i].mask);
         smd_buffer_free(&batch->columns[i].index);
@@ -44,15 +43,15 @@ static smd_batch_buffers_t *make_batch(const smd_batch_config_t *config, bool is
     if (batch == NULL)
         return NULL;
     atomic_init(&batch->references, 1);
-    batch->shown.column_count = count;
-    batch->shown.columns = batch->pointers = calloc(count, sizeof *batch->pointers);
+    batch->public.column_count = count;
+    batch->public.columns = batch->pointers = calloc(count, sizeof *batch->pointers);
     bool whole = batch->pointers != NULL;
     for (size_t i = 0; whole && i < count; i++) {
         column_t *column = &batch->columns[i];
 
-        column->shown.name = column->name = strdup(config->reads[i].column->name);
+        column->public.name = column->name = strdup(config->reads[i].column.info->name);
         column->values.no_gap = column->mask.no_gap = is_kept;
-        batch->pointers[i] = &column->shown;
+        batch->pointers[i] = &column->public;
         whole = column->name != NULL;
     }
     if (!whole)
@@ -60,22 +59,23 @@ static smd_batch_buffers_t *make_batch(const smd_batch_config_t *config, bool is
     return whole ? batch : NULL;
 }
 
-void shmds_batch_release(const shmds_batch_t *shown)
+void shmds_batch_release(const shmds_batch_t *public)
 {
-    smd_batch_buffers_t *batch = (smd_batch_buffers_t *)shown;
+    smd_batch_buffers_t *batch = (smd_batch_buffers_t *)public;
 
     if (batch != NULL && atomic_fetch_sub(&batch->references, 1) == 1)
         free_batch(batch);
 }
 
-/* The first place that is free or empty, so that few buffers go round and stay in the cache. */
+/* The first place that is free or empty, so that the same few buffers are reused and stay cached.
+ */
 static size_t find_place(smd_batch_pool_t *pool)
 {
     for (size_t i = 0; i < pool->size; i++)
         if (pool->batches[i] == NULL || atomic_load(&pool->batches[i]->references) == 1)
             return i;
 
-    /* The caller keeps many. One of them goes its own way, and is freed by its last release. */
+    /* The caller is keeping them all. One leaves the pool, and is freed by its last release. */
     pool->overflowed = true;
     size_t place = pool->next_out;
     pool->next_out = place + 1 < pool->size ? place + 1 : 0;
@@ -93,7 +93,7 @@ shmds_status_t smd_batch_pool_take(smd_batch_pool_t *pool, const smd_batch_confi
     if (*place == NULL && (*place = make_batch(config, pool->overflowed)) == NULL)
         return smd_fail_memory("a batch");
     atomic_fetch_add(&(*place)->references, 1);
-    *out = &(*place)->shown;
+    *out = &(*place)->public;
     (*out)->position = position;
     (*out)->count = smd_min(config->batch_size, config->end - position);
     return SHMDS_OK;
@@ -107,26 +107,26 @@ void smd_batch_pool_clear(smd_batch_pool_t *pool)
 }
 
 /* Gives a measured read the buffers that its column needs. */
-static shmds_status_t equip(column_t *column, smd_read_t *read, size_t count)
+static shmds_status_t attach_buffers(column_t *column, smd_read_t *read, size_t count)
 {
     shmds_gather_options_t *options = &read->options;
 
     SMD_TRY(smd_buffer_reserve(&column->values, read->extent.size, 1));
-    column->shown.data = column->values.bytes;
-    column->shown.extent = read->extent;
-    if (read->column->info.masked && options->fill == NULL) {
+    column->public.data = column->values.bytes;
+    column->public.extent = read->extent;
+    if (read->column.info->masked && options->fill == NULL) {
         SMD_TRY(smd_buffer_reserve(&column->mask, read->extent.elements, 1));
-        column->shown.mask = options->mask = column->mask.bytes;
+        column->public.mask = options->mask = column->mask.bytes;
         options->mask_size = column->mask.size;
     }
-    if (!read->column->info.ragged)
+    if (!read->column.info->ragged)
         return SHMDS_OK;
     SMD_TRY(smd_buffer_reserve(&column->index, (uint64_t)count + 1, sizeof(uint64_t)));
     options->offsets_size = options->lengths_size = column->index.size;
     if (options->pad != NULL)
-        column->shown.lengths = options->lengths = column->index.bytes;
+        column->public.lengths = options->lengths = column->index.bytes;
     else
-        column->shown.offsets = options->offsets = column->index.bytes;
+        column->public.offsets = options->offsets = column->index.bytes;
     return SHMDS_OK;
 }
 
@@ -135,24 +135,25 @@ static shmds_status_t fill_column(column_t *column, smd_gather_t *gather)
     shmds_status_t status = smd_gather_measure(gather);
 
     if (status == SHMDS_OK)
-        status = equip(column, &gather->read, gather->count);
+        status = attach_buffers(column, &gather->read, gather->rows.count);
     if (status == SHMDS_OK)
         status = smd_gather_into(gather, column->values.bytes, column->values.size);
     smd_gather_end(gather);
     return status;
 }
 
-shmds_status_t smd_batch_fill(shmds_batch_t *shown, const smd_batch_config_t *config,
+shmds_status_t smd_batch_fill(shmds_batch_t *public, const smd_batch_config_t *config,
                               shmds_progress_t progress)
 {
-    smd_batch_buffers_t *batch = (smd_batch_buffers_t *)shown;
+    smd_batch_buffers_t *batch = (smd_batch_buffers_t *)public;
 
-    SMD_TRY(smd_buffer_reserve(&batch->rows, shown->count, sizeof(uint64_t)));
-    shown->rows = batch->rows.bytes;
-    SMD_TRY(shmds_rows_at(config->rows, shown->position, shown->count, batch->rows.bytes));
+    SMD_TRY(smd_buffer_reserve(&batch->rows, public->count, sizeof(uint64_t)));
+    public->rows = batch->rows.bytes;
+    SMD_TRY(shmds_rows_at(config->rows, public->position, public->count, batch->rows.bytes));
     for (size_t i = 0; i < config->column_count; i++) {
         smd_gather_t gather = {
-            .read = config->reads[i], .rows = shown->rows, .count = shown->count};
+            .read = config->reads[i],
+            .rows = {.array = public->rows, .count = public->count, .is_own = true}};
 
         gather.read.options.progress = progress;
         SMD_TRY(fill_column(&batch->columns[i], &gather));

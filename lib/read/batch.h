@@ -1,4 +1,4 @@
-/* The parts of the batch iterator: what to read, the buffers, and the threads that read ahead. */
+/* One batch: what it is made of, its buffers and their reuse, and filling it. */
 #ifndef SMD_READ_BATCH_H
 #define SMD_READ_BATCH_H
 
@@ -31,16 +31,5 @@ void smd_batch_pool_clear(smd_batch_pool_t *pool);
 
 shmds_status_t smd_batch_fill(shmds_batch_t *batch, const smd_batch_config_t *config,
                               shmds_progress_t progress);
-
-typedef struct smd_ahead smd_ahead_t;
-
-/* Starts threads that keep up to `depth` batches ready, from `position` on. */
-shmds_status_t smd_ahead_start(const smd_batch_config_t *config, smd_batch_pool_t *pool,
-                               uint64_t position, size_t depth, size_t threads, smd_ahead_t **out);
-
-/* Waits for the next batch, of which there must be one. After a failure, stop. */
-shmds_status_t smd_ahead_next(smd_ahead_t *ahead, const shmds_progress_t *progress,
-                              shmds_batch_t **out);
-void smd_ahead_stop(smd_ahead_t *ahead);
 
 #endif

@@ -1,5 +1,5 @@
 /* The batch iterator. */
-#include "read/batch.h"
+#include "read/ahead.h"
 
 #include "base/checked.h"
 #include "base/error.h"
@@ -28,8 +28,8 @@ struct shmds_batches {
     const shmds_batch_t *lent;
 };
 
-static shmds_status_t settle_options(shmds_batches_options_t *options, uint64_t rows,
-                                     size_t batch_size)
+static shmds_status_t check_options(shmds_batches_options_t *options, uint64_t rows,
+                                    size_t batch_size)
 {
     if (batch_size == 0)
         return smd_fail(SHMDS_E_INVALID, "the batch size is 0; it must be at least 1");
@@ -97,7 +97,7 @@ static shmds_status_t prepare(shmds_batches_t *batches, const shmds_batch_column
 
     config->end = shmds_rows_count(config->rows);
     SMD_TRY(SMD_IMPORT(&batches->options, options));
-    SMD_TRY(settle_options(&batches->options, config->end, config->batch_size));
+    SMD_TRY(check_options(&batches->options, config->end, config->batch_size));
     batches->position = batches->options.start;
     if (batches->options.drop_last)
         config->end -= (config->end - batches->position) % config->batch_size;
@@ -155,7 +155,7 @@ static void enter(shmds_batches_t *batches)
     }
     pthread_mutex_lock(&batches->lock);
 
-    /* Forgotten before it is released, lest a child forked in between release it again. */
+    /* Clear the field first, or a child that is forked in between would release the batch twice. */
     const shmds_batch_t *lent = batches->lent;
     batches->lent = NULL;
     shmds_batch_release(lent);

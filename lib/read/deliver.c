@@ -1,8 +1,8 @@
-/* Bringing one delivery of a result from this host and the others. */
-#include "read/read.h"
+#include "read/deliver.h"
 
 #include "base/outcome.h"
 #include "cluster/fetch.h"
+#include "read/resolve.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -16,6 +16,7 @@ enum {
 typedef struct {
     const smd_read_t *read;
     const smd_delivery_t *delivery;
+    const smd_resolved_t *resolved;
     smd_part_t part;
     size_t unit; /* the size of an element as stored */
     const smd_conversion_t *conversion;
@@ -25,7 +26,7 @@ typedef struct {
 static uint8_t *span_out(const load_t *load, const smd_row_span_t *span)
 {
     size_t unit = load->conversion != NULL ? load->read->extent.element_size : load->unit;
-    uint64_t element = span->place * load->read->column->info.row_elements;
+    uint64_t element = span->place * load->read->column.info->row_elements;
 
     return load->out + (element - load->delivery->first) * unit;
 }
@@ -33,15 +34,15 @@ static uint8_t *span_out(const load_t *load, const smd_row_span_t *span)
 static void copy_spans(const load_t *load, const uint8_t *base)
 {
     const smd_delivery_t *delivery = load->delivery;
-    size_t entry = load->read->column->info.row_elements * load->unit;
+    size_t entry = load->read->column.info->row_elements * load->unit;
 
     for (size_t i = 0; i < delivery->count; i++) {
         const smd_row_span_t *span = &delivery->spans[i];
         size_t next = i + SPANS_AHEAD;
 
-        if (next < delivery->count && smd_read_is_local(load->read, delivery->index[next]))
+        if (next < delivery->count && smd_resolved_is_local(load->resolved, next))
             __builtin_prefetch(base + delivery->spans[next].begin * entry);
-        if (smd_read_is_local(load->read, delivery->index[i]))
+        if (smd_resolved_is_local(load->resolved, i))
             smd_move(span_out(load, span), base + span->begin * entry, span->length * entry,
                      load->conversion);
     }
@@ -51,10 +52,10 @@ static void copy_local(const load_t *load, bool is_final)
 {
     const smd_read_t *read = load->read;
     const smd_delivery_t *delivery = load->delivery;
-    uint64_t row_elements = read->column->info.row_elements;
-    smd_runs_t runs = {.base = smd_dataset_part(read->dataset, read->column, load->part),
+    uint64_t row_elements = read->column.info->row_elements;
+    smd_runs_t runs = {.base = read->column.parts[load->part].bytes,
                        .stride = row_elements * load->unit,
-                       .range = read->dataset->directory->resident,
+                       .range = load->resolved->local,
                        .index = delivery->index,
                        .count = delivery->count,
                        .size = row_elements * load->unit,
@@ -64,8 +65,6 @@ static void copy_local(const load_t *load, bool is_final)
     if (delivery->kind == SMD_LINES) {
         runs.stride = load->unit;
         runs.size = delivery->length * load->unit;
-        runs.range.first *= row_elements;
-        runs.range.count *= row_elements;
     }
     if (delivery->kind == SMD_SPANS)
         copy_spans(load, runs.base);
@@ -76,7 +75,7 @@ static void copy_local(const load_t *load, bool is_final)
 static smd_piece_t piece_at(const load_t *load, size_t i)
 {
     const smd_delivery_t *delivery = load->delivery;
-    uint64_t row_elements = load->read->column->info.row_elements, index = delivery->index[i];
+    uint64_t row_elements = load->read->column.info->row_elements, index = delivery->index[i];
 
     if (delivery->kind == SMD_LINES) {
         size_t size = delivery->length * load->unit;
@@ -89,26 +88,24 @@ static smd_piece_t piece_at(const load_t *load, size_t i)
     return (smd_piece_t){index, span->begin * entry, span->length * entry, span_out(load, span)};
 }
 
-/* Leaves `*fetch` alone if there is nothing to fetch. */
 static shmds_status_t start_remote(const load_t *load, smd_fetch_t **fetch)
 {
     const smd_read_t *read = load->read;
-    const smd_delivery_t *delivery = load->delivery;
-    shmds_status_t status = SHMDS_OK;
-    size_t count = 0;
+    const smd_resolved_t *resolved = load->resolved;
 
-    if (delivery->kind == SMD_WHOLE_ROWS)
-        return smd_fetch_rows(read->dataset, read->column, load->part, delivery->index,
-                              delivery->count, load->out, fetch);
-    smd_piece_t *pieces = malloc(delivery->count * sizeof *pieces);
+    if (load->delivery->kind == SMD_WHOLE_ROWS)
+        return smd_fetch_rows(read->dataset, &read->column, load->part, resolved->index,
+                              resolved->remote, resolved->remote_count, load->out, fetch);
+    smd_piece_t *pieces = malloc(resolved->remote_count * sizeof *pieces);
     if (pieces == NULL)
         return smd_fail_memory("a list of remote reads");
-    for (size_t i = 0; i < delivery->count; i++) {
-        pieces[count] = piece_at(load, i);
-        count += pieces[count].size > 0 && !smd_read_is_local(read, pieces[count].row);
+    size_t count = 0;
+    for (size_t i = 0; i < resolved->remote_count; i++) {
+        pieces[count] = piece_at(load, resolved->remote[i]);
+        count += pieces[count].size > 0;
     }
-    if (count > 0)
-        status = smd_fetch_pieces(read->dataset, read->column, load->part, pieces, count, fetch);
+    shmds_status_t status =
+        smd_fetch_pieces(read->dataset, &read->column, load->part, pieces, count, fetch);
     free(pieces);
     return status;
 }
@@ -146,51 +143,65 @@ static shmds_status_t load_mixed(const load_t *values, const load_t *mask,
     return finish(mask_fetch, finish(values_fetch, status, progress), progress);
 }
 
-/* Remote bytes arrive as stored, so they stop over before they are converted. */
-static shmds_status_t load_staged(const load_t *values, const load_t *mask,
-                                  const shmds_progress_t *progress)
+/* Remote bytes arrive as stored, so they go to a buffer first and are converted from there. */
+static shmds_status_t load_converted(const load_t *values, const load_t *mask,
+                                     const shmds_progress_t *progress)
 {
     size_t size = values->delivery->elements * values->unit;
-    load_t staged = *values;
+    load_t stored = *values;
 
-    staged.conversion = NULL;
-    staged.out = values->read->options.pad != NULL ? calloc(1, size) : malloc(size);
-    if (staged.out == NULL)
+    stored.conversion = NULL;
+    stored.out = values->read->options.pad != NULL ? calloc(1, size) : malloc(size);
+    if (stored.out == NULL)
         return smd_fail_memory("remote rows that await conversion");
-    shmds_status_t status = load_mixed(&staged, mask, progress);
+    shmds_status_t status = load_mixed(&stored, mask, progress);
     if (status == SHMDS_OK)
-        smd_move(values->out, staged.out, size, values->conversion);
-    free(staged.out);
+        smd_move(values->out, stored.out, size, values->conversion);
+    free(stored.out);
     return status;
 }
 
-static shmds_status_t load_both(const load_t *values, const load_t *mask,
-                                const shmds_progress_t *progress)
+static void load_local(const load_t *values, const load_t *mask)
 {
-    if (values->delivery->remote)
-        return (values->conversion != NULL ? load_staged : load_mixed)(values, mask, progress);
     if (mask->out != NULL)
         copy_local(mask, false);
     copy_local(values, mask->out == NULL || values->read->options.fill == NULL);
-    return SHMDS_OK;
 }
 
-shmds_status_t smd_deliver(const smd_read_t *read, const smd_delivery_t *delivery,
-                           const shmds_progress_t *progress)
+static smd_traffic_t measure_traffic(const smd_read_t *read, const smd_delivery_t *delivery,
+                                     const smd_resolved_t *resolved)
 {
-    const shmds_column_t *column = &read->column->info;
-    const shmds_gather_options_t *options = &read->options;
-    uint8_t *scratch = NULL;
+    uint64_t entry = read->column.info->row_elements;
+    smd_traffic_t traffic = {.rows = delivery->count, .remote_rows = resolved->remote_count};
 
-    if (delivery->elements == 0)
-        return SHMDS_OK;
-    load_t mask = {read, delivery, SMD_MASK, 1, NULL, NULL};
+    if (delivery->kind != SMD_SPANS) {
+        traffic.elements = delivery->elements;
+        traffic.remote_elements =
+            resolved->remote_count * (delivery->kind == SMD_LINES ? delivery->length : entry);
+        return traffic;
+    }
+    for (size_t i = 0; i < delivery->count; i++)
+        traffic.elements += delivery->spans[i].length * entry;
+    for (size_t i = 0; i < resolved->remote_count; i++)
+        traffic.remote_elements += delivery->spans[resolved->remote[i]].length * entry;
+    return traffic;
+}
+
+static shmds_status_t load_all(const smd_read_t *read, const smd_delivery_t *delivery,
+                               const smd_resolved_t *resolved, bool has_remote,
+                               const shmds_progress_t *progress)
+{
+    const shmds_column_t *column = read->column.info;
+    const shmds_gather_options_t *options = &read->options;
+    load_t mask = {read, delivery, resolved, SMD_MASK, 1, NULL, NULL};
     load_t values = {read,
                      delivery,
+                     resolved,
                      SMD_VALUES,
                      column->element_size,
                      read->converts ? &read->conversion : NULL,
                      read->out + delivery->first * read->extent.element_size};
+    uint8_t *scratch = NULL;
 
     if (column->masked && options->mask != NULL)
         mask.out = options->mask + delivery->first;
@@ -199,10 +210,29 @@ shmds_status_t smd_deliver(const smd_read_t *read, const smd_delivery_t *deliver
     else if (column->masked && (mask.out = scratch = calloc(1, delivery->elements)) == NULL)
         return smd_fail_memory("the mask of gathered rows");
 
-    shmds_status_t status = load_both(&values, &mask, progress);
+    shmds_status_t status = SHMDS_OK;
+    if (!has_remote)
+        load_local(&values, &mask);
+    else
+        status = (read->converts ? load_converted : load_mixed)(&values, &mask, progress);
     if (status == SHMDS_OK && column->masked && options->fill != NULL)
         smd_fill(values.out, mask.out, delivery->elements, options->fill,
                  read->extent.element_size);
     free(scratch);
+    return status;
+}
+
+shmds_status_t smd_deliver(const smd_read_t *read, const smd_delivery_t *delivery,
+                           const shmds_progress_t *progress, smd_traffic_t *traffic)
+{
+    uint64_t per_row = delivery->kind == SMD_LINES ? read->column.info->row_elements : 1;
+    shmds_status_t status = SHMDS_OK;
+    smd_resolved_t resolved;
+
+    SMD_TRY(smd_resolve(&read->column, delivery->index, delivery->count, per_row, &resolved));
+    *traffic = measure_traffic(read, delivery, &resolved);
+    if (delivery->elements > 0)
+        status = load_all(read, delivery, &resolved, traffic->remote_elements > 0, progress);
+    free(resolved.remote);
     return status;
 }

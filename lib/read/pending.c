@@ -25,7 +25,9 @@ struct shmds_pending {
 
 static shmds_status_t perform(const shmds_pending_t *pending, shmds_progress_t progress)
 {
-    smd_gather_t gather = {.read = pending->read, .rows = pending->rows, .count = pending->count};
+    smd_gather_t gather = {
+        .read = pending->read,
+        .rows = {.array = pending->rows, .count = pending->count, .is_own = true}};
 
     gather.read.options.progress = progress;
     return smd_gather_run(&gather, pending->out, pending->out_size);

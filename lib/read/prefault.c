@@ -1,10 +1,9 @@
 /* Mapping a column's pages before they are read. */
-#include "read/read.h"
-
 #include "base/checked.h"
 #include "base/error.h"
 #include "base/options.h"
 #include "base/parallel.h"
+#include "base/system.h"
 #include "dataset/nearby.h"
 
 enum {
@@ -23,31 +22,30 @@ static shmds_status_t map_step(const void *start, uint64_t first, size_t count,
                           "memory for page tables may have run out");
 }
 
-static shmds_status_t map_part(const shmds_dataset_t *dataset, const smd_column_entry_t *column,
-                               smd_part_t part, const shmds_progress_t *progress)
+static shmds_status_t map_part(const shmds_dataset_t *dataset, const smd_location_t *part,
+                               const shmds_progress_t *progress)
 {
-    uint64_t size = column->parts[part].size;
-
-    return smd_parallel_for(&(smd_loop_t){.body = map_step,
-                                          .context = smd_dataset_part(dataset, column, part),
-                                          .items = size,
-                                          .per_step = STEP_BYTES,
-                                          .threads = smd_min(size / THREAD_BYTES, MOST_THREADS),
-                                          .stage = "mapping",
-                                          .progress = progress,
-                                          .prepare_thread = smd_dataset_run_near,
-                                          .argument = dataset});
+    return smd_parallel_for(
+        &(smd_loop_t){.body = map_step,
+                      .context = part->bytes,
+                      .items = part->size,
+                      .per_step = STEP_BYTES,
+                      .threads = smd_min(part->size / THREAD_BYTES, MOST_THREADS),
+                      .stage = "mapping",
+                      .progress = progress,
+                      .prepare_thread = smd_dataset_run_near,
+                      .argument = dataset});
 }
 
 shmds_status_t shmds_prefault(shmds_dataset_t *dataset, const char *column,
                               const shmds_prefault_options_t *options)
 {
     shmds_prefault_options_t own;
-    const smd_column_entry_t *found;
+    smd_column_t found;
 
     SMD_TRY(SMD_IMPORT(&own, options));
     SMD_TRY(smd_dataset_column(dataset, column, &found));
     for (int part = 0; part < SMD_PART_COUNT; part++)
-        SMD_TRY(map_part(dataset, found, (smd_part_t)part, &own.progress));
+        SMD_TRY(map_part(dataset, &found.parts[part], &own.progress));
     return SHMDS_OK;
 }

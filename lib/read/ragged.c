@@ -1,58 +1,57 @@
-/* Gathers from ragged columns: one pass over the offsets to measure, and one to copy.
- *
- * Both go a block of rows at a time, so memory does not grow with the gather. The last block is
- * kept, so that a batch, which is one block, asks other hosts for its offsets only once. */
-#include "read/gather.h"
+#include "read/ragged.h"
 
 #include "base/checked.h"
 #include "base/error.h"
 #include "base/wait.h"
 #include "cluster/fetch.h"
+#include "read/resolve.h"
+#include "read/steps.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
 
 enum {
-    BLOCK_ROWS = 16384,
-    OFFSETS_AHEAD = 16,
-    PAIR_SIZE = 2 * sizeof(uint64_t)
+    BLOCK_ROWS = 16384
 };
 
-/* Both of these leave a row's two offsets in the `begin` and `length` of its span. */
-static void read_local_pairs(const smd_gather_t *gather, size_t count)
-{
-    const smd_read_t *read = &gather->read;
-    const uint8_t *offsets = smd_dataset_part(read->dataset, read->column, SMD_OFFSETS);
-    const uint64_t *rows = gather->block.rows, first = read->dataset->directory->resident.first;
+/* A row's two offsets. */
+typedef struct {
+    uint64_t begin, end;
+} pair_t;
 
-    for (size_t i = 0; i < count; i++) {
-        if (i + OFFSETS_AHEAD < count && smd_read_is_local(read, rows[i + OFFSETS_AHEAD]))
-            __builtin_prefetch(offsets + (rows[i + OFFSETS_AHEAD] - first) * sizeof(uint64_t));
-        if (smd_read_is_local(read, rows[i]))
-            memcpy(&gather->block.spans[i], offsets + (rows[i] - first) * sizeof(uint64_t),
-                   PAIR_SIZE);
-    }
-}
-
-static shmds_status_t start_remote_pairs(const smd_gather_t *gather, size_t count,
-                                         smd_fetch_t **fetch)
+static shmds_status_t start_remote_pairs(const smd_read_t *read, const smd_resolved_t *rows,
+                                         pair_t *pairs, smd_fetch_t **fetch)
 {
-    const smd_read_t *read = &gather->read;
-    smd_piece_t *pieces = malloc(count * sizeof *pieces);
-    shmds_status_t status = SHMDS_OK;
-    size_t remote = 0;
+    smd_piece_t *pieces = malloc(rows->remote_count * sizeof *pieces);
 
     if (pieces == NULL)
         return smd_fail_memory("a list of remote reads");
-    for (size_t i = 0; i < count; i++)
-        if (!smd_read_is_local(read, gather->block.rows[i]))
-            pieces[remote++] =
-                (smd_piece_t){gather->block.rows[i], 0, PAIR_SIZE, &gather->block.spans[i]};
-    if (remote > 0)
-        status = smd_fetch_pieces(read->dataset, read->column, SMD_OFFSETS, pieces, remote, fetch);
+    for (size_t i = 0; i < rows->remote_count; i++)
+        pieces[i] =
+            (smd_piece_t){rows->index[rows->remote[i]], 0, sizeof *pairs, &pairs[rows->remote[i]]};
+    shmds_status_t status = smd_fetch_pieces(read->dataset, &read->column, SMD_OFFSETS, pieces,
+                                             rows->remote_count, fetch);
     free(pieces);
     return status;
+}
+
+static shmds_status_t read_pairs(const smd_read_t *read, const smd_resolved_t *rows, size_t count,
+                                 pair_t *pairs)
+{
+    smd_runs_t local = {.base = read->column.parts[SMD_OFFSETS].bytes,
+                        .stride = sizeof(uint64_t),
+                        .range = rows->local,
+                        .index = rows->index,
+                        .count = count,
+                        .size = sizeof *pairs,
+                        .out = (uint8_t *)pairs};
+    smd_fetch_t *fetch = NULL;
+
+    if (rows->remote_count > 0)
+        SMD_TRY(start_remote_pairs(read, rows, pairs, &fetch));
+    smd_move_runs(&local, NULL);
+    return fetch != NULL ? smd_fetch_finish(fetch, &read->options.progress) : SHMDS_OK;
 }
 
 static shmds_status_t fail_damaged(const smd_read_t *read, uint64_t row)
@@ -60,60 +59,61 @@ static shmds_status_t fail_damaged(const smd_read_t *read, uint64_t row)
     return smd_fail(SHMDS_E_FORMAT,
                     "the offsets of row %" PRIu64 " of column \"%s\" are damaged; remove \"%s\" "
                     "and make it again",
-                    row, read->column->name, shmds_name(read->dataset));
+                    row, read->column.info->name, shmds_name(read->dataset));
 }
 
-/* Another host checks a piece against its own number of entries, which is not known here. */
-static shmds_status_t pairs_to_spans(const smd_gather_t *gather, size_t count)
+/* A remote row is checked again, against its own host's size, when it is fetched. */
+static shmds_status_t pairs_to_spans(const smd_read_t *read, const smd_resolved_t *rows,
+                                     size_t count, const pair_t *pairs, smd_row_span_t *spans)
 {
-    const smd_read_t *read = &gather->read;
-
     for (size_t i = 0; i < count; i++) {
-        smd_row_span_t *span = &gather->block.spans[i];
-        uint64_t row = gather->block.rows[i], end = span->length;
-        uint64_t limit = smd_read_is_local(read, row) ? read->column->resident_entries
-                                                      : read->column->info.entries;
+        uint64_t limit = smd_resolved_is_local(rows, i) ? read->column.resident_entries
+                                                        : read->column.info->entries;
 
-        if (span->begin > end || end > limit)
-            return fail_damaged(read, row);
-        span->length = end - span->begin;
+        if (pairs[i].begin > pairs[i].end || pairs[i].end > limit)
+            return fail_damaged(read, rows->index[i]);
+        spans[i] =
+            (smd_row_span_t){.begin = pairs[i].begin, .length = pairs[i].end - pairs[i].begin};
     }
     return SHMDS_OK;
 }
 
 /* Makes the block at position `first` the current one. */
-static shmds_status_t locate(smd_gather_t *gather, uint64_t first)
+static shmds_status_t locate(smd_ragged_t *ragged, uint64_t first)
 {
-    const shmds_progress_t *progress = &gather->read.options.progress;
-    size_t count = smd_min(gather->count - first, BLOCK_ROWS);
-    smd_fetch_t *fetch = NULL;
+    const smd_read_t *read = ragged->read;
+    size_t count = smd_min(ragged->list.count - first, BLOCK_ROWS);
+    smd_resolved_t rows;
 
-    if (gather->block.range.count > 0 && gather->block.range.first == first)
+    if (ragged->block.range.count > 0 && ragged->block.range.first == first)
         return SHMDS_OK;
-    SMD_TRY(smd_gather_numbers(gather, first, count, gather->block.rows));
-    if (!smd_dataset_is_whole(gather->read.dataset))
-        SMD_TRY(start_remote_pairs(gather, count, &fetch));
-    read_local_pairs(gather, count);
-    if (fetch != NULL)
-        SMD_TRY(smd_fetch_finish(fetch, progress));
-    gather->block.range = (shmds_range_t){first, count};
-    return pairs_to_spans(gather, count);
+    SMD_TRY(smd_row_list_copy(&ragged->list, read, first, count, ragged->block.rows));
+    SMD_TRY(smd_resolve(&read->column, ragged->block.rows, count, 1, &rows));
+    pair_t *pairs = malloc(count * sizeof *pairs);
+    shmds_status_t status = pairs != NULL ? read_pairs(read, &rows, count, pairs)
+                                          : smd_fail_memory("a block of ragged rows");
+    if (status == SHMDS_OK)
+        status = pairs_to_spans(read, &rows, count, pairs, ragged->block.spans);
+    ragged->block.range = (shmds_range_t){first, count};
+    free(pairs);
+    free(rows.remote);
+    return status;
 }
 
-/* `entries` sticks at its largest value, which no buffer can hold. */
-static shmds_status_t measure_block(const smd_gather_t *gather, uint64_t *entries,
+/* If `entries` overflows it stays at UINT64_MAX, which is later refused as too large. */
+static shmds_status_t measure_block(const smd_ragged_t *ragged, uint64_t *entries,
                                     uint64_t *longest)
 {
-    uint64_t width = gather->read.options.width;
+    uint64_t width = ragged->read->options.width;
 
-    for (size_t i = 0; i < gather->block.range.count; i++) {
-        uint64_t length = gather->block.spans[i].length;
+    for (size_t i = 0; i < ragged->block.range.count; i++) {
+        uint64_t length = ragged->block.spans[i].length;
 
         if (width != 0 && length > width)
             return smd_fail(SHMDS_E_RANGE,
                             "row %" PRIu64 " of column \"%s\" has %" PRIu64 " entries, but the "
                             "width is %" PRIu64 "; raise it, or leave it out",
-                            gather->block.rows[i], gather->read.column->name, length, width);
+                            ragged->block.rows[i], ragged->read->column.info->name, length, width);
         *longest = smd_max(*longest, length);
         if (!smd_add(*entries, length, entries))
             *entries = UINT64_MAX;
@@ -121,44 +121,58 @@ static shmds_status_t measure_block(const smd_gather_t *gather, uint64_t *entrie
     return SHMDS_OK;
 }
 
-shmds_status_t smd_ragged_measure(smd_gather_t *gather)
+/* Both passes must see the same rows, or the second would not fit what the first measured. */
+static shmds_status_t keep_own_list(smd_ragged_t *ragged)
 {
-    smd_read_t *read = &gather->read;
-    size_t room = smd_min(gather->count, BLOCK_ROWS) + 1;
+    smd_row_list_t *list = &ragged->list;
+
+    if (list->selection != NULL || list->is_own || list->count <= BLOCK_ROWS)
+        return SHMDS_OK;
+    if ((ragged->own_list = reallocarray(NULL, list->count, sizeof *list->array)) == NULL)
+        return smd_fail_memory("the row numbers of a gather");
+    list->array = memcpy(ragged->own_list, list->array, list->count * sizeof *list->array);
+    return SHMDS_OK;
+}
+
+shmds_status_t smd_ragged_measure(smd_ragged_t *ragged, smd_read_t *read,
+                                  const smd_row_list_t *list)
+{
+    size_t room = smd_min(list->count, BLOCK_ROWS) + 1;
     uint64_t entries = 0, longest = read->options.width;
 
-    gather->block.range = (shmds_range_t){0};
-    gather->block.rows = malloc(room * sizeof *gather->block.rows);
-    gather->block.spans = malloc(room * sizeof *gather->block.spans);
-    if (gather->block.rows == NULL || gather->block.spans == NULL)
+    *ragged = (smd_ragged_t){.read = read, .list = *list};
+    ragged->block.rows = malloc(room * sizeof *ragged->block.rows);
+    ragged->block.spans = malloc(room * sizeof *ragged->block.spans);
+    if (ragged->block.rows == NULL || ragged->block.spans == NULL)
         return smd_fail_memory("a block of ragged rows");
-    for (uint64_t at = 0; at < gather->count; at += BLOCK_ROWS) {
+    SMD_TRY(keep_own_list(ragged));
+    for (uint64_t at = 0; at < ragged->list.count; at += BLOCK_ROWS) {
         if (at > 0)
-            SMD_TRY(smd_report(&read->options.progress, "measuring", at, gather->count));
-        SMD_TRY(locate(gather, at));
-        SMD_TRY(measure_block(gather, &entries, &longest));
+            SMD_TRY(smd_report(&read->options.progress, "measuring", at, ragged->list.count));
+        SMD_TRY(locate(ragged, at));
+        SMD_TRY(measure_block(ragged, &entries, &longest));
     }
     if (read->options.pad != NULL) {
         read->extent.width = longest;
-        if (!smd_multiply(gather->count, longest, &entries))
+        if (!smd_multiply(ragged->list.count, longest, &entries))
             entries = UINT64_MAX;
     }
-    return smd_read_measure(read, entries, read->column->info.row_elements);
+    return smd_read_measure(read, entries, read->column.info->row_elements);
 }
 
 /* Gives the block's rows their places, from `*place` on, and one more place to mark their end. */
-static shmds_status_t place_block(const smd_gather_t *gather, uint64_t *place)
+static shmds_status_t place_block(const smd_ragged_t *ragged, uint64_t *place)
 {
-    const smd_read_t *read = &gather->read;
-    shmds_range_t range = gather->block.range;
+    const smd_read_t *read = ragged->read;
+    shmds_range_t range = ragged->block.range;
 
     for (size_t i = 0; i < range.count; i++) {
-        smd_row_span_t *span = &gather->block.spans[i];
+        smd_row_span_t *span = &ragged->block.spans[i];
         uint64_t taken = read->options.pad != NULL ? read->extent.width : span->length;
 
         /* The offsets were read again, and may have been overwritten since they were measured. */
         if (span->length > taken || !smd_within(*place, taken, read->extent.entries))
-            return fail_damaged(read, gather->block.rows[i]);
+            return fail_damaged(read, ragged->block.rows[i]);
         span->place = *place;
         *place += taken;
         if (read->options.offsets != NULL)
@@ -166,13 +180,13 @@ static shmds_status_t place_block(const smd_gather_t *gather, uint64_t *place)
         if (read->options.lengths != NULL)
             read->options.lengths[range.first + i] = span->length;
     }
-    gather->block.spans[range.count].place = *place;
+    ragged->block.spans[range.count].place = *place;
     return SHMDS_OK;
 }
 
 static void pad_row(const smd_read_t *read, const smd_row_span_t *span)
 {
-    size_t size = read->extent.element_size, entry = read->column->info.row_elements;
+    size_t size = read->extent.element_size, entry = read->column.info->row_elements;
     size_t first = (span->place + span->length) * entry;
     size_t count = (read->extent.width - span->length) * entry;
 
@@ -186,27 +200,19 @@ static void pad_row(const smd_read_t *read, const smd_row_span_t *span)
 static shmds_status_t ragged_step(const void *context, uint64_t first, size_t count,
                                   const shmds_progress_t *progress)
 {
-    const smd_gather_t *gather = context;
-    const smd_read_t *read = &gather->read;
-    const smd_row_span_t *spans = gather->block.spans + first;
-    const uint64_t *rows = gather->block.rows + first, entry = read->column->info.row_elements;
-    smd_traffic_t traffic = {.rows = count};
-
-    for (size_t i = 0; i < count; i++) {
-        bool remote = !smd_read_is_local(read, rows[i]);
-
-        traffic.elements += spans[i].length * entry;
-        traffic.remote_rows += remote;
-        traffic.remote_elements += remote ? spans[i].length * entry : 0;
-    }
+    const smd_ragged_t *ragged = context;
+    const smd_read_t *read = ragged->read;
+    const smd_row_span_t *spans = ragged->block.spans + first;
+    const uint64_t *rows = ragged->block.rows + first, entry = read->column.info->row_elements;
     smd_delivery_t delivery = {.kind = SMD_SPANS,
                                .index = rows,
                                .count = count,
                                .spans = spans,
-                               .remote = traffic.remote_elements > 0,
                                .first = spans[0].place * entry,
                                .elements = (spans[count].place - spans[0].place) * entry};
-    SMD_TRY(smd_deliver(read, &delivery, progress));
+    smd_traffic_t traffic;
+
+    SMD_TRY(smd_deliver(read, &delivery, progress, &traffic));
     for (size_t i = 0; i < count && read->options.pad != NULL; i++)
         pad_row(read, &spans[i]);
     smd_read_count(read, traffic);
@@ -216,32 +222,40 @@ static shmds_status_t ragged_step(const void *context, uint64_t first, size_t co
 /* Steps count within a block; the caller wants to hear of the whole gather. */
 static bool report_overall(void *context, const char *stage, uint64_t done, uint64_t total)
 {
-    const smd_gather_t *gather = context;
-    const shmds_progress_t *progress = &gather->read.options.progress;
+    const smd_ragged_t *ragged = context;
+    const shmds_progress_t *progress = &ragged->read->options.progress;
 
     (void)total;
-    done = gather->block.range.first + smd_min(done, gather->block.range.count);
-    return progress->report(progress->context, stage, done, gather->count);
+    done = ragged->block.range.first + smd_min(done, ragged->block.range.count);
+    return progress->report(progress->context, stage, done, ragged->list.count);
 }
 
-shmds_status_t smd_ragged_deliver(smd_gather_t *gather)
+shmds_status_t smd_ragged_deliver(smd_ragged_t *ragged)
 {
-    smd_read_t steps = gather->read;
+    smd_read_t steps = *ragged->read;
     uint64_t place = 0;
 
     if (steps.options.progress.report != NULL)
-        steps.options.progress = (shmds_progress_t){report_overall, gather};
+        steps.options.progress = (shmds_progress_t){report_overall, ragged};
     if (steps.options.offsets != NULL)
         steps.options.offsets[0] = 0;
-    for (uint64_t at = 0; at < gather->count; at += BLOCK_ROWS) {
-        uint64_t before = place, count = smd_min(gather->count - at, BLOCK_ROWS);
+    for (uint64_t at = 0; at < ragged->list.count; at += BLOCK_ROWS) {
+        uint64_t before = place, count = smd_min(ragged->list.count - at, BLOCK_ROWS);
 
         if (at > 0)
-            SMD_TRY(smd_report(&gather->read.options.progress, "gathering", at, gather->count));
-        SMD_TRY(locate(gather, at));
-        SMD_TRY(place_block(gather, &place));
-        uint64_t average = (place - before) * steps.column->info.row_elements / count;
-        SMD_TRY(smd_run_steps(&steps, count, average, ragged_step, gather));
+            SMD_TRY(
+                smd_report(&ragged->read->options.progress, "gathering", at, ragged->list.count));
+        SMD_TRY(locate(ragged, at));
+        SMD_TRY(place_block(ragged, &place));
+        uint64_t average = (place - before) * steps.column.info->row_elements / count;
+        SMD_TRY(smd_run_steps(&steps, count, average, ragged_step, ragged));
     }
     return SHMDS_OK;
+}
+
+void smd_ragged_end(smd_ragged_t *ragged)
+{
+    free(ragged->own_list);
+    free(ragged->block.rows);
+    free(ragged->block.spans);
 }

@@ -24,7 +24,7 @@ static shmds_status_t check_operand(const char *name, double value, shmds_type_t
 static shmds_status_t choose_conversion(smd_read_t *read)
 {
     const shmds_gather_options_t *options = &read->options;
-    const shmds_column_t *column = &read->column->info;
+    const shmds_column_t *column = read->column.info;
     bool has_scale = options->has_scale || options->scale != 0;
     bool computes = has_scale || options->offset != 0;
     shmds_type_t to = options->type;
@@ -56,14 +56,14 @@ static shmds_status_t check_ragged_options(const smd_read_t *read)
 {
     const shmds_gather_options_t *options = &read->options;
 
-    if (!read->column->info.ragged &&
+    if (!read->column.info->ragged &&
         (options->pad != NULL || options->offsets != NULL || options->lengths != NULL))
         return smd_fail(SHMDS_E_INVALID,
                         "column \"%s\" is not ragged; leave out `pad`, `offsets` and `lengths`",
-                        read->column->name);
+                        read->column.info->name);
     if (options->width != 0 && options->pad == NULL)
         return smd_fail(SHMDS_E_INVALID, "a `width` for column \"%s\" needs a `pad` to fill it",
-                        read->column->name);
+                        read->column.info->name);
     return SHMDS_OK;
 }
 
@@ -80,8 +80,11 @@ shmds_status_t smd_read_open(smd_read_t *read, shmds_dataset_t *dataset, const c
 shmds_status_t smd_read_detach(smd_read_t *read, void **storage)
 {
     size_t size = read->extent.element_size;
-    uint8_t *copies = malloc(2 * size);
 
+    *storage = NULL;
+    if (read->options.fill == NULL && read->options.pad == NULL)
+        return SHMDS_OK;
+    uint8_t *copies = malloc(2 * size);
     if (copies == NULL)
         return smd_fail_memory("a read's options");
     if (read->options.fill != NULL)
@@ -101,7 +104,7 @@ shmds_status_t smd_read_measure(smd_read_t *read, uint64_t entries, uint64_t ele
         return smd_fail(SHMDS_E_INVALID,
                         "%" PRIu64 " times %" PRIu64 " elements of column \"%s\" fit in no buffer; "
                         "read fewer at a time",
-                        entries, elements, read->column->name);
+                        entries, elements, read->column.info->name);
     read->extent.entries = entries;
     read->extent.elements = all;
     read->extent.size = size;
@@ -117,7 +120,7 @@ static shmds_status_t check_buffer(const smd_read_t *read, const char *name, con
         return SHMDS_OK;
     return smd_fail(SHMDS_E_INVALID,
                     "`%s` has %zu bytes%s, but this read of column \"%s\" needs %.0f; enlarge it",
-                    name, size, buffer == NULL ? " (it is NULL)" : "", read->column->name,
+                    name, size, buffer == NULL ? " (it is NULL)" : "", read->column.info->name,
                     (double)count * (double)unit);
 }
 
@@ -128,11 +131,11 @@ static shmds_status_t check_mask(const smd_read_t *read)
     if (options->mask != NULL)
         return check_buffer(read, "mask", options->mask, options->mask_size, read->extent.elements,
                             1);
-    if (read->column->info.masked && options->fill == NULL && read->extent.elements > 0)
+    if (read->column.info->masked && options->fill == NULL && read->extent.elements > 0)
         return smd_fail(SHMDS_E_INVALID,
                         "column \"%s\" has missing elements; give a `mask` of %zu bytes, or a "
                         "`fill` to stand for them",
-                        read->column->name, read->extent.elements);
+                        read->column.info->name, read->extent.elements);
     return SHMDS_OK;
 }
 
@@ -143,7 +146,7 @@ static shmds_status_t check_ragged(const smd_read_t *read, size_t count)
     if (options->pad == NULL && options->offsets == NULL)
         return smd_fail(SHMDS_E_INVALID,
                         "column \"%s\" is ragged; give `offsets`, or `pad` and `lengths`",
-                        read->column->name);
+                        read->column.info->name);
     if (options->offsets != NULL)
         SMD_TRY(check_buffer(read, "offsets", options->offsets, options->offsets_size,
                              (uint64_t)count + 1, sizeof(uint64_t)));
@@ -158,7 +161,7 @@ shmds_status_t smd_read_into(smd_read_t *read, size_t count, void *out, size_t o
     read->out = out;
     SMD_TRY(check_buffer(read, "out", out, out_size, read->extent.size, 1));
     SMD_TRY(check_mask(read));
-    return read->column->info.ragged ? check_ragged(read, count) : SHMDS_OK;
+    return read->column.info->ragged ? check_ragged(read, count) : SHMDS_OK;
 }
 
 static void add(_Atomic uint64_t *counter, uint64_t amount)
@@ -169,7 +172,7 @@ static void add(_Atomic uint64_t *counter, uint64_t amount)
 
 void smd_read_count(const smd_read_t *read, smd_traffic_t traffic)
 {
-    size_t stored = read->column->info.element_size + read->column->info.masked;
+    size_t stored = read->column.info->element_size + read->column.info->masked;
 
     add(&read->dataset->local_rows, traffic.rows - traffic.remote_rows);
     add(&read->dataset->local_bytes, (traffic.elements - traffic.remote_elements) * stored);

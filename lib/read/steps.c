@@ -1,5 +1,4 @@
-/* Choosing the size of a read's steps, and how many threads take them. */
-#include "read/read.h"
+#include "read/steps.h"
 
 #include "base/checked.h"
 #include "base/thread.h"
@@ -25,11 +24,11 @@ static size_t useful_threads(const smd_read_t *read, uint64_t items, uint64_t it
 shmds_status_t smd_run_steps(const smd_read_t *read, uint64_t items, uint64_t item_elements,
                              smd_loop_fn step, const void *context)
 {
-    size_t unit = smd_max(read->extent.element_size, read->column->info.element_size);
+    size_t unit = smd_max(read->extent.element_size, read->column.info->element_size);
     uint64_t item_bytes = smd_max(smd_min(item_elements, STEP_BYTES) * unit, LEAST_ITEM_BYTES);
     size_t threads = useful_threads(read, items, item_bytes);
     size_t per_step = smd_min(STEP_BYTES / threads / item_bytes,
-                              smd_dataset_is_whole(read->dataset) ? LOCAL_ITEMS : REMOTE_ITEMS);
+                              smd_column_is_all_local(&read->column) ? LOCAL_ITEMS : REMOTE_ITEMS);
 
     if (threads > 1)
         per_step = smd_min(per_step, items / threads / STEPS_PER_THREAD);

@@ -1,11 +1,12 @@
 /* Boxes cut from a column. A box is a set of lines: runs of elements that lie together. */
-#include "read/read.h"
-
 #include "base/checked.h"
 #include "base/error.h"
+#include "read/deliver.h"
+#include "read/steps.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
+#include <string.h>
 
 enum {
     MOST_AXES = SHMDS_MAX_DIMS + 1,
@@ -16,15 +17,16 @@ enum {
 /* Axis 0 is the rows. Everything counts elements. */
 typedef struct {
     smd_read_t read;
-    const uint64_t *starts;
+    uint64_t *starts; /* a copy, since another thread could change the caller's */
     size_t count;
     size_t ndim;
     uint64_t shape[MOST_AXES];
     uint64_t limit[MOST_AXES]; /* the column's extents */
     uint64_t stride[MOST_AXES];
-    uint64_t elements; /* of a window */
-    size_t outer;      /* the axes before this one lead from line to line */
-    uint64_t length;   /* of a line */
+    uint64_t elements;                 /* of a window */
+    size_t outer;                      /* the axes before this one lead from line to line */
+    uint64_t length;                   /* of a line */
+    _Atomic uint64_t *remote_elements; /* the steps' sum */
 } cut_t;
 
 static shmds_status_t check_axes(const shmds_column_t *column, size_t ndim)
@@ -40,17 +42,17 @@ static shmds_status_t check_axes(const shmds_column_t *column, size_t ndim)
     return SHMDS_OK;
 }
 
-/* A window that fits in the column cannot overflow, unless the column has no elements at all, and
- * then a factor of 0 makes up for it. */
+/* No product overflows for a window that fits in the column, with one exception: in a column
+ * without elements it may, but it is then multiplied by 0. */
 static shmds_status_t measure(cut_t *cut, const uint64_t *shape)
 {
-    const shmds_column_t *column = &cut->read.column->info;
+    const shmds_column_t *column = cut->read.column.info;
     uint64_t stride = 1;
 
     SMD_TRY(check_axes(column, cut->ndim));
     cut->elements = 1;
     for (size_t axis = column->ndim + 1; axis-- > 0;) {
-        cut->limit[axis] = axis > 0 ? column->shape[axis - 1] : cut->read.dataset->directory->rows;
+        cut->limit[axis] = axis > 0 ? column->shape[axis - 1] : cut->read.column.rows;
         cut->shape[axis] = axis < cut->ndim ? shape[axis] : cut->limit[axis];
         if (cut->shape[axis] > cut->limit[axis])
             return smd_fail(SHMDS_E_RANGE,
@@ -75,7 +77,7 @@ static void find_lines(cut_t *cut)
     cut->outer = axis;
     cut->length = cut->shape[axis] * cut->stride[axis];
     bool is_long = cut->length > LONG_LINE && cut->stride[0] >= SHORT_LINE;
-    if (axis == 0 && (is_long || !smd_dataset_is_whole(cut->read.dataset))) {
+    if (axis == 0 && (is_long || !smd_column_is_all_local(&cut->read.column))) {
         cut->outer = 1;
         cut->length = cut->stride[0];
     }
@@ -91,20 +93,19 @@ static shmds_status_t check_starts(const cut_t *cut)
                 return smd_fail(SHMDS_E_RANGE,
                                 "window %zu takes %" PRIu64 " from index %" PRIu64 " along axis "
                                 "%zu, but column \"%s\" has %" PRIu64 " there",
-                                window, cut->shape[axis], *start, axis, cut->read.column->name,
+                                window, cut->shape[axis], *start, axis, cut->read.column.info->name,
                                 cut->limit[axis]);
     return SHMDS_OK;
 }
 
-/* The column's element at which a line of the result starts. The starts are the caller's memory,
- * so they are held within bounds even if another thread has changed them since the check. */
+/* The column's element at which a line of the result starts. */
 static uint64_t line_start(const cut_t *cut, uint64_t line)
 {
     uint64_t lines = cut->elements / cut->length, element = 0;
     const uint64_t *start = cut->starts + line / lines * cut->ndim;
 
     for (size_t axis = 0; axis < cut->ndim; axis++)
-        element += smd_min(start[axis], cut->limit[axis] - cut->shape[axis]) * cut->stride[axis];
+        element += start[axis] * cut->stride[axis];
     for (size_t axis = cut->outer; axis-- > 0; line /= cut->shape[axis])
         element += line % cut->shape[axis] * cut->stride[axis];
     return element;
@@ -129,7 +130,7 @@ static shmds_status_t cut_step(const void *context, uint64_t first, size_t count
                                const shmds_progress_t *progress)
 {
     const cut_t *cut = context;
-    shmds_range_t resident = cut->read.dataset->directory->resident;
+    smd_traffic_t traffic = {0};
     uint64_t *index = malloc(count * sizeof *index);
     smd_delivery_t delivery = {.kind = SMD_LINES,
                                .index = index,
@@ -141,36 +142,36 @@ static shmds_status_t cut_step(const void *context, uint64_t first, size_t count
     if (index == NULL)
         return smd_fail_memory("the lines of a window");
     list_lines(cut, first, count, index);
-    if (!smd_dataset_is_whole(cut->read.dataset))
-        for (size_t i = 0; i < count; i++)
-            delivery.remote |=
-                index[i] - resident.first * cut->stride[0] >= resident.count * cut->stride[0];
-    shmds_status_t status = smd_deliver(&cut->read, &delivery, progress);
+    shmds_status_t status = smd_deliver(&cut->read, &delivery, progress, &traffic);
+    *cut->remote_elements += traffic.remote_elements;
     free(index);
     return status;
 }
 
-static void count_rows(const cut_t *cut)
+static shmds_status_t cut_windows(cut_t *cut, void *out, size_t out_size)
 {
-    shmds_range_t resident = cut->read.dataset->directory->resident;
-    uint64_t rows = cut->count * cut->shape[0], remote = rows;
-    uint64_t per_row = cut->elements / cut->shape[0];
+    uint64_t elements = cut->read.extent.elements;
 
-    for (size_t window = 0; window < cut->count; window++) {
-        uint64_t start = cut->starts[window * cut->ndim];
-        uint64_t from = smd_max(start, resident.first);
-        uint64_t to = smd_min(start + cut->shape[0], resident.first + resident.count);
+    SMD_TRY(check_starts(cut));
+    SMD_TRY(smd_read_into(&cut->read, cut->count, out, out_size));
+    if (elements == 0)
+        return SHMDS_OK;
+    find_lines(cut);
+    SMD_TRY(smd_run_steps(&cut->read, elements / cut->length, cut->length, cut_step, cut));
 
-        remote -= to > from ? to - from : 0;
-    }
-    smd_read_count(&cut->read, (smd_traffic_t){rows, rows * per_row, remote, remote * per_row});
+    uint64_t per_row = cut->elements / cut->shape[0], remote = *cut->remote_elements;
+    smd_read_count(&cut->read,
+                   (smd_traffic_t){elements / per_row, elements, remote / per_row, remote});
+    return SHMDS_OK;
 }
 
 shmds_status_t shmds_windows(shmds_dataset_t *dataset, const char *column, const uint64_t *starts,
                              size_t count, const uint64_t *shape, size_t ndim, void *out,
                              size_t out_size, const shmds_gather_options_t *options)
 {
-    cut_t cut = {.starts = starts, .count = count, .ndim = ndim};
+    _Atomic uint64_t remote_elements = 0;
+    cut_t cut = {.count = count, .ndim = ndim, .remote_elements = &remote_elements};
+    void *storage = NULL;
 
     SMD_REQUIRE(dataset);
     SMD_REQUIRE(column);
@@ -179,15 +180,16 @@ shmds_status_t shmds_windows(shmds_dataset_t *dataset, const char *column, const
         SMD_REQUIRE(starts);
     SMD_TRY(smd_read_open(&cut.read, dataset, column, options));
     SMD_TRY(measure(&cut, shape));
-    SMD_TRY(check_starts(&cut));
-    SMD_TRY(smd_read_into(&cut.read, count, out, out_size));
-    if (cut.read.extent.elements == 0)
-        return SHMDS_OK;
-    find_lines(&cut);
-    SMD_TRY(smd_run_steps(&cut.read, cut.read.extent.elements / cut.length, cut.length, cut_step,
-                          &cut));
-    count_rows(&cut);
-    return SHMDS_OK;
+    if ((cut.starts = reallocarray(NULL, smd_max(count, 1), ndim * sizeof *starts)) == NULL)
+        return smd_fail_memory("the starts of windows");
+    if (count > 0)
+        memcpy(cut.starts, starts, count * ndim * sizeof *starts);
+    shmds_status_t status = smd_read_detach(&cut.read, &storage);
+    if (status == SHMDS_OK)
+        status = cut_windows(&cut, out, out_size);
+    free(storage);
+    free(cut.starts);
+    return status;
 }
 
 shmds_status_t shmds_windows_size(shmds_dataset_t *dataset, const char *column, size_t count,

@@ -2,6 +2,7 @@
 
 #include "base/error.h"
 #include "format/encoding.h"
+#include "segment/file.h"
 #include "segment/lock.h"
 
 #include <errno.h>
@@ -50,7 +51,7 @@ static shmds_status_t visit_name(const smd_name_t *name, void *walk)
 {
     smd_entry_t entry = {.name = name};
 
-    entry.fd = smd_open_own(name->path, O_RDONLY, &entry.file);
+    entry.fd = smd_name_open(name, O_RDONLY, &entry.file);
     if (entry.fd < 0)
         return errno == EMFILE || errno == ENFILE || errno == ENOMEM
                    ? smd_fail_errno("cannot open %s", name->path)
@@ -59,6 +60,11 @@ static shmds_status_t visit_name(const smd_name_t *name, void *walk)
     smd_directory_free(entry.directory);
     close(entry.fd);
     return status;
+}
+
+shmds_status_t smd_catalog_visit(const smd_name_t *name, smd_entry_visitor_t visit, void *context)
+{
+    return visit_name(name, &(walk_t){visit, context});
 }
 
 shmds_status_t smd_catalog_each(smd_entry_visitor_t visit, void *context)

@@ -33,4 +33,7 @@ typedef struct {
 typedef shmds_status_t (*smd_entry_visitor_t)(smd_entry_t *entry, void *context);
 shmds_status_t smd_catalog_each(smd_entry_visitor_t visit, void *context);
 
+/* Visits the segment at one name, if there is one. */
+shmds_status_t smd_catalog_visit(const smd_name_t *name, smd_entry_visitor_t visit, void *context);
+
 #endif

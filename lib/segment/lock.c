@@ -1,11 +1,8 @@
 #include "segment/lock.h"
 
-#include "base/system.h"
-
 #include <errno.h>
-#include <stdio.h>
+#include <stddef.h>
 #include <sys/mman.h>
-#include <unistd.h>
 
 int smd_lock_probe(int fd, smd_lock_byte_t byte)
 {
@@ -27,50 +24,14 @@ bool smd_lock_try(int fd, smd_lock_byte_t byte, int type)
 
 void *smd_lock_mapping_make(int fd)
 {
-    void *token = mmap(NULL, 1, PROT_NONE, MAP_SHARED, fd, 0);
+    void *mapping = mmap(NULL, 1, PROT_NONE, MAP_SHARED, fd, 0);
 
-    return token != MAP_FAILED ? token : NULL;
+    return mapping != MAP_FAILED ? mapping : NULL;
 }
 
-void smd_lock_mapping_drop(void **token)
+void smd_lock_mapping_drop(void **mapping)
 {
-    if (*token != NULL)
-        munmap(*token, 1);
-    *token = NULL;
-}
-
-smd_fd_path_t smd_fd_path(int fd)
-{
-    smd_fd_path_t path;
-
-    snprintf(path.text, sizeof path.text, SMD_OWN_PROC "fd/%d", fd);
-    return path;
-}
-
-int smd_reopen(int fd, int flags)
-{
-    return open(smd_fd_path(fd).text, flags | O_CLOEXEC);
-}
-
-int smd_open_own(const char *path, int flags, struct stat *file)
-{
-    int fd = open(path, flags | SMD_OPEN_FLAGS);
-
-    if (fd < 0)
-        return -1;
-    if (fstat(fd, file) == 0) {
-        if (S_ISREG(file->st_mode) && file->st_uid == geteuid())
-            return fd;
-        errno = EPERM;
-    }
-    smd_close(fd);
-    return -1;
-}
-
-void smd_close(int fd)
-{
-    int saved = errno;
-
-    close(fd);
-    errno = saved;
+    if (*mapping != NULL)
+        munmap(*mapping, 1);
+    *mapping = NULL;
 }

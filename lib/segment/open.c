@@ -1,8 +1,10 @@
 /* The "Open" step of the lock protocol in docs/format.md. */
 #include "base/error.h"
 #include "base/fork.h"
+#include "base/system.h"
 #include "base/wait.h"
 #include "format/encoding.h"
+#include "segment/file.h"
 #include "segment/lock.h"
 #include "segment/reap.h"
 #include "segment/registry.h"
@@ -39,11 +41,11 @@ static bool hold(smd_segment_t *segment, int fd, const struct stat *file)
     if (!is_alive(fd) || !smd_lock_try(fd, SMD_HELD, F_RDLCK) ||
         (segment->hold_mapping = smd_lock_mapping_make(fd)) == NULL)
         return false;
-    segment->fd = smd_open_own(segment->name.path, O_RDONLY, &segment->file);
-    if (segment->fd < 0)
+    segment->backing.fd = smd_name_open(&segment->name, O_RDONLY, &segment->backing.file);
+    if (segment->backing.fd < 0)
         return false;
     errno = EAGAIN;
-    return smd_same_file(&segment->file, file);
+    return smd_same_file(&segment->backing.file, file);
 }
 
 /* One attempt. Returns 0 or an errno; `shared` says that the segment is ready for use. */
@@ -54,7 +56,7 @@ static int try_hold(const smd_name_t *name, smd_segment_t **out, bool *shared)
     bool held = false;
 
     smd_fork_lock();
-    int fd = smd_open_own(name->path, O_RDWR, &file);
+    int fd = smd_name_open(name, O_RDWR, &file);
     if (fd >= 0) {
         *shared = (segment = smd_registry_share(&file)) != NULL;
         held = *shared || ((segment = smd_registry_add(name)) != NULL && hold(segment, fd, &file));
@@ -75,21 +77,22 @@ static shmds_status_t wait_for_builder(smd_segment_t *segment, const shmds_progr
     smd_poll_t poll = {.progress = progress};
     int lock;
 
-    while ((lock = smd_lock_probe(segment->fd, SMD_BEING_BUILT)) == F_WRLCK)
+    while ((lock = smd_lock_probe(segment->backing.fd, SMD_BEING_BUILT)) == F_WRLCK)
         SMD_TRY(smd_poll_pause(&poll));
     return lock >= 0 ? SHMDS_OK : smd_fail_errno("cannot probe a lock on %s", segment->name.path);
 }
 
-/* Leaves `data` NULL if the builder has died. */
+/* Leaves the backing unmapped if the builder has died. */
 static shmds_status_t attach(smd_segment_t *segment, const shmds_progress_t *progress)
 {
     const smd_name_t *name = &segment->name;
 
     SMD_TRY(wait_for_builder(segment, progress));
-    SMD_TRY(smd_header_read(segment->fd, &segment->header));
+    SMD_TRY(smd_header_read(segment->backing.fd, &segment->header));
     if (smd_header_is_ours(&segment->header) && segment->header.sealed == 0)
         return SHMDS_OK;
-    shmds_status_t status = smd_directory_read(segment->fd, &segment->header, &segment->directory);
+    shmds_status_t status =
+        smd_directory_read(segment->backing.fd, &segment->header, &segment->directory);
     if (status == SHMDS_E_FORMAT && smd_header_is_newer(&segment->header))
         return smd_fail(status, "cannot open \"%s\" (%s): %s", name->name, name->path,
                         shmds_last_error());
@@ -135,7 +138,7 @@ shmds_status_t smd_segment_open(const smd_name_t *name, const shmds_progress_t *
     SMD_TRY(hold_name(name, progress, &segment, &shared));
     if (segment != NULL && !shared) {
         shmds_status_t status = attach(segment, progress);
-        if (status != SHMDS_OK || segment->data == NULL) {
+        if (status != SHMDS_OK || segment->backing.data == NULL) {
             smd_segment_release(segment); /* which reaps what a dead builder left */
             segment = NULL;
         }

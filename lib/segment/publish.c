@@ -3,11 +3,13 @@
 #include "base/system.h"
 #include "format/encoding.h"
 #include "segment/catalog.h"
+#include "segment/file.h"
 #include "segment/lock.h"
 #include "segment/reap.h"
 #include "segment/registry.h"
 
 #include <errno.h>
+#include <string.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
@@ -17,9 +19,9 @@ static void *take_lock(int fd, smd_lock_byte_t byte, int type)
 
     if (own < 0)
         return NULL;
-    void *token = smd_lock_try(own, byte, type) ? smd_lock_mapping_make(own) : NULL;
+    void *mapping = smd_lock_try(own, byte, type) ? smd_lock_mapping_make(own) : NULL;
     smd_close(own);
-    return token;
+    return mapping;
 }
 
 /* Under the fork lock. Makes a locked file with a header and no name yet. */
@@ -28,16 +30,15 @@ static shmds_status_t prepare(smd_segment_t *segment, shmds_lifetime_t lifetime)
     const char *folder = segment->name.folder;
 
     SMD_TRY(smd_header_init(&segment->header, lifetime));
-    segment->fd = open(folder, O_TMPFILE | O_RDWR | O_CLOEXEC, 0600);
-    if (segment->fd < 0 || fchmod(segment->fd, 0600) != 0 ||
-        fstat(segment->fd, &segment->file) != 0 ||
-        !smd_write_at(segment->fd, &segment->header, sizeof segment->header, 0))
+    if (!smd_backing_create(folder, &segment->backing) ||
+        !smd_write_at(segment->backing.fd, &segment->header, sizeof segment->header, 0))
         return smd_fail_errno("cannot make a segment in %s (SHMDS_DIR must be a writable tmpfs "
                               "with free space)",
                               folder);
     segment->maker = smd_fork_generation();
-    if ((segment->hold_mapping = take_lock(segment->fd, SMD_HELD, F_RDLCK)) == NULL ||
-        (segment->build_mapping = take_lock(segment->fd, SMD_BEING_BUILT, F_WRLCK)) == NULL ||
+    if ((segment->hold_mapping = take_lock(segment->backing.fd, SMD_HELD, F_RDLCK)) == NULL ||
+        (segment->build_mapping = take_lock(segment->backing.fd, SMD_BEING_BUILT, F_WRLCK)) ==
+            NULL ||
         madvise(segment->build_mapping, 1, MADV_DONTFORK) != 0)
         return smd_fail_errno("cannot lock a segment in %s (/proc must be mounted)", folder);
     return SHMDS_OK;
@@ -49,13 +50,13 @@ static shmds_status_t link_name(const smd_segment_t *segment, bool *won)
     const smd_name_t *name = &segment->name;
     struct stat file;
 
-    while (linkat(AT_FDCWD, smd_fd_path(segment->fd).text, AT_FDCWD, name->path,
+    while (linkat(AT_FDCWD, smd_fd_path(segment->backing.fd).text, AT_FDCWD, name->path,
                   AT_SYMLINK_FOLLOW) != 0) {
         if (errno != EEXIST)
             return smd_fail_errno("cannot publish %s", name->path);
         if (smd_reap(name))
             continue;
-        int fd = smd_open_own(name->path, O_RDONLY, &file);
+        int fd = smd_name_open(name, O_RDONLY, &file);
         if (fd < 0 && errno != ENOENT)
             return smd_fail_obstacle(name);
         if (fd < 0)
@@ -97,9 +98,31 @@ shmds_status_t smd_segment_claim(const smd_name_t *name, shmds_lifetime_t lifeti
     return SHMDS_OK;
 }
 
+shmds_status_t smd_segment_define(smd_segment_t *segment, smd_directory_t *directory)
+{
+    SMD_TRY(smd_backing_grow(&segment->backing, segment->name.name, directory->data_end));
+    SMD_TRY(smd_directory_write(segment->backing.fd, &segment->header, directory));
+    segment->directory = directory;
+    return SHMDS_OK;
+}
+
+shmds_status_t smd_segment_open_to_fill(const smd_name_t *name, const uint8_t *id,
+                                        smd_backing_t *backing, smd_directory_t **directory)
+{
+    smd_header_t header;
+
+    if ((backing->fd = smd_name_open(name, O_RDWR, &backing->file)) < 0)
+        return smd_fail_errno("cannot open %s to fill it", name->path);
+    SMD_TRY(smd_header_read(backing->fd, &header));
+    if (memcmp(header.id, id, sizeof header.id) != 0)
+        return smd_fail(SHMDS_E_CONFLICT, "\"%s\" was replaced while it was being made",
+                        name->name);
+    return smd_directory_read(backing->fd, &header, directory);
+}
+
 shmds_status_t smd_segment_set_peers(smd_segment_t *segment, const void *block, size_t size)
 {
-    if (!smd_write_at(segment->fd, block, size, segment->directory->peers.offset))
+    if (!smd_write_at(segment->backing.fd, block, size, segment->directory->peers.offset))
         return smd_fail_errno("cannot store the peers of \"%s\"", segment->name.name);
     segment->directory->peers.size = size;
     return SHMDS_OK;
@@ -113,17 +136,14 @@ static shmds_status_t mark_sealed(smd_segment_t *segment, int writable)
     if (segment->build_mapping == NULL || segment->maker != smd_fork_generation())
         return smd_fail(SHMDS_E_INVALID, "only the process that began \"%s\" can seal it",
                         segment->name.name);
-    uint64_t size = segment->directory->data_end;
-    uint8_t *data = smd_map_aligned(segment->fd, size, PROT_READ);
-    if (data == NULL)
+    if (!smd_backing_map(&segment->backing, segment->directory->data_end))
         return smd_fail_errno("cannot map \"%s\" (see ulimit -v)", segment->name.name);
     segment->header.sealed = 1;
     if (!smd_write_at(writable, &segment->header, sizeof segment->header, 0)) {
         shmds_status_t status = smd_fail_errno("cannot seal \"%s\"", segment->name.name);
-        munmap(data, size);
+        smd_backing_unmap(&segment->backing);
         return status;
     }
-    segment->data = data;
     smd_lock_mapping_drop(&segment->build_mapping);
     return SHMDS_OK;
 }
@@ -131,13 +151,15 @@ static shmds_status_t mark_sealed(smd_segment_t *segment, int writable)
 shmds_status_t smd_segment_seal(smd_segment_t *segment)
 {
     shmds_status_t status;
-    int writable = segment->fd;
+    int writable = segment->backing.fd;
 
     SMD_TRY(smd_directory_write(writable, &segment->header, segment->directory));
+    if (segment->header.lifetime == SHMDS_PERSISTENT && !smd_backing_flush(&segment->backing))
+        return smd_fail_errno("cannot write \"%s\" to its disk", segment->name.name);
     smd_fork_lock();
     int readable = smd_reopen(writable, O_RDONLY);
     if (readable >= 0) {
-        segment->fd = readable;
+        segment->backing.fd = readable;
         status = mark_sealed(segment, writable);
         close(writable);
     } else {

@@ -1,14 +1,15 @@
 #include "segment/reap.h"
 
+#include "backing/backing.h"
 #include "base/error.h"
 #include "base/fork.h"
 #include "base/wait.h"
 #include "format/directory.h"
 #include "format/header.h"
+#include "segment/file.h"
 #include "segment/lock.h"
 
 #include <errno.h>
-#include <pwd.h>
 #include <string.h>
 #include <unistd.h>
 
@@ -35,17 +36,17 @@ static bool reap_file(int fd, const struct stat *file, const char *path)
         return false;
     if (header.sealed == 0) {
         /* Waiters still pin the file; whichever of them takes over needs its space now. */
-        fallocate(fd, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, SMD_PAGE, file->st_size);
+        smd_backing_discard(&(smd_backing_t){.fd = fd, .file = *file}, SMD_PAGE);
     } else if (header.lifetime != SHMDS_HELD || !smd_lock_try(fd, SMD_HELD, F_WRLCK)) {
         return false;
     }
     return unlink_if_same(fd, file, path);
 }
 
-bool smd_reap_locked(const smd_name_t *name)
+bool smd_reap_without_forks(const smd_name_t *name)
 {
     struct stat file;
-    int fd = smd_open_own(name->path, O_RDWR, &file);
+    int fd = smd_name_open(name, O_RDWR, &file);
 
     if (fd < 0)
         return false;
@@ -56,22 +57,22 @@ bool smd_reap_locked(const smd_name_t *name)
 
 bool smd_reap(const smd_name_t *name)
 {
-    smd_fork_lock();
-    bool reaped = smd_reap_locked(name);
-    smd_fork_unlock();
+    smd_fork_block();
+    bool reaped = smd_reap_without_forks(name);
+    smd_fork_unblock();
     return reaped;
 }
 
-/* Three system calls settle most names of a sweep. Whoever holds what a dead builder left reaps
- * it in letting go. */
+/* Most names in a sweep are held, and this finds that out in three system calls. If a held file is
+ * what a dead builder left, its holder will reap it when it lets go. */
 static bool is_held(const smd_name_t *name)
 {
-    smd_fork_lock();
+    smd_fork_block();
     int fd = open(name->path, O_RDONLY | SMD_OPEN_FLAGS);
     bool held = fd >= 0 && smd_lock_probe(fd, SMD_HELD) == F_RDLCK;
     if (fd >= 0)
         close(fd);
-    smd_fork_unlock();
+    smd_fork_unblock();
     return held;
 }
 
@@ -87,48 +88,26 @@ void smd_sweep(const smd_name_t *name)
     smd_name_each(name->folder, reap_other, (void *)name->path);
 }
 
-shmds_status_t smd_fail_obstacle(const smd_name_t *name)
-{
-    struct passwd entry, *owner = NULL;
-    struct stat file;
-    char buffer[4096];
-    int cause = errno;
-
-    if (lstat(name->path, &file) != 0 || (S_ISREG(file.st_mode) && file.st_uid == geteuid())) {
-        errno = cause;
-        return smd_fail_errno("cannot open %s", name->path);
-    }
-    getpwuid_r(file.st_uid, &entry, buffer, sizeof buffer, &owner);
-    return smd_fail(SHMDS_E_CONFLICT,
-                    "%s is %s owned by %s (uid %u), not a dataset of yours; have it removed, or "
-                    "use another name, namespace or SHMDS_DIR",
-                    name->path,
-                    S_ISLNK(file.st_mode)   ? "a symbolic link"
-                    : S_ISREG(file.st_mode) ? "a file"
-                                            : "a special file or folder",
-                    owner != NULL ? owner->pw_name : "an unknown user", file.st_uid);
-}
-
 /* 0, or the errno of the step that failed. */
-static int try_remove(const smd_name_t *name)
+static int try_remove(const smd_name_t *name, struct stat *file)
 {
-    struct stat file;
-
-    smd_fork_lock();
-    int fd = smd_open_own(name->path, O_RDWR, &file);
-    int failure = fd >= 0 && unlink_if_same(fd, &file, name->path) ? 0 : errno;
+    smd_fork_block();
+    int fd = smd_name_open(name, O_RDWR, file);
+    int failure = fd >= 0 && unlink_if_same(fd, file, name->path) ? 0 : errno;
     if (fd >= 0)
         close(fd);
-    smd_fork_unlock();
+    smd_fork_unblock();
     return failure;
 }
 
-shmds_status_t smd_remove(const smd_name_t *name, const shmds_progress_t *progress)
+shmds_status_t smd_remove(const smd_name_t *name, const shmds_progress_t *progress,
+                          struct stat *removed)
 {
     smd_poll_t poll = {.progress = progress};
+    struct stat file;
     int failure;
 
-    while ((failure = try_remove(name)) == EAGAIN)
+    while ((failure = try_remove(name, removed != NULL ? removed : &file)) == EAGAIN)
         SMD_TRY(smd_poll_pause(&poll));
     if (failure == ENOENT) {
         smd_name_explain_absence(name, false);

@@ -4,19 +4,20 @@
 
 #include "segment/name.h"
 
+#include <sys/stat.h>
+
 /* Unlinks the name if its builder has died, or if it is not persistent and nobody holds it.
  * Returns whether this call did. Safe on any name at any time; it never waits. */
 bool smd_reap(const smd_name_t *name);
-/* The same for a caller that has the fork lock. */
-bool smd_reap_locked(const smd_name_t *name);
+/* The same for a caller that already keeps forks out. */
+bool smd_reap_without_forks(const smd_name_t *name);
 
 /* Reaps the user's other names in the same folder. */
 void smd_sweep(const smd_name_t *name);
 
-/* Unlinks the name whatever its state; holders carry on. */
-shmds_status_t smd_remove(const smd_name_t *name, const shmds_progress_t *progress);
-
-/* Explains why smd_open_own() has just failed on the name, other than by its absence. */
-shmds_status_t smd_fail_obstacle(const smd_name_t *name);
+/* Unlinks the name whatever its state; holders carry on. `removed`, which may be NULL, receives
+ * what the file was. */
+shmds_status_t smd_remove(const smd_name_t *name, const shmds_progress_t *progress,
+                          struct stat *removed);
 
 #endif

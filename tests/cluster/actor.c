@@ -51,13 +51,13 @@ static shmds_status_t read_words(size_t count)
 {
     uint64_t first = shmds_local_range(dataset).count, *words = allocate(count * sizeof *words);
     smd_piece_t *pieces = allocate(count * sizeof *pieces);
-    const smd_column_entry_t *column;
+    smd_column_t column;
     smd_fetch_t *fetch;
 
     OK(smd_dataset_column(dataset, "4096", &column));
     for (size_t i = 0; i < count; i++)
         pieces[i] = (smd_piece_t){first, 16 * i, 8, &words[i]};
-    shmds_status_t status = smd_fetch_pieces(dataset, column, SMD_VALUES, pieces, count, &fetch);
+    shmds_status_t status = smd_fetch_pieces(dataset, &column, SMD_VALUES, pieces, count, &fetch);
     if (status == SHMDS_OK)
         status = smd_fetch_finish(fetch, NULL);
     for (size_t i = 0; status == SHMDS_OK && i < count; i++)

@@ -1,5 +1,6 @@
 /* The limits of docs/reliability.md: what is at one works, and what is far past it is refused in
  * little memory. The loader's own limits are in tests/cli. */
+#include "backing/reserve.h"
 #include "base/checked.h"
 #include "base/system.h"
 #include "faults/inject.h"
@@ -212,7 +213,7 @@ Test(limits, a_column_of_more_than_4_gib_is_loaded_viewed_sampled_and_gathered)
     shmds_rows_t *all, *marks;
     shmds_view_t *view;
 
-    if (SANITIZED || smd_segment_room(getenv("SHMDS_DIR")) < 2 * HUGE_ROWS)
+    if (SANITIZED || smd_backing_room(getenv("SHMDS_DIR")) < 2 * HUGE_ROWS)
         skip_test("needs 8.3 GiB to spare in /dev/shm, and no sanitizer to shadow it");
     write_huge_file();
     assert_ok(shmds_load("huge", &(const char *){"x.npy"}, 1, NULL, &dataset));

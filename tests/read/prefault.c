@@ -1,4 +1,5 @@
 /* shmds_prefault, by the page faults that the kernel counts. */
+#include "backing/reserve.h"
 #include "dataset/dataset.h"
 #include "read/fixture.h"
 #include "segment/segment.h"
@@ -49,7 +50,9 @@ static void check_faults(uint64_t rows)
     assert_ok(shmds_view(dataset, "X", &view));
     cr_assert_gt(faults_of_a_pass(view), 8);
     /* A forked child starts like this, with nothing mapped. */
-    cr_assert_eq(madvise((void *)dataset->base, dataset->directory->data_end, MADV_DONTNEED), 0);
+    cr_assert_eq(madvise((void *)dataset->segment->backing.data, dataset->directory->data_end,
+                         MADV_DONTNEED),
+                 0);
     assert_ok(shmds_prefault(dataset, "X", NULL));
     cr_assert_eq(faults_of_a_pass(view), 0);
     assert_ok(shmds_prefault(dataset, "before", NULL));
@@ -64,7 +67,7 @@ Test(prefault, values_and_mask_are_then_read_without_a_fault)
 
 Test(prefault, so_is_a_column_that_threads_share)
 {
-    if (smd_segment_room(getenv("SHMDS_DIR")) < 2 * SIZE)
+    if (smd_backing_room(getenv("SHMDS_DIR")) < 2 * SIZE)
         skip_test("needs 1.2 GiB to spare in /dev/shm");
     check_faults(SIZE);
 }

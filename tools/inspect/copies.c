@@ -88,18 +88,17 @@ void search_holders(json_t *dataset, const smd_entry_t *entry, const smd_holders
     set_array(dataset, "unsearched");
     if (entry->state != SMD_READY || directory == NULL)
         return;
-    uint8_t *mapping = smd_map_aligned(entry->fd, directory->data_end, PROT_READ);
-    if (mapping == NULL) {
+    smd_backing_t backing = {.fd = entry->fd};
+    if (!smd_backing_map(&backing, directory->data_end)) {
         smd_set_system_error("cannot map the dataset (see ulimit -v)");
         add_unsearched(dataset, 0);
         return;
     }
-    smd_search_t search = {.target = {directory,
-                                      mapping + directory->data_offset,
-                                      {entry->file.st_dev, entry->file.st_ino}},
-                           .min_bytes = min_bytes};
+    smd_search_t search = {
+        .target = {directory, &backing, 0, {entry->file.st_dev, entry->file.st_ino}},
+        .min_bytes = min_bytes};
     if (search_each(dataset, &search, holders) == 0)
         search_unlisted_holders(dataset, &search, entry->fd);
     smd_copy_index_free(search.index);
-    munmap(mapping, directory->data_end);
+    smd_backing_unmap(&backing);
 }

@@ -32,16 +32,17 @@ static uint64_t huge_bytes(const smd_entry_t *entry)
     /* Touching a page would disturb a builder that is making it huge. */
     if (size < SMD_HUGE_PAGE || entry->state == SMD_BUILDING || entry->file.st_blocks == 0)
         return 0;
-    uint8_t *mapping = smd_map_aligned(entry->fd, size, PROT_READ);
-    if (mapping == NULL)
+    smd_backing_t backing = {.fd = entry->fd};
+    if (!smd_backing_map(&backing, size))
         return 0;
+    uint8_t *mapping = (uint8_t *)backing.data;
     for (uint64_t at = 0; at + SMD_HUGE_PAGE <= size; at += SMD_HUGE_PAGE) {
         unsigned char resident;
         if (mincore(mapping + at, 1, &resident) == 0 && (resident & 1))
             madvise(mapping + at, 1, MADV_POPULATE_READ);
     }
     uint64_t bytes = own_huge_bytes();
-    munmap(mapping, size);
+    smd_backing_unmap(&backing);
     return bytes;
 }
 

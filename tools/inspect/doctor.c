@@ -94,14 +94,13 @@ static void check_cgroup(json_t *check)
  * has made the page, and a mount with huge= gives huge pages without the call. */
 static bool makes_huge_page(const char *folder)
 {
-    int fd = open(folder, O_TMPFILE | O_RDWR | O_CLOEXEC, 0600);
+    smd_backing_t backing;
+    uint8_t *page =
+        smd_backing_create(folder, &backing) && posix_fallocate(backing.fd, 0, SMD_HUGE_PAGE) == 0
+            ? smd_backing_map_writable(&backing, SMD_HUGE_PAGE)
+            : NULL;
 
-    if (fd < 0)
-        return false;
-    uint8_t *page = posix_fallocate(fd, 0, SMD_HUGE_PAGE) == 0
-                        ? smd_map_aligned(fd, SMD_HUGE_PAGE, PROT_READ | PROT_WRITE)
-                        : NULL;
-    close(fd);
+    smd_backing_close(&backing);
     if (page == NULL)
         return false;
     for (int tries = 0; tries < 3; tries++)

@@ -144,8 +144,7 @@ static shmds_status_t remove_named(const options_t *options, json_t *removed)
     smd_name_t name;
 
     SMD_TRY(smd_name_resolve(options->name, options->name_space, &name));
-    lstat(name.path, &file);
-    SMD_TRY(smd_remove(&name, NULL));
+    SMD_TRY(smd_remove(&name, NULL, &file));
     note_removed(removed, &name, &file);
     return SHMDS_OK;
 }

@@ -1,26 +1,31 @@
-/* Getting a new segment's memory before anything is written to it. */
+#include "backing/reserve.h"
+
 #include "base/checked.h"
 #include "base/error.h"
 #include "base/memory.h"
 #include "base/system.h"
 #include "base/text.h"
 #include "base/wait.h"
-#include "format/encoding.h"
-#include "segment/segment.h"
 
 #include <errno.h>
 #include <fcntl.h>
 #include <linux/magic.h>
 #include <sys/mman.h>
 #include <sys/vfs.h>
+#include <time.h>
 #include <unistd.h>
 
-/* Others take memory too, so the limits are checked again after each stretch. */
-#define STRETCH ((uint64_t)128 << 20)
+/* Other programs take memory too, so the limits are checked again after this many bytes. */
+#define CHECK_BYTES ((uint64_t)128 << 20)
 /* Left to the process, so that a dataset that just fits does not wake the OOM killer. */
 #define HEADROOM ((uint64_t)8 << 20)
+/* A process that has reserved nothing more for this long has been stopped, and is not waited for.
+ */
+#define STALLED_SECONDS 10
+#define REPORT_BYTES    ((uint64_t)16 << 20)
 
 enum {
+    LONGEST_RETRY_NS = 40 * 1000 * 1000,
     COLLAPSE_TRIES = 3,
     /* Each failure can cost a compaction, so a run of them ends the attempt. */
     MOST_COLLAPSE_FAILURES = 16
@@ -47,7 +52,7 @@ static uint64_t usable(smd_room_t memory)
     return room - room / 512;
 }
 
-uint64_t smd_segment_room(const char *folder)
+uint64_t smd_backing_room(const char *folder)
 {
     bool is_memory;
     uint64_t room = folder_room(folder, &is_memory);
@@ -56,22 +61,23 @@ uint64_t smd_segment_room(const char *folder)
                      : room;
 }
 
-static shmds_status_t fail_no_space(const smd_name_t *name, uint64_t size, uint64_t room)
+static shmds_status_t fail_no_space(const smd_reservation_t *reservation, uint64_t size,
+                                    uint64_t room)
 {
     return smd_fail(SHMDS_E_NO_SPACE,
                     "\"%s\" needs %s but %s has %s free; enlarge it (docker run --shm-size, mount "
                     "-o remount,size=) or point SHMDS_DIR at a larger tmpfs",
-                    name->name, SMD_SIZE(size), name->folder, SMD_SIZE(room));
+                    reservation->name, SMD_SIZE(size), reservation->folder, SMD_SIZE(room));
 }
 
 /* `done` of the `size` bytes are ours already. */
-static shmds_status_t check_room(const smd_name_t *name, uint64_t size, uint64_t done)
+static shmds_status_t check_room(const smd_reservation_t *reservation, uint64_t size, uint64_t done)
 {
     bool is_memory;
-    uint64_t room = folder_room(name->folder, &is_memory);
+    uint64_t room = folder_room(reservation->folder, &is_memory);
 
     if (size - done > room)
-        return fail_no_space(name, size, room + done);
+        return fail_no_space(reservation, size, room + done);
     if (!is_memory)
         return SHMDS_OK;
     smd_room_t cgroup = smd_cgroup_room(), host = smd_host_room();
@@ -79,37 +85,64 @@ static shmds_status_t check_room(const smd_name_t *name, uint64_t size, uint64_t
         return smd_fail(SHMDS_E_NO_MEMORY,
                         "\"%s\" needs %s but this job's cgroup has %s to spare of its limit of %s; "
                         "ask for more memory (--mem, docker run --memory) or shard the dataset",
-                        name->name, SMD_SIZE(size), SMD_SIZE(usable(cgroup) + done),
+                        reservation->name, SMD_SIZE(size), SMD_SIZE(usable(cgroup) + done),
                         SMD_SIZE(cgroup.limit));
     if (size - done > usable(host))
         return smd_fail(SHMDS_E_NO_MEMORY,
                         "\"%s\" needs %s but this host has %s to spare of its %s of memory; free "
                         "some (see shmds-inspect) or shard the dataset",
-                        name->name, SMD_SIZE(size), SMD_SIZE(usable(host) + done),
+                        reservation->name, SMD_SIZE(size), SMD_SIZE(usable(host) + done),
                         SMD_SIZE(host.limit));
     return SHMDS_OK;
 }
 
-shmds_status_t smd_segment_extend(smd_segment_t *segment, smd_directory_t *directory,
-                                  uint8_t **writable)
+static shmds_status_t check_beside(const smd_reservation_t *reservation, uint64_t others)
 {
-    const smd_name_t *name = &segment->name;
+    SMD_TRY(check_room(reservation, reservation->size + others, 0));
+    return reservation->check(reservation->context, others);
+}
 
-    segment->directory = directory;
-    SMD_TRY(check_room(name, directory->data_end - directory->data_offset, 0));
-    if (directory->data_end > smd_file_size_limit())
-        return smd_fail(SHMDS_E_NO_SPACE, "\"%s\" needs %s but ulimit -f allows %s; raise it",
-                        name->name, SMD_SIZE(directory->data_end), SMD_SIZE(smd_file_size_limit()));
-    if (ftruncate(segment->fd, (off_t)directory->data_end) != 0)
-        return smd_fail_errno("cannot grow \"%s\" to %s", name->name,
-                              SMD_SIZE(directory->data_end));
-    SMD_TRY(smd_directory_write(segment->fd, &segment->header, directory));
-    uint8_t *mapping = smd_map_aligned(segment->fd, directory->data_end, PROT_READ | PROT_WRITE);
-    if (mapping == NULL)
-        return smd_fail_errno("cannot map the %s of \"%s\" (see ulimit -v)",
-                              SMD_SIZE(directory->data_end), name->name);
-    *writable = mapping;
+/* Of random length, or processes that gave way to each other would meet again. */
+static shmds_status_t pause_before_retry(const shmds_progress_t *progress)
+{
+    uint32_t random;
+
+    SMD_TRY(smd_report(progress, "waiting", 0, 0));
+    SMD_TRY(smd_random(&random, sizeof random));
+    nanosleep(&(struct timespec){.tv_nsec = random % LONGEST_RETRY_NS}, NULL);
     return SHMDS_OK;
+}
+
+/* Each process announces first and looks afterwards, so of any two at least one sees the other.
+ * The others may be in another cgroup, so what they announce is a reason to wait, never to fail. */
+shmds_status_t smd_reservation_begin(smd_reservation_t *reservation)
+{
+    uint64_t least = UINT64_MAX;
+    double deadline = 0;
+
+    for (;;) {
+        SMD_TRY(smd_announce(reservation->folder, reservation->size, &reservation->announcement));
+        uint64_t others = smd_announced_by_others(&reservation->announcement);
+        if (others < least) {
+            least = others;
+            deadline = smd_now() + STALLED_SECONDS;
+        }
+        if (smd_now() > deadline)
+            others = 0;
+        shmds_status_t status = check_beside(reservation, others);
+        if (status == SHMDS_OK)
+            return SHMDS_OK;
+        smd_reservation_end(reservation);
+        if (others == 0)
+            return status;
+        SMD_TRY(check_beside(reservation, 0));
+        SMD_TRY(pause_before_retry(reservation->progress));
+    }
+}
+
+void smd_reservation_end(smd_reservation_t *reservation)
+{
+    smd_announcement_end(&reservation->announcement);
 }
 
 static bool allocate(int fd, uint64_t offset, uint64_t size)
@@ -145,27 +178,29 @@ static bool make_huge(int fd, uint8_t *mapping, uint64_t offset, uint32_t ways)
     return false;
 }
 
-shmds_status_t smd_segment_reserve(smd_segment_t *segment, uint8_t *writable, uint32_t ways,
-                                   const shmds_progress_t *progress)
+shmds_status_t smd_reservation_allocate(smd_reservation_t *reservation,
+                                        const smd_backing_t *backing, uint8_t *writable,
+                                        uint64_t offset, uint32_t ways)
 {
-    const smd_name_t *name = &segment->name;
-    uint64_t start = segment->directory->data_offset, size = segment->directory->data_end - start;
+    uint64_t size = reservation->size;
     int failures = 0;
 
     for (uint64_t done = 0; done < size; done += SMD_HUGE_PAGE) {
         uint64_t length = smd_min(SMD_HUGE_PAGE, size - done);
 
-        if (done > 0 && done % STRETCH == 0)
-            SMD_TRY(check_room(name, size, done));
-        if (done % (STRETCH / 8) == 0)
-            SMD_TRY(smd_report(progress, "reserving", done, size));
+        if (done > 0 && done % CHECK_BYTES == 0)
+            SMD_TRY(check_room(reservation, size, done));
+        if (done % REPORT_BYTES == 0) {
+            smd_announcement_lower(&reservation->announcement, size - done);
+            SMD_TRY(smd_report(reservation->progress, "reserving", done, size));
+        }
         if (length == SMD_HUGE_PAGE && failures < MOST_COLLAPSE_FAILURES)
-            failures = make_huge(segment->fd, writable, start + done, ways) ? 0 : failures + 1;
-        if (allocate(segment->fd, start + done, length))
+            failures = make_huge(backing->fd, writable, offset + done, ways) ? 0 : failures + 1;
+        if (allocate(backing->fd, offset + done, length))
             continue;
-        return errno == ENOSPC
-                   ? fail_no_space(name, size, done)
-                   : smd_fail_errno("cannot reserve %s for \"%s\"", SMD_SIZE(size), name->name);
+        return errno == ENOSPC ? fail_no_space(reservation, size, done)
+                               : smd_fail_errno("cannot reserve %s for \"%s\"", SMD_SIZE(size),
+                                                reservation->name);
     }
     return SHMDS_OK;
 }

@@ -1,0 +1,97 @@
+#include "backing/backing.h"
+
+#include "base/system.h"
+#include "base/text.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <unistd.h>
+
+bool smd_backing_create(const char *folder, smd_backing_t *backing)
+{
+    *backing = (smd_backing_t){.fd = open(folder, O_TMPFILE | O_RDWR | O_CLOEXEC, 0600)};
+    return backing->fd >= 0 && fchmod(backing->fd, 0600) == 0 &&
+           fstat(backing->fd, &backing->file) == 0;
+}
+
+shmds_status_t smd_backing_grow(const smd_backing_t *backing, const char *name, uint64_t size)
+{
+    if (size > smd_file_size_limit())
+        return smd_fail(SHMDS_E_NO_SPACE, "\"%s\" needs %s but ulimit -f allows %s; raise it", name,
+                        SMD_SIZE(size), SMD_SIZE(smd_file_size_limit()));
+    if (ftruncate(backing->fd, (off_t)size) != 0)
+        return smd_fail_errno("cannot grow \"%s\" to %s", name, SMD_SIZE(size));
+    return SHMDS_OK;
+}
+
+/* Huge pages can be mapped whole only at an address that is a multiple of their size. */
+static uint8_t *map_aligned(int fd, uint64_t size, int protection)
+{
+    if (size < SMD_HUGE_PAGE) {
+        void *small = mmap(NULL, size, protection, MAP_SHARED, fd, 0);
+        return small != MAP_FAILED ? small : NULL;
+    }
+    uint64_t page = (uint64_t)sysconf(_SC_PAGESIZE), length = (size + page - 1) / page * page;
+    uint8_t *area =
+        mmap(NULL, length + SMD_HUGE_PAGE, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    if (area == MAP_FAILED)
+        return NULL;
+    uint64_t lead = -(uintptr_t)area % SMD_HUGE_PAGE;
+    if (mmap(area + lead, length, protection, MAP_SHARED | MAP_FIXED, fd, 0) == MAP_FAILED) {
+        int cause = errno;
+        munmap(area, length + SMD_HUGE_PAGE);
+        errno = cause;
+        return NULL;
+    }
+    if (lead > 0)
+        munmap(area, lead);
+    munmap(area + lead + length, SMD_HUGE_PAGE - lead);
+    return area + lead;
+}
+
+bool smd_backing_map(smd_backing_t *backing, uint64_t size)
+{
+    backing->data = map_aligned(backing->fd, size, PROT_READ);
+    backing->size = size;
+    return backing->data != NULL;
+}
+
+void smd_backing_unmap(smd_backing_t *backing)
+{
+    if (backing->data != NULL)
+        munmap((void *)backing->data, backing->size);
+    backing->data = NULL;
+}
+
+uint8_t *smd_backing_map_writable(const smd_backing_t *backing, uint64_t size)
+{
+    return map_aligned(backing->fd, size, PROT_READ | PROT_WRITE);
+}
+
+uint8_t *smd_backing_map_private(const smd_backing_t *backing, uint64_t offset, uint64_t size,
+                                 void *address)
+{
+    int flags = MAP_PRIVATE | MAP_NORESERVE | (address != NULL ? MAP_FIXED : 0);
+    void *mapping = mmap(address, size, PROT_READ | PROT_WRITE, flags, backing->fd, (off_t)offset);
+
+    return mapping != MAP_FAILED ? mapping : NULL;
+}
+
+bool smd_backing_flush(const smd_backing_t *backing)
+{
+    return fdatasync(backing->fd) == 0 || errno == EINVAL; /* the file system has nothing to sync */
+}
+
+void smd_backing_discard(const smd_backing_t *backing, uint64_t offset)
+{
+    fallocate(backing->fd, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, (off_t)offset,
+              backing->file.st_size);
+}
+
+void smd_backing_close(smd_backing_t *backing)
+{
+    smd_backing_unmap(backing);
+    if (backing->fd >= 0)
+        close(backing->fd);
+    backing->fd = -1;
+}

@@ -1,0 +1,30 @@
+/* Gathers from ragged columns: one pass over the offsets to measure, and one to copy.
+ *
+ * Both go a block of rows at a time. The last block is kept, so that a batch, which is one block,
+ * asks other hosts for its offsets only once. */
+#ifndef SMD_READ_RAGGED_H
+#define SMD_READ_RAGGED_H
+
+#include "read/deliver.h"
+#include "read/row_list.h"
+
+/* Starts zeroed. */
+typedef struct {
+    const smd_read_t *read;
+    smd_row_list_t list;
+    uint64_t *own_list; /* a copy of the caller's array, if that would have to be read twice */
+
+    struct {
+        shmds_range_t range; /* of positions */
+        uint64_t *rows;
+        smd_row_span_t *spans;
+    } block;
+} smd_ragged_t;
+
+/* Checks the rows and sets the read's extent. End the gather afterwards, even if this fails. */
+shmds_status_t smd_ragged_measure(smd_ragged_t *ragged, smd_read_t *read,
+                                  const smd_row_list_t *list);
+shmds_status_t smd_ragged_deliver(smd_ragged_t *ragged);
+void smd_ragged_end(smd_ragged_t *ragged);
+
+#endif
