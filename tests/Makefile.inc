@@ -14,6 +14,7 @@ AM_TESTS_ENVIRONMENT = export SHMDS_BUILD_DIR='$(abs_builddir)' \
 EXTRA_DIST += $(SCRIPT_TESTS) tests/conftest.py
 
 include %D%/audit/Makefile.inc
+include %D%/backing/Makefile.inc
 include %D%/base/Makefile.inc
 include %D%/cli/Makefile.inc
 include %D%/cluster/Makefile.inc

@@ -84,15 +84,18 @@ static bool parse_rest(const char *rest, smd_dtype_t *out)
     return *rest == '\0' && out->size > 0;
 }
 
-shmds_status_t smd_dtype_parse(const char *name, smd_dtype_t *out)
+shmds_status_t smd_dtype_parse(const char *given, smd_dtype_t *out)
 {
-    for (size_t type = SHMDS_BOOL; name != NULL && type < SMD_COUNT(types); type++) {
+    char name[2 * SMD_DTYPE_NAME_SIZE + 1]; /* so that what is checked is what is kept */
+
+    snprintf(name, sizeof name, "%s", given != NULL ? given : "");
+    for (size_t type = SHMDS_BOOL; type < SMD_COUNT(types); type++) {
         size_t length = strlen(types[type].name);
 
         if (strncmp(name, types[type].name, length) != 0)
             continue;
         smd_dtype_t found = {.type = (shmds_type_t)type, .size = types[type].size};
-        snprintf(found.name, sizeof found.name, "%s", name);
+        snprintf(found.name, sizeof found.name, "%.*s", SMD_DTYPE_NAME_SIZE - 1, name);
         if (parse_rest(name + length, &found)) {
             *out = found;
             return SHMDS_OK;
@@ -102,5 +105,5 @@ shmds_status_t smd_dtype_parse(const char *name, smd_dtype_t *out)
                     "\"%.64s\" is not an element type; use bool, int8 to int64, uint8 to uint64, "
                     "float16, bfloat16, float32, float64, complex64, complex128, datetime64[UNIT], "
                     "timedelta64[UNIT], or S or U with a width",
-                    name != NULL ? name : "");
+                    name);
 }

@@ -90,10 +90,11 @@ shmds_status_t smd_directory_describe(smd_directory_t *directory, size_t index,
     smd_byte_range_t whole[SMD_PART_COUNT];
 
     SMD_TRY(check_spec(spec, index, &column->dtype));
-    size_t name_size = strlen(spec->name) + 1;
+    size_t name_size = strnlen(spec->name, SHMDS_MAX_COLUMN_NAME) + 1;
     if ((column->shape = malloc(spec->ndim * sizeof *column->shape + name_size)) == NULL)
         return smd_fail_memory("a dataset's columns");
-    column->name = memcpy(column->shape + spec->ndim, spec->name, name_size);
+    column->name = memcpy(column->shape + spec->ndim, spec->name, name_size - 1);
+    column->name[name_size - 1] = '\0';
     for (size_t axis = 0; axis < spec->ndim; axis++)
         column->shape[axis] = spec->shape[axis];
     column->info = (shmds_column_t){.name = column->name,

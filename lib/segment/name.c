@@ -16,12 +16,11 @@
 /* Copies `length` characters if they make a name of at most `longest`. */
 static bool take_name(char *out, size_t longest, const char *text, size_t length)
 {
-    if (length == 0 || length > longest || strchr(ALPHANUMERIC, *text) == NULL ||
-        strspn(text, NAME_CHARACTERS) < length)
+    if (length == 0 || length > longest)
         return false;
     memcpy(out, text, length);
     out[length] = '\0';
-    return true;
+    return strchr(ALPHANUMERIC, *out) != NULL && strspn(out, NAME_CHARACTERS) == length;
 }
 
 static shmds_status_t check_name(char *out, size_t longest, const char *text, const char *what)

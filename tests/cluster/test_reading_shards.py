@@ -17,6 +17,12 @@ def test_reads_of_a_shard_match_the_model_on_every_host(make_cluster, build_dir,
     hosts.wait_until(lambda: not cluster.leftovers())
 
 
+def test_rows_that_another_thread_shuffles_give_whole_valid_rows(make_cluster, build_dir):
+    command = [build_dir / "tests/read/across", "changing", 7000, 14000, 20000]
+    for rank in make_cluster(3).run_ranks([0, 1, 2], command, timeout=300):
+        assert rank.returncode == 0, rank.stderr
+
+
 def test_background_reads_of_a_silent_host_can_be_cancelled_or_else_fail(make_cluster, build_dir):
     cluster = make_cluster(2)
     ranks = cluster.start_ranks(

@@ -1,6 +1,7 @@
 #include "support/datasets.h"
 #include "support/support.h"
 
+#include <pthread.h>
 #include <stdio.h>
 #include <stdlib.h>
 
@@ -193,6 +194,38 @@ Test(building, a_forked_child_can_fill_a_draft_but_neither_seal_nor_discard_it)
     assert_ok(shmds_draft_seal(draft, &dataset));
     cr_assert_eq(segment_file_count(), 1);
     cr_assert(counting_is_intact(dataset, 0));
+    shmds_draft_release(draft);
+    shmds_release(dataset);
+}
+
+static void *fill_a_cell(void *draft)
+{
+    static _Atomic uint64_t next;
+    shmds_buffers_t buffers;
+
+    if (shmds_draft_buffers(draft, "x", &buffers) == SHMDS_OK) {
+        uint64_t row = next++;
+
+        ((uint64_t *)buffers.data)[row] = 1 + row;
+    }
+    return NULL;
+}
+
+/* ThreadSanitizer is what sees a race here. */
+Test(building, threads_may_ask_for_a_drafts_buffers_at_once)
+{
+    shmds_column_spec_t column = {sizeof column, .name = "x", .dtype = "uint64"};
+    shmds_dataset_t *dataset;
+    shmds_draft_t *draft;
+    pthread_t threads[8];
+
+    assert_ok(shmds_build("a", 8, &column, 1, NULL, &draft));
+    for (size_t i = 0; i < 8; i++)
+        cr_assert_eq(pthread_create(&threads[i], NULL, fill_a_cell, draft), 0);
+    for (size_t i = 0; i < 8; i++)
+        pthread_join(threads[i], NULL);
+    assert_ok(shmds_draft_seal(draft, &dataset));
+    cr_assert(counting_is_intact(dataset, 1));
     shmds_draft_release(draft);
     shmds_release(dataset);
 }

@@ -1,10 +1,12 @@
 /* Races of the lock protocol that are too narrow for a storm: another process acts just before
  * each system call of a reaping, in turn. */
+#include "base/fork.h"
 #include "faults/inject.h"
 #include "faults/sample.h"
 #include "segment/reap.h"
 #include "support/datasets.h"
 
+#include <pthread.h>
 #include <signal.h>
 #include <stdatomic.h>
 
@@ -85,7 +87,7 @@ static int replace(bool removes)
     CHILD_CHECK(smd_name_resolve("a", NULL, &name) == SHMDS_OK);
     await_turn(READY);
     if (removes)
-        smd_remove(&name, &(shmds_progress_t){.report = never_wait});
+        smd_remove(&name, &(shmds_progress_t){.report = never_wait}, NULL);
     else
         smd_reap(&name);
     if (segment_file_count() > 0) {
@@ -140,4 +142,54 @@ Test(races, a_dataset_that_takes_the_name_during_a_reaping_keeps_it)
 {
     cr_assert_eq(child_wait(child_start(reap_against, &(int (*)(void *)){reap_and_replace})), 0);
     cr_assert_eq(child_wait(child_start(reap_against, &(int (*)(void *)){remove_and_replace})), 0);
+}
+
+/* Another thread, which takes the fork lock each time it is asked to, as a remote read does. */
+static _Atomic int locks_asked, locks_taken;
+
+static void *take_locks(void *unused)
+{
+    while (await_count(&locks_asked, locks_taken + 1)) {
+        smd_fork_lock();
+        smd_fork_unlock();
+        locks_taken++;
+    }
+    return unused;
+}
+
+static void have_the_lock_taken(void)
+{
+    CHILD_CHECK(await_count(&locks_taken, ++locks_asked));
+}
+
+static int release_beside_a_reader(void *unused)
+{
+    shmds_create_options_t persistent = {sizeof persistent, .lifetime = SHMDS_PERSISTENT};
+    shmds_column_spec_t column = {sizeof column, .name = "x", .dtype = "uint64"};
+    pthread_t thread;
+    long skip = 0;
+
+    (void)unused;
+    CHILD_CHECK(pthread_create(&thread, NULL, take_locks, NULL) == 0);
+    do {
+        shmds_dataset_t *held, *kept;
+        shmds_draft_t *draft;
+
+        CHILD_CHECK(counting_create("held", ROWS, 1, NULL, &held) == SHMDS_OK);
+        CHILD_CHECK(counting_create("kept", ROWS, 1, &persistent, &kept) == SHMDS_OK);
+        CHILD_CHECK(shmds_build("draft", ROWS, &column, 1, NULL, &draft) == SHMDS_OK);
+        inject_intrusion(have_the_lock_taken, skip++);
+        shmds_release(held);
+        shmds_release(kept);
+        CHILD_CHECK(shmds_remove("kept", NULL) == SHMDS_OK);
+        shmds_draft_release(draft);
+        inject_disarm();
+    } while (inject_victim() != NULL);
+    CHILD_CHECK(skip > 20 && segment_file_count() == 0);
+    return 0;
+}
+
+Test(races, no_system_call_that_frees_a_dataset_is_made_with_the_fork_lock_held)
+{
+    cr_assert_eq(child_wait(child_start(release_beside_a_reader, NULL)), 0);
 }

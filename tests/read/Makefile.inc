@@ -1,10 +1,11 @@
 SUITES += %D%/suite
-%C%_suite_SOURCES = %D%/batches.c %D%/fixture.c %D%/fixture.h %D%/gather.c %D%/model.c %D%/model.h \
+%C%_suite_SOURCES = %D%/batches.c %D%/changing.c %D%/changing.h \
+	%D%/fixture.c %D%/fixture.h %D%/gather.c %D%/model.c %D%/model.h \
 	%D%/pending.c %D%/prefault.c %D%/ragged.c %D%/random.c %D%/steps.c
 %C%_suite_LDADD = $(SUITE_LIBS)
 
 TEST_TOOLS += %D%/across
-%C%_across_SOURCES = %D%/across.c %D%/model.c
+%C%_across_SOURCES = %D%/across.c %D%/changing.c %D%/model.c
 %C%_across_LDADD = $(SUITE_LIBS)
 
 SCRIPT_TESTS += %D%/test_weather.py

@@ -1,6 +1,7 @@
 /* One rank of test_reading_shards.py: random reads of a shard, against the model.
  *
  * usage: across CHECK END...    where rank r brings the rows from END[r - 1], or 0, to END[r] */
+#include "read/changing.h"
 #include "read/model.h"
 #include "support/support.h"
 
@@ -118,14 +119,19 @@ int main(int argc, char **argv)
     uint64_t first = rank > 0 ? strtoull(argv[1 + rank], NULL, 10) : 0;
     shmds_range_t part = {first, strtoull(argv[2 + rank], NULL, 10) - first};
 
-    model_init(strtoull(argv[argc - 1], NULL, 10));
-    dataset = model_create("model", part, &options);
-    seed = rank;
-    (strcmp(argv[1], "gathers") == 0   ? check_gathers
-     : strcmp(argv[1], "windows") == 0 ? check_windows
-     : strcmp(argv[1], "batches") == 0 ? check_batches
-     : strcmp(argv[1], "silence") == 0 ? check_silence
-                                       : check_forks)();
+    if (strcmp(argv[1], "changing") == 0) {
+        dataset = changing_create(part, &options);
+        changing_check(dataset);
+    } else {
+        model_init(strtoull(argv[argc - 1], NULL, 10));
+        dataset = model_create("model", part, &options);
+        seed = rank;
+        (strcmp(argv[1], "gathers") == 0   ? check_gathers
+         : strcmp(argv[1], "windows") == 0 ? check_windows
+         : strcmp(argv[1], "batches") == 0 ? check_batches
+         : strcmp(argv[1], "silence") == 0 ? check_silence
+                                           : check_forks)();
+    }
 
     CHILD_CHECK(shmds_stats(dataset, &stats) == SHMDS_OK && stats.remote_operations > 0);
     printf("%llu local rows\n", (unsigned long long)shmds_local_range(dataset).count);

@@ -1,4 +1,5 @@
 /* Gathers and windows at their edges; random.c covers the middle. */
+#include "read/changing.h"
 #include "read/fixture.h"
 
 #include <math.h>
@@ -266,4 +267,16 @@ Test(windows, a_long_window_of_whole_rows_goes_in_steps_and_can_be_cancelled)
             cr_assert_fail("element %zu is %u", i, out[i]);
     free(out);
     shmds_release(dataset);
+}
+
+static int read_by_changing_rows(void *unused)
+{
+    (void)unused;
+    changing_check(changing_create((shmds_range_t){0, CHANGING_ROWS}, NULL));
+    return 0;
+}
+
+Test(gather, rows_that_another_thread_shuffles_give_whole_valid_rows)
+{
+    cr_assert_eq(child_wait(child_start(read_by_changing_rows, NULL)), 0);
 }

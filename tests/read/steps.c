@@ -1,8 +1,8 @@
 /* A read's threads, with steps that stand in for a silent host. */
+#include "read/steps.h"
 #include "base/thread.h"
 #include "base/wait.h"
 #include "read/fixture.h"
-#include "read/read.h"
 
 SHMDS_SUITE(steps);
 

@@ -1,3 +1,3 @@
 SUITES += %D%/suite
-%C%_suite_SOURCES = %D%/lifetime.c %D%/names.c %D%/space.c %D%/storm.c %D%/waiting.c
+%C%_suite_SOURCES = %D%/lifetime.c %D%/names.c %D%/storm.c %D%/waiting.c
 %C%_suite_LDADD = $(SUITE_LIBS)

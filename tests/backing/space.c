@@ -1,9 +1,12 @@
+#include "backing/announce.h"
 #include "base/memory.h"
 #include "base/system.h"
 #include "support/datasets.h"
 #include "support/support.h"
 
+#include <fcntl.h>
 #include <sched.h>
+#include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/mman.h>
@@ -56,19 +59,23 @@ Test(space, a_small_folder_is_an_error_with_both_sizes_and_the_ways_out)
     run_mounted(overfill);
 }
 
-static bool take_the_space(void *rival, const char *stage, uint64_t done, uint64_t total)
+/* As another program would, which announces nothing. */
+static bool take_the_space(void *unused, const char *stage, uint64_t done, uint64_t total)
 {
-    (void)total;
-    if (strcmp(stage, "reserving") == 0 && done == 0)
-        CHILD_CHECK(counting_create("rival", 40 * MIB_ROWS, 2, NULL, rival) == SHMDS_OK);
+    (void)unused, (void)total;
+    if (strcmp(stage, "reserving") == 0 && done == 0) {
+        int fd = open(segment_path("rival"), O_RDWR | O_CREAT | O_CLOEXEC, 0600);
+
+        CHILD_CHECK(posix_fallocate(fd, 0, 40 << 20) == 0);
+    }
     return true;
 }
 
 static int lose_the_race(void *unused)
 {
-    shmds_dataset_t *dataset, *rival;
+    shmds_dataset_t *dataset;
     shmds_create_options_t options = {.struct_size = sizeof options,
-                                      .progress = {take_the_space, &rival}};
+                                      .progress = {take_the_space, NULL}};
 
     (void)unused;
     if (!mount_folder("size=64m"))
@@ -249,4 +256,139 @@ Test(space, more_than_the_cgroup_allows_is_refused_before_the_oom_killer_acts)
     rmdir(folder);
     cr_assert_eq(result, 0);
     cr_assert_eq(segment_file_count(), 0);
+}
+
+/* ---- Builders at the same time -------------------------------------------------------------- */
+
+typedef struct {
+    const char *cgroup; /* to join, or NULL */
+    uint64_t mebibytes;
+    int builders;
+    _Atomic int ready, reserving, done;
+} contest_t;
+
+/* Holds a builder at the start of its reservation until all have got that far, or are waiting. */
+static bool meet_the_others(void *context, const char *stage, uint64_t done, uint64_t total)
+{
+    static bool has_met;
+    contest_t *contest = context;
+
+    (void)done, (void)total;
+    contest->reserving += !has_met;
+    if (!has_met && strcmp(stage, "reserving") == 0)
+        CHILD_CHECK(await_count(&contest->reserving, contest->builders));
+    has_met = true;
+    return true;
+}
+
+static int compete(void *context)
+{
+    contest_t *contest = context;
+    shmds_create_options_t options = {sizeof options, .progress = {meet_the_others, contest}};
+    shmds_column_spec_t column = {sizeof column, .name = "x", .dtype = "uint8"};
+    shmds_draft_t *draft;
+
+    if (contest->cgroup != NULL)
+        write_setting(contest->cgroup, "cgroup.procs", "0");
+    contest->ready++;
+    CHILD_CHECK(await_count(&contest->ready, contest->builders));
+    shmds_status_t status =
+        shmds_build(NULL, contest->mebibytes << 20, &column, 1, &options, &draft);
+    meet_the_others(contest, "", 0, 0);
+    contest->done++;
+    CHILD_CHECK(await_count(&contest->done, contest->builders));
+    return (int)status;
+}
+
+/* How many builders succeed. The others must fail with `refusal`. */
+static int count_winners(contest_t settings, shmds_status_t refusal)
+{
+    contest_t *contest = shared_alloc(sizeof *contest);
+    pid_t children[8];
+    int winners = 0;
+
+    *contest = settings;
+    for (int i = 0; i < settings.builders; i++)
+        children[i] = child_start(compete, contest);
+    for (int i = 0; i < settings.builders; i++) {
+        int status = child_wait(children[i]);
+
+        CHILD_CHECK(status == SHMDS_OK || status == (int)refusal);
+        winners += status == SHMDS_OK;
+    }
+    return winners;
+}
+
+static int compete_for_a_folder(void *unused)
+{
+    (void)unused;
+    if (!mount_folder("size=300m"))
+        return SKIPPED;
+    for (int round = 0; round < 3; round++)
+        CHILD_CHECK(count_winners((contest_t){NULL, 200, .builders = 2}, SHMDS_E_NO_SPACE) == 1);
+    CHILD_CHECK(count_winners((contest_t){NULL, 80, .builders = 8}, SHMDS_E_NO_SPACE) == 3);
+    CHILD_CHECK(count_winners((contest_t){NULL, 30, .builders = 8}, SHMDS_E_NO_SPACE) == 8);
+    return 0;
+}
+
+Test(space, of_builders_at_the_same_time_as_many_succeed_as_the_folder_has_room_for)
+{
+    run_mounted(compete_for_a_folder);
+}
+
+static int compete_for_a_cgroup(void *folder)
+{
+    write_setting(folder, "memory.limit_in_bytes", "200M");
+    for (int round = 0; round < 3; round++)
+        CHILD_CHECK(count_winners((contest_t){folder, 100, .builders = 2}, SHMDS_E_NO_MEMORY) == 1);
+    return 0;
+}
+
+Test(space, of_two_builders_in_a_cgroup_with_room_for_one_the_other_is_refused_and_not_killed)
+{
+    char folder[1024];
+
+    if (!make_cgroup(folder, sizeof folder))
+        skip_test("needs root and a memory cgroup of version 1");
+    int result = child_wait(child_start(compete_for_a_cgroup, folder));
+    rmdir(folder);
+    cr_assert_eq(result, 0);
+}
+
+static bool count_waits(void *waits, const char *stage, uint64_t done, uint64_t total)
+{
+    (void)done, (void)total;
+    *(int *)waits += strcmp(stage, "waiting") == 0;
+    return true;
+}
+
+Test(space, a_reservation_that_makes_no_progress_delays_others_but_does_not_fail_them)
+{
+    int waits = 0;
+    shmds_create_options_t options = {sizeof options, .progress = {count_waits, &waits}};
+    smd_announcement_t stopped;
+    shmds_dataset_t *dataset;
+
+    assert_ok(smd_announce(getenv("SHMDS_DIR"), (uint64_t)1 << 48, &stopped));
+    assert_ok(counting_create("a", MIB_ROWS, 1, &options, &dataset));
+    cr_assert_gt(waits, 0);
+    smd_announcement_end(&stopped);
+    shmds_release(dataset);
+}
+
+Test(space, announcements_add_up_and_fall_as_they_are_lowered_and_ended)
+{
+    const uint64_t mebibyte = 1 << 20;
+    smd_announcement_t each[20], own;
+
+    assert_ok(smd_announce(getenv("SHMDS_DIR"), 1000 * mebibyte, &own));
+    for (size_t i = 0; i < 20; i++)
+        assert_ok(smd_announce(getenv("SHMDS_DIR"), 10 * mebibyte - 1, &each[i]));
+    cr_assert_eq(smd_announced_by_others(&own), 200 * mebibyte);
+    smd_announcement_lower(&each[0], mebibyte - 1);
+    cr_assert_eq(smd_announced_by_others(&own), 191 * mebibyte);
+    for (size_t i = 0; i < 20; i++)
+        smd_announcement_end(&each[i]);
+    cr_assert_eq(smd_announced_by_others(&own), 0);
+    smd_announcement_end(&own);
 }

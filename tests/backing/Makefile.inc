@@ -1,0 +1,3 @@
+SUITES += %D%/suite
+%C%_suite_SOURCES = %D%/space.c
+%C%_suite_LDADD = $(SUITE_LIBS)
