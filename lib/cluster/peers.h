@@ -38,7 +38,7 @@ shmds_status_t smd_peers_encode(const void *records, size_t host_count, size_t c
  * must not be 0. Release the result with free(). */
 shmds_status_t smd_peers_read(int fd, const smd_directory_t *directory, smd_peers_t **out);
 
-/* Validates foreign bytes, aligned to 8, as a block. */
+/* Validates untrusted bytes, aligned to 8, as a block. */
 shmds_status_t smd_peers_check(const void *block, size_t size);
 
 const smd_peer_record_t *smd_peers_record(const smd_peers_t *peers, size_t host);

@@ -68,7 +68,7 @@ static void find_boundary(const division_t *division, wide_t weight, uint64_t ro
     boundary_at(division, low, boundary);
 }
 
-/* Each host's claim on the whole. Returns their sum, which is not 0. */
+/* Each host's weight in the division. Returns their sum, which is not 0. */
 static wide_t find_claims(const division_t *division, uint64_t *claims)
 {
     const smd_shares_t *shares = division->shares;

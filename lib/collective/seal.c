@@ -80,7 +80,7 @@ static shmds_status_t seal(shmds_draft_t *draft, shmds_status_t status, shmds_da
 
     status = leads ? smd_segment_seal(draft->segment) : SHMDS_OK;
     SMD_TRY(smd_group_agree(collective->group, status, progress));
-    /* Nobody cancels this one, or the others could succeed without it. */
+    /* This last exchange cannot be cancelled, or some ranks could succeed while another failed. */
     return smd_group_agree(collective->group, hold(draft, out), NULL);
 }
 

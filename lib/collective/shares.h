@@ -15,7 +15,7 @@ typedef struct {
     uint64_t rows;
     const shmds_column_spec_t *columns; /* imported; a rank may have none */
     size_t count;
-    uint64_t room; /* of this host, for one copy; only its leader's counts */
+    uint64_t room; /* of this host, for one mirror; only its leader's counts */
 } smd_contribution_t;
 
 /* A *boundary* is a place between two rows, as a number for each column and one more: how many

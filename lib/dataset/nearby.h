@@ -6,7 +6,7 @@
 #include "place/numa.h"
 
 /* Keeps the calling thread, which must be one of the library's own, to those of its CPUs that are
- * on the NUMA node of the copy that this handle reads. A thread starts with its creator's CPUs,
+ * on the NUMA node of the mirror that this handle reads. A thread starts with its creator's CPUs,
  * so it never leaves a cpuset or a launcher's binding. A refusal only costs speed. */
 static inline void smd_dataset_run_near(const void *handle)
 {

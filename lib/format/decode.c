@@ -1,4 +1,4 @@
-/* Reading a directory, which is foreign bytes. */
+/* Reading a directory, which is not trusted. */
 #include "base/checked.h"
 #include "base/system.h"
 #include "format/encoding.h"

@@ -57,7 +57,7 @@ static shmds_status_t check_spec(const shmds_column_spec_t *spec, size_t index, 
     return SHMDS_OK;
 }
 
-/* Extents of zero do not excuse the others, since readers multiply them to get strides. */
+/* The other extents must fit even if one is zero, since readers multiply them to get strides. */
 static bool measure_row(shmds_column_t *info)
 {
     uint64_t bound = info->element_size;

@@ -25,7 +25,7 @@ typedef struct {
 typedef struct {
     shmds_column_t info; /* its pointers lead to the fields below */
     uint64_t resident_entries;
-    smd_byte_range_t parts[SMD_PART_COUNT]; /* from the start of a copy */
+    smd_byte_range_t parts[SMD_PART_COUNT]; /* from the start of a mirror */
     smd_dtype_t dtype;
     uint64_t *shape; /* one allocation, with the name after it */
     char *name;
@@ -36,7 +36,7 @@ typedef struct {
     uint32_t policy;  /* an smd_policy_kind_t */
     uint32_t refused; /* 1 if the kernel refused it, and "auto" carried on */
     uint32_t count;
-    uint32_t nodes[SMD_MAX_MIRRORS]; /* each copy's NUMA node; UINT32_MAX if it is spread */
+    uint32_t nodes[SMD_MAX_MIRRORS]; /* each mirror's NUMA node; UINT32_MAX if it is spread */
 } smd_mirrors_t;
 
 typedef struct {
@@ -45,8 +45,8 @@ typedef struct {
     shmds_range_t resident;
     shmds_layout_t layout;
     smd_mirrors_t mirrors;
-    uint64_t data_offset; /* of the first copy, in the file */
-    uint64_t mirror_size; /* from one copy to the next */
+    uint64_t data_offset; /* of the first mirror, in the file */
+    uint64_t mirror_size; /* from one mirror to the next */
     uint64_t data_end;
     smd_byte_range_t peers; /* in the file; its size is 0 if there is no such block */
     char *key;
@@ -55,7 +55,7 @@ typedef struct {
     smd_column_entry_t **by_name; /* sorted */
 } smd_directory_t;
 
-/* Everything that decides a layout. */
+/* Everything that decides a directory. */
 typedef struct {
     uint64_t rows;
     shmds_range_t resident;

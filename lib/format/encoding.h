@@ -1,4 +1,4 @@
-/* A layout as it is stored after the header; see docs/format.md. */
+/* A directory as it is stored after the header; see docs/format.md. */
 #ifndef SMD_FORMAT_ENCODING_H
 #define SMD_FORMAT_ENCODING_H
 
@@ -21,7 +21,7 @@ static inline size_t smd_padded_text_size(size_t length)
 /* Returns the size, and writes that many bytes unless `out` is NULL. */
 size_t smd_directory_encode(const smd_directory_t *directory, uint8_t *out);
 
-/* Validates foreign bytes: whatever the result describes lies within `file_size`. */
+/* Validates untrusted bytes: whatever the result describes lies within `file_size`. */
 shmds_status_t smd_directory_decode(const uint8_t *bytes, size_t size, uint64_t file_size,
                                     smd_directory_t **out);
 

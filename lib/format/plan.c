@@ -7,7 +7,7 @@
 
 #define LARGE_PART ((uint64_t)1 << 20)
 
-/* Described layouts are small enough that nothing here overflows. */
+/* Sizes were limited when the columns were described, so nothing here overflows. */
 static uint64_t round_up(uint64_t value, uint64_t alignment)
 {
     return (value + alignment - 1) / alignment * alignment;

@@ -42,7 +42,7 @@ static inline uint8_t *smd_bundle_bytes(const smd_bundle_t *bundle)
 /* Adds `size` bytes for the caller to fill. NULL if there is no memory. */
 uint8_t *smd_bundle_extend(smd_bundle_t *bundle, size_t size);
 
-/* Fills the index from these foreign bytes. False unless they are one message for each rank. */
+/* Fills the index from these untrusted bytes. False unless they are one message for each rank. */
 bool smd_bundle_index(smd_bundle_t *bundle);
 
 /* Of a rank's message, once it is indexed. */

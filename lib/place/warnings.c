@@ -1,3 +1,4 @@
+/* Warnings about a job's placement, such as shared or idle GPUs. */
 #include "base/checked.h"
 #include "base/error.h"
 #include "place/map.h"

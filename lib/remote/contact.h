@@ -36,7 +36,7 @@ shmds_status_t smd_contact_settings(smd_contact_t *out);
 /* SHMDS_E_UNSUPPORTED if configured --without-ucx. */
 shmds_status_t smd_ucx_check_built(void);
 
-/* Whether foreign bytes are safe to use as a contact. */
+/* Whether untrusted bytes are safe to use as a contact. */
 bool smd_contact_is_valid(const smd_contact_t *contact);
 
 const char *smd_transport_name(smd_transport_t transport);

@@ -34,7 +34,7 @@ typedef struct {
     uint32_t status; /* a shmds_status_t */
 } smd_reply_t;
 
-/* Both take foreign bytes. The first says whether the spans may be received at all. */
+/* Both take untrusted bytes. The first says whether the spans may be received at all. */
 shmds_status_t smd_request_check(const smd_request_t *request, const uint8_t *secret,
                                  bool is_local);
 shmds_status_t smd_spans_check(const smd_span_t *spans, size_t count, uint64_t region_size,

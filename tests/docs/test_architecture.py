@@ -1,4 +1,6 @@
+import graphlib
 import re
+import subprocess
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[2]
@@ -39,3 +41,39 @@ def test_no_two_headers_define_one_type():
     defined = re.findall(r"^} (smd_\w+_t);", text, re.M)
     assert len(defined) > 50
     assert [name for name in defined if names.count(name) > 1] == []
+
+
+def test_no_internal_type_has_the_name_of_a_public_one():
+    public = set(re.findall(r"\bshmds_(\w+_t)\b", (ROOT / "include/shmds.h").read_text()))
+    text = "".join(file.read_text() for file in ROOT.glob("lib/*/*.[ch]"))
+    assert "layout_t" in public
+    assert public & set(re.findall(r"\bsmd_(\w+_t)\b", text)) == {"column_t"}  # contains it
+
+
+def test_no_files_call_each_other_in_a_circle(build_dir):
+    listing = subprocess.check_output(
+        ["nm", "-gA", build_dir / "lib/.libs/libinternal.a"], text=True
+    )
+    symbols = re.findall(r"^.*:(.*\.o):\w* +(\w) (\w+)$", listing, re.M)
+    homes = {name: file for file, kind, name in symbols if kind != "U"}
+    calls = {}
+    for file, kind, name in symbols:
+        if kind == "U" and name in homes:
+            calls.setdefault(file, set()).add(homes[name])
+    assert len(calls) > 100
+    graphlib.TopologicalSorter(calls).prepare()
+
+
+def test_only_the_segment_part_opens_a_segments_path():
+    opening = r"segment/file\.h|\b(?:open|fopen|l?stat|unlink)\([^;]*name(?:\.|->)path"
+    files = [*ROOT.glob("lib/*/*.[ch]"), *ROOT.glob("tools/*/*.[ch]")]
+    assert {it.parent.name for it in files if re.search(opening, it.read_text())} == {"segment"}
+
+
+def test_the_files_that_the_pages_name_exist():
+    pages = (ROOT / "ARCHITECTURE.md").read_text() + (ROOT / "docs/glossary.md").read_text()
+    named = re.findall(r"`([\w./]+/\w+\.(?:[ch]|py))`", pages)
+    assert len(named) > 50
+    assert [
+        it for it in named if not (ROOT / it).exists() and not (ROOT / "lib" / it).exists()
+    ] == []
