@@ -1,6 +1,6 @@
 ACLOCAL_AMFLAGS = -I m4
 AM_CPPFLAGS = -D_GNU_SOURCE -D_FILE_OFFSET_BITS=64 -I$(srcdir)/include -I$(srcdir)/lib \
-	-I$(srcdir)/tests $(DEPS_CFLAGS) $(JANSSON_CFLAGS) $(CRITERION_CFLAGS)
+	-I$(srcdir)/tests $(DEPS_CFLAGS) $(CRITERION_CFLAGS)
 # Conversions promise a rounding after each step, which a fused multiply-add would skip.
 AM_CFLAGS = -std=c11 -pthread -fvisibility=hidden -ffp-contract=off $(WARNINGS)
 

@@ -18,8 +18,7 @@ WARNINGS="-Wall -Wextra -Wshadow -Wstrict-prototypes -Wmissing-prototypes -Wform
 AS_IF([test "$enable_werror" = yes], [WARNINGS="$WARNINGS -Werror"])
 AC_SUBST([WARNINGS])
 
-PKG_CHECK_MODULES([DEPS], [hwloc >= 2.1 numa libzip zlib])
-PKG_CHECK_MODULES([JANSSON], [jansson])
+PKG_CHECK_MODULES([DEPS], [hwloc >= 2.1 numa libzip zlib jansson])
 AC_CHECK_HEADER([Random123/philox.h], [],
     [AC_MSG_ERROR([Random123 is missing; on Debian, install librandom123-dev])])
 AC_SEARCH_LIBS([dlopen], [dl])

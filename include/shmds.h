@@ -78,16 +78,18 @@ typedef struct {
 
 /* ---- Columns -------------------------------------------------------------------------------- */
 
-#define SHMDS_MAX_NAME        128   /* characters in a dataset's name */
-#define SHMDS_MAX_NAMESPACE   64    /* characters in a namespace */
-#define SHMDS_MAX_COLUMN_NAME 255   /* bytes in a column's name */
-#define SHMDS_MAX_COLUMNS     65536 /* columns in a dataset */
-#define SHMDS_MAX_DIMS        32    /* dimensions of a row */
-#define SHMDS_ID_SIZE         16    /* bytes in a dataset's id */
+#define SHMDS_MAX_NAME        128     /* characters in a dataset's name */
+#define SHMDS_MAX_NAMESPACE   64      /* characters in a namespace */
+#define SHMDS_MAX_COLUMN_NAME 255     /* bytes in a column's name */
+#define SHMDS_MAX_COLUMNS     65536   /* columns in a dataset */
+#define SHMDS_MAX_DIMS        32      /* dimensions of a row */
+#define SHMDS_MAX_ATTRS       1048576 /* bytes of JSON in a dataset's attrs */
+#define SHMDS_ID_SIZE         16      /* bytes in a dataset's id */
 
 /* An element type is spelled as in numpy, since some carry a width or a unit: "bool", "int8" to
  * "uint64", "float16", "bfloat16", "float32", "float64", "complex64", "complex128",
- * "datetime64[ns]", "timedelta64[15m]", "S10" (bytes) and "U10" (UTF-32). This is its kind. */
+ * "datetime64[ns]", "timedelta64[15m]", "S10" (bytes) and "U10" (UTF-32). "utf8" and "binary" are
+ * text and bytes of any length. This is its kind. */
 typedef enum {
     SHMDS_TYPE_DEFAULT = 0, /* in options: as stored */
     SHMDS_BOOL,
@@ -108,14 +110,29 @@ typedef enum {
     SHMDS_DATETIME64,
     SHMDS_TIMEDELTA64,
     SHMDS_BYTES,
-    SHMDS_UNICODE
+    SHMDS_UNICODE,
+    SHMDS_UTF8,
+    SHMDS_BINARY
 } shmds_type_t;
+
+/* The labels of a category column, whose values are integer codes: code i stands for label i. */
+typedef struct {
+    size_t struct_size;
+    bool ordered; /* the codes' order means something, as in low < medium < high */
+    const char *dtype;
+    uint64_t count;
+    const void *data;        /* `count` elements; for utf8 and binary, the labels end to end */
+    const uint64_t *offsets; /* for utf8 and binary: count + 1 of them, rising from 0 */
+} shmds_categories_t;
 
 /* A column as stored, in C order and native byte order. The library owns it, for as long as the
  * handle or view that gave it, and may add fields at the end.
  *
  * A row of a ragged column is any number of entries; `shape`, `row_elements` and `row_size` then
- * describe one entry. */
+ * describe one entry.
+ *
+ * A utf8 or binary column is ragged, with a byte as its entry and one string in each row. Its mask
+ * has a byte for each row, not for each element, and a missing row is empty. */
 typedef struct {
     const char *name;
     const char *dtype;
@@ -127,8 +144,10 @@ typedef struct {
     const uint64_t *shape;
     uint64_t row_elements;
     uint64_t row_size;
-    uint64_t entries; /* of a ragged column, on all hosts; for others, the number of rows */
-    uint64_t bytes;   /* values, mask and offsets, on all hosts */
+    uint64_t entries;    /* of a ragged column, on all hosts; for others, the number of rows */
+    uint64_t bytes;      /* values, mask and offsets, on all hosts */
+    bool missing_as_nan; /* a missing element is NaN, not zero */
+    const shmds_categories_t *categories; /* NULL unless the values are codes */
 } shmds_column_t;
 
 /* A column to be made. Whatever `data`, `mask` and `offsets` point to is copied in. */
@@ -142,8 +161,10 @@ typedef struct {
     bool ragged;      /* implied by `offsets` */
     uint64_t entries; /* of a ragged column; taken from `offsets` if those are given */
     const void *data;
-    const uint8_t *mask;     /* non-zero means missing */
-    const uint64_t *offsets; /* rows + 1 of them, rising from 0 */
+    const uint8_t *mask;                  /* non-zero means missing */
+    const uint64_t *offsets;              /* rows + 1 of them, rising from 0 */
+    bool missing_as_nan;                  /* for floats: store NaN under the mask, not zero */
+    const shmds_categories_t *categories; /* makes a column of integers one of codes */
 } shmds_column_spec_t;
 
 /* Rows `first` to `first + count - 1`. */
@@ -179,6 +200,9 @@ typedef struct {
     bool balance;          /* spread the ranks' parts over the hosts by their usable memory */
     const char *numa;      /* "auto" (default), "mirror", "local" or a NUMA node's number */
     shmds_progress_t progress;
+    bool from_parts; /* in a group's build: `rows` and `entries` are this rank's, not totals */
+    const char
+        *attrs; /* a JSON object to keep with the dataset, of at most SHMDS_MAX_ATTRS bytes */
 } shmds_create_options_t;
 
 /* Copies columns from memory. SHMDS_E_EXISTS if the name is taken. In a group, `rows` and
@@ -669,6 +693,18 @@ shmds_status_t shmds_batches_take(shmds_batches_t *batches, const shmds_batch_t 
 void shmds_batch_release(const shmds_batch_t *batch);
 
 void shmds_batches_release(shmds_batches_t *batches);
+
+/* ---- Arrow ---------------------------------------------------------------------------------- */
+
+/* The structs of Arrow's C data and C stream interfaces. Include their definitions from any Arrow
+ * library, or from shmds_arrow.h. */
+struct ArrowSchema;
+struct ArrowArray;
+struct ArrowArrayStream;
+
+/* Importing. */
+
+/* Exporting. */
 
 /* ---- Groups --------------------------------------------------------------------------------- */
 

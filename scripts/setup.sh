@@ -4,7 +4,7 @@
 root=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
 
 build_packages=(gcc make autoconf automake libtool pkg-config libc6-dev libhwloc-dev libnuma-dev
-  libucx-dev librandom123-dev libzip-dev zlib1g-dev libjansson-dev dataset-fashion-mnist)
+  libucx-dev librandom123-dev libzip-dev zlib1g-dev libjansson-dev libhdf5-dev dataset-fashion-mnist)
 
 say() {
   echo "shmds: $*" >&2

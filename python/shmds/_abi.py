@@ -41,6 +41,7 @@ MAX_NAMESPACE = 64
 MAX_COLUMN_NAME = 255
 MAX_COLUMNS = 65536
 MAX_DIMS = 32
+MAX_ATTRS = 1048576
 ID_SIZE = 16
 TYPE_DEFAULT = 0
 BOOL = 1
@@ -62,6 +63,8 @@ DATETIME64 = 16
 TIMEDELTA64 = 17
 BYTES = 18
 UNICODE = 19
+UTF8 = 20
+BINARY = 21
 HELD = 0
 PERSISTENT = 1
 SINGLE = 0
@@ -122,6 +125,8 @@ TYPE_NAMES = (
     "timedelta64",
     "bytes",
     "unicode",
+    "utf8",
+    "binary",
 )
 LIFETIME_NAMES = ("held", "persistent")
 LAYOUT_NAMES = ("single", "shard", "replicate")
@@ -148,6 +153,19 @@ class Progress(c.Structure):
     _fields_ = (("report", c.c_void_p), ("context", c.c_void_p))
 
 
+class Categories(_Sized):
+    """shmds_categories_t"""
+
+    _fields_ = (
+        ("struct_size", c.c_size_t),
+        ("ordered", c.c_bool),
+        ("dtype", c.c_char_p),
+        ("count", c.c_uint64),
+        ("data", c.c_void_p),
+        ("offsets", c.c_void_p),
+    )
+
+
 class Column(c.Structure):
     """shmds_column_t"""
 
@@ -164,6 +182,8 @@ class Column(c.Structure):
         ("row_size", c.c_uint64),
         ("entries", c.c_uint64),
         ("bytes", c.c_uint64),
+        ("missing_as_nan", c.c_bool),
+        ("categories", c.c_void_p),
     )
 
 
@@ -182,6 +202,8 @@ class ColumnSpec(_Sized):
         ("data", c.c_void_p),
         ("mask", c.c_void_p),
         ("offsets", c.c_void_p),
+        ("missing_as_nan", c.c_bool),
+        ("categories", c.c_void_p),
     )
 
 
@@ -203,6 +225,8 @@ class CreateOptions(_Sized):
         ("balance", c.c_bool),
         ("numa", c.c_char_p),
         ("progress", Progress),
+        ("from_parts", c.c_bool),
+        ("attrs", c.c_char_p),
     )
 
 

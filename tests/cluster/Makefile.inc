@@ -8,7 +8,7 @@ TEST_TOOLS += %D%/drill
 
 TEST_TOOLS += %D%/together
 %C%_together_SOURCES = %D%/together.c tests/group/sample.c
-%C%_together_LDADD = lib/libinternal.la $(JANSSON_LIBS)
+%C%_together_LDADD = lib/libinternal.la
 
 if HAVE_MPI
 TEST_TOOLS += %D%/beside-mpi

@@ -5,6 +5,6 @@ SUITES += %D%/suite
 TEST_TOOLS += %D%/load-ucx
 %C%_load_ucx_SOURCES = %D%/load_ucx.c
 %C%_load_ucx_LDFLAGS = -export-dynamic
-%C%_load_ucx_LDADD = lib/libinternal.la $(JANSSON_LIBS)
+%C%_load_ucx_LDADD = lib/libinternal.la
 
 SCRIPT_TESTS += %D%/test_load_ucx.py

@@ -4,4 +4,4 @@ tools_shmds_inspect_SOURCES = %D%/copies.c %D%/copies.h %D%/describe.c %D%/descr
 	%D%/options.c %D%/options.h %D%/screen.c %D%/screen.h %D%/table.c %D%/table.h \
 	%D%/topology.c %D%/topology.h %D%/value.c %D%/value.h \
 	tools/common/line.c tools/common/line.h
-tools_shmds_inspect_LDADD = lib/libinternal.la $(JANSSON_LIBS)
+tools_shmds_inspect_LDADD = lib/libinternal.la
