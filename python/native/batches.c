@@ -33,21 +33,34 @@ typedef struct {
     size_t count;
 } batch_context_t;
 
-static PyObject *index_array(const batch_context_t *context, const uint64_t *data, size_t count,
-                             bool writable)
+static PyObject *index_array(const batch_context_t *context, uint64_t *data, size_t count)
 {
     smd_shape_t shape = {1, {(Py_ssize_t)count}};
 
-    return smd_array_new(context->owner, (void *)data, &shape, context->cursor->index_dtype,
-                         writable);
+    return smd_array_new(context->owner, data, &shape, context->cursor->index_dtype, true);
+}
+
+/* A copy, so that a program which logs the row numbers does not keep every batch alive. */
+static PyObject *row_numbers(const cursor_t *cursor, const shmds_batch_t *batch)
+{
+    smd_shape_t shape = {1, {(Py_ssize_t)batch->count}};
+    PyObject *bytes = PyBytes_FromStringAndSize((const char *)batch->rows,
+                                                (Py_ssize_t)(batch->count * sizeof *batch->rows));
+
+    if (bytes == NULL)
+        return NULL;
+    PyObject *array =
+        smd_array_new(bytes, PyBytes_AsString(bytes), &shape, cursor->index_dtype, false);
+    Py_DECREF(bytes);
+    return array;
 }
 
 static PyObject *offsets_or_lengths(const batch_context_t *context, const shmds_batch_data_t *data)
 {
     if (data->lengths != NULL)
-        return index_array(context, data->lengths, context->count, true);
+        return index_array(context, data->lengths, context->count);
     if (data->offsets != NULL)
-        return index_array(context, data->offsets, context->count + 1, true);
+        return index_array(context, data->offsets, context->count + 1);
     return Py_BuildValue("");
 }
 
@@ -88,9 +101,7 @@ static PyObject *make_batch(const batch_context_t *context, const shmds_batch_t 
     const cursor_t *cursor = context->cursor;
     PyObject *result = PyObject_CallObject(cursor->batch_type, NULL);
     bool ok =
-        result != NULL &&
-        put(PyObject_SetAttr, result, rows_name,
-            index_array(context, batch->rows, batch->count, false)) &&
+        result != NULL && put(PyObject_SetAttr, result, rows_name, row_numbers(cursor, batch)) &&
         put(PyObject_SetAttr, result, position_name, PyLong_FromUnsignedLongLong(batch->position));
 
     for (size_t i = 0; ok && i < batch->column_count; i++)

@@ -219,6 +219,12 @@ def test_batches_reuse_buffers_that_have_been_let_go(ds):
     assert len({batch["X"].ctypes.data for batch in ds.batches(ds.rows, 2, "X")}) <= 3
 
 
+def test_kept_row_numbers_do_not_keep_their_batches(ds):
+    seen = [(batch.rows, batch["X"].ctypes.data) for batch in ds.batches(ds.rows, 1, columns=["X"])]
+    assert np.array_equal(np.concatenate([rows for rows, _ in seen]), np.arange(len(ds)))
+    assert len({address for _, address in seen}) <= 2 < len(seen)
+
+
 def test_a_fill_of_zero_keeps_its_sign_from_call_to_call():
     with shmds.create(None, {"X": np.ma.masked_all(2, "f4")}) as ds:
         for fill in 0.0, -0.0, np.float32(0):
