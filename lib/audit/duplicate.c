@@ -18,7 +18,7 @@ typedef struct {
     shmds_copies_t *copies;
 } comparison_t;
 
-/* Compares at anchors, since those avoid the stretches of zeros that any two columns may share. */
+/* Compares at anchors, since those avoid the runs of zeros that any two columns may share. */
 static bool has_same_values(const smd_copy_index_t *index, const smd_pattern_t *pattern,
                             const smd_entry_t *entry, const smd_column_entry_t *other)
 {

@@ -10,10 +10,6 @@
 #define UNIT ((uint64_t)1 << 20)
 #define SLOT ((int64_t)1 << 30)
 
-enum {
-    MOST_PROBES = 4096 /* bounds the work and the recursion, whatever locks others have taken */
-};
-
 static int64_t length_for(uint64_t bytes)
 {
     return (int64_t)smd_min(bytes / UNIT + 1, SLOT - 1);
@@ -36,20 +32,39 @@ shmds_status_t smd_announce(const char *folder, uint64_t bytes, smd_announcement
 }
 
 /* A probe shows any one lock in its range, so the search goes on at both sides of that. */
-static uint64_t sum_between(int fd, int64_t start, int64_t end, int *probes)
+static void find_locks(int fd, int64_t start, int64_t end, smd_announcements_t *out)
 {
     struct flock lock = {.l_type = F_WRLCK, .l_start = start, .l_len = end - start};
 
-    if (start >= end || ++*probes > MOST_PROBES || fcntl(fd, F_OFD_GETLK, &lock) != 0 ||
-        lock.l_type == F_UNLCK || lock.l_len <= 0 || lock.l_len >= SLOT || lock.l_start >= end)
-        return 0;
-    return (uint64_t)lock.l_len * UNIT + sum_between(fd, start, lock.l_start, probes) +
-           sum_between(fd, lock.l_start + lock.l_len, end, probes);
+    if (start >= end || out->count == SMD_MAX_ANNOUNCEMENTS || fcntl(fd, F_OFD_GETLK, &lock) != 0 ||
+        lock.l_type == F_UNLCK || lock.l_len <= 0 || lock.l_len >= SLOT)
+        return;
+    out->locks[out->count].start = lock.l_start;
+    out->locks[out->count++].length = lock.l_len;
+    find_locks(fd, start, lock.l_start, out);
+    find_locks(fd, lock.l_start + lock.l_len, end, out);
 }
 
-uint64_t smd_announced_by_others(const smd_announcement_t *own)
+void smd_announcements_read(const smd_announcement_t *own, smd_announcements_t *out)
 {
-    return own->fd >= 0 ? sum_between(own->fd, 0, SLOT << 32, &(int){0}) : 0;
+    out->count = 0;
+    if (own->fd >= 0)
+        find_locks(own->fd, 0, SLOT << 32, out);
+}
+
+uint64_t smd_announcements_sum(const smd_announcements_t *now, const smd_announcements_t *earlier)
+{
+    uint64_t sum = 0;
+
+    for (size_t i = 0; i < now->count; i++) {
+        bool is_same = false;
+
+        for (size_t j = 0; j < earlier->count; j++)
+            is_same |= now->locks[i].start == earlier->locks[j].start &&
+                       now->locks[i].length == earlier->locks[j].length;
+        sum += is_same ? 0 : (uint64_t)now->locks[i].length * UNIT;
+    }
+    return sum;
 }
 
 void smd_announcement_lower(const smd_announcement_t *own, uint64_t bytes)

@@ -10,6 +10,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <linux/magic.h>
+#include <stdio.h>
 #include <sys/mman.h>
 #include <sys/vfs.h>
 #include <time.h>
@@ -113,29 +114,41 @@ static shmds_status_t pause_before_retry(const shmds_progress_t *progress)
     return SHMDS_OK;
 }
 
+/* A failure that is only a reason to wait must not replace the thread's last error. */
+static bool fits_beside(const smd_reservation_t *reservation, uint64_t others)
+{
+    char before[SMD_MESSAGE_SIZE];
+
+    snprintf(before, sizeof before, "%s", shmds_last_error());
+    bool fits = check_beside(reservation, others) == SHMDS_OK;
+    smd_set_error("%s", before);
+    return fits;
+}
+
 /* Each process announces first and looks afterwards, so of any two at least one sees the other.
  * The others may be in another cgroup, so what they announce is a reason to wait, never to fail. */
 shmds_status_t smd_reservation_begin(smd_reservation_t *reservation)
 {
-    uint64_t least = UINT64_MAX;
-    double deadline = 0;
+    /* `old` is at least STALLED_SECONDS old: whatever is unchanged since then has stalled. */
+    smd_announcements_t now, recent = {0}, old = {0};
+    double next_snapshot = 0;
 
     for (;;) {
         SMD_TRY(smd_announce(reservation->folder, reservation->size, &reservation->announcement));
-        uint64_t others = smd_announced_by_others(&reservation->announcement);
-        if (others < least) {
-            least = others;
-            deadline = smd_now() + STALLED_SECONDS;
+        smd_announcements_read(&reservation->announcement, &now);
+        if (smd_now() >= next_snapshot) {
+            old = recent;
+            recent = now;
+            next_snapshot = smd_now() + STALLED_SECONDS;
         }
-        if (smd_now() > deadline)
-            others = 0;
-        shmds_status_t status = check_beside(reservation, others);
-        if (status == SHMDS_OK)
+        uint64_t others = smd_announcements_sum(&now, &old);
+        if (others > 0 && fits_beside(reservation, others))
+            return SHMDS_OK;
+        shmds_status_t status = check_beside(reservation, 0);
+        if (status == SHMDS_OK && others == 0)
             return SHMDS_OK;
         smd_reservation_end(reservation);
-        if (others == 0)
-            return status;
-        SMD_TRY(check_beside(reservation, 0));
+        SMD_TRY(status);
         SMD_TRY(pause_before_retry(reservation->progress));
     }
 }

@@ -10,7 +10,7 @@
 #define SMD_MAX_THREADS 256
 
 /* Does items `first` to `first + count - 1`. Any wait inside it should report to `progress`, which
- * is safe on this thread and cancels once the loop has failed. */
+ * is the loop's own on the caller's thread, and on the others cancels once the loop has failed. */
 typedef shmds_status_t (*smd_loop_fn)(const void *context, uint64_t first, size_t count,
                                       const shmds_progress_t *progress);
 

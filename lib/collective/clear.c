@@ -12,9 +12,9 @@ static void clear_host(shmds_draft_t *draft)
 
     smd_server_stop(collective->server);
     collective->server = NULL;
+    /* Once sealed, it may be persistent or have holders, and would not go by itself. */
     if (draft->segment != NULL && draft->segment->backing.data != NULL)
-        smd_remove(&collective->name, NULL,
-                   NULL); /* sealed, so it may be persistent or have holders */
+        smd_remove(&collective->name, NULL, NULL);
     smd_segment_release(collective->found);
     collective->found = NULL;
     smd_draft_drop(draft);

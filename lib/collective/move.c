@@ -197,7 +197,7 @@ static shmds_status_t open_send_buffers(move_t *move)
     const sender_t *self = &move->senders[shmds_group_rank(group)];
     size_t size = record_size_of(move, shmds_group_rank(group));
     void *record = calloc(1, smd_peer_record_size(0));
-    shmds_status_t status = record != NULL ? SHMDS_OK : smd_fail_memory("a stage");
+    shmds_status_t status = record != NULL ? SHMDS_OK : smd_fail_memory("a send buffer");
     smd_bytes_t *all = NULL;
 
     if (status == SHMDS_OK && size > 0)

@@ -117,7 +117,7 @@ static shmds_status_t adopt_model(smd_shares_t *shares, smd_bytes_t sent)
     return SHMDS_OK;
 }
 
-/* Sets the boundary at the end of a rank's rows. `theirs` is NULL if it offers nothing. A part
+/* Sets the boundary at the end of a rank's rows. `theirs` is NULL if it brings nothing. A part
  * without missing elements needs no mask of its own. */
 static shmds_status_t add_rank(smd_shares_t *shares, uint32_t rank, const smd_directory_t *theirs)
 {

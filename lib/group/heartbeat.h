@@ -5,7 +5,7 @@
 
 #include <shmds.h>
 
-#define SMD_HEARTBEAT_PREFIX "pulse." /* ranks of other releases use this name too */
+#define SMD_HEARTBEAT_PREFIX "heartbeat."
 
 typedef struct smd_heartbeat smd_heartbeat_t;
 

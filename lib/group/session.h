@@ -1,9 +1,9 @@
 /* Exchanges through a session: a folder with a random name, which one group has to itself.
  *
- *   pulse.RANK   the rank's heartbeat, which exists while the rank is in the group
- *   ROUND.RANK   the rank's message, until rank 0 has read it
- *   ROUND.0      all messages, from rank 0, until everyone has sent the next
- *   end          why the group has ended, unless its ranks simply released it
+ *   heartbeat.RANK  exists while the rank is in the group
+ *   ROUND.RANK      the rank's message, until rank 0 has read it
+ *   ROUND.0         all messages, from rank 0, until everyone has sent the next
+ *   end             why the group has ended, unless its ranks simply released it
  *
  * So rank 0 handles one file for each rank in a round, and the others handle two in all. Rank 0
  * watches every heartbeat while it waits, and the others watch rank 0's. */

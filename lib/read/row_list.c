@@ -37,15 +37,19 @@ shmds_status_t smd_row_list_copy(const smd_row_list_t *list, const smd_read_t *r
     return check_rows(read, out, count, first);
 }
 
+static bool is_plainly_within(const smd_row_list_t *list, uint64_t limit)
+{
+    if (list->selection == NULL)
+        return smd_first_not_below(list->array, list->count, limit) == list->count;
+    shmds_range_t bounds = smd_rows_bounds(list->selection);
+    return smd_within(bounds.first, bounds.count, limit);
+}
+
 shmds_status_t smd_row_list_check(const smd_row_list_t *list, const smd_read_t *read)
 {
     uint64_t rows[CHECKED_AT_ONCE];
 
-    if (list->selection == NULL)
-        return check_rows(read, list->array, list->count, 0);
-    /* Only a selection that was made for a larger dataset needs to be looked at row by row. */
-    shmds_range_t bounds = smd_rows_bounds(list->selection);
-    if (smd_within(bounds.first, bounds.count, read->column.rows))
+    if (is_plainly_within(list, read->column.rows))
         return SHMDS_OK;
     for (uint64_t at = 0; at < list->count; at += CHECKED_AT_ONCE) {
         if (at > 0 && at % CHECKED_PER_REPORT == 0)

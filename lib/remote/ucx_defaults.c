@@ -81,6 +81,6 @@ __attribute__((constructor)) static void set_defaults(void)
     if (fd < 0)
         return;
     snprintf(name, sizeof name, "%d", fd);
-    ucs_config_parse_config_file("/proc/self/fd", name, true);
+    ucs_config_parse_config_file("/proc/thread-self/fd", name, true);
     close(fd);
 }

@@ -48,7 +48,7 @@ shmds_status_t smd_segment_claim(const smd_name_t *name, shmds_lifetime_t lifeti
 shmds_status_t smd_segment_define(smd_segment_t *segment, smd_directory_t *directory);
 
 /* For a process that helps to fill a segment that another has defined: opens its backing for
- * writing, and reads its directory. It takes no lock, so the builder must wait for its helpers.
+ * writing, and reads its directory. It takes no lock, so the builder must wait for the other ranks.
  * SHMDS_E_CONFLICT unless the segment has this id. Close `backing` even after a failure. */
 shmds_status_t smd_segment_open_to_fill(const smd_name_t *name, const uint8_t *id,
                                         smd_backing_t *backing, smd_directory_t **directory);

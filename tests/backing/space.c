@@ -355,40 +355,47 @@ Test(space, of_two_builders_in_a_cgroup_with_room_for_one_the_other_is_refused_a
     cr_assert_eq(result, 0);
 }
 
-static bool count_waits(void *waits, const char *stage, uint64_t done, uint64_t total)
+static int compete_behind_a_stopped_builder(void *unused)
 {
-    (void)done, (void)total;
-    *(int *)waits += strcmp(stage, "waiting") == 0;
-    return true;
+    smd_announcement_t stopped;
+
+    (void)unused;
+    if (!mount_folder("size=300m"))
+        return SKIPPED;
+    CHILD_CHECK(smd_announce(getenv("SHMDS_DIR"), 250 << 20, &stopped) == SHMDS_OK);
+    CHILD_CHECK(count_winners((contest_t){NULL, 200, .builders = 2}, SHMDS_E_NO_SPACE) == 1);
+    return 0;
 }
 
-Test(space, a_reservation_that_makes_no_progress_delays_others_but_does_not_fail_them)
+Test(space, builders_stop_waiting_for_one_that_makes_no_progress_but_still_see_each_other)
 {
-    int waits = 0;
-    shmds_create_options_t options = {sizeof options, .progress = {count_waits, &waits}};
-    smd_announcement_t stopped;
-    shmds_dataset_t *dataset;
+    run_mounted(compete_behind_a_stopped_builder);
+}
 
-    assert_ok(smd_announce(getenv("SHMDS_DIR"), (uint64_t)1 << 48, &stopped));
-    assert_ok(counting_create("a", MIB_ROWS, 1, &options, &dataset));
-    cr_assert_gt(waits, 0);
-    smd_announcement_end(&stopped);
-    shmds_release(dataset);
+static uint64_t announced(const smd_announcement_t *own, const smd_announcements_t *earlier)
+{
+    smd_announcements_t now;
+
+    smd_announcements_read(own, &now);
+    return smd_announcements_sum(&now, earlier);
 }
 
 Test(space, announcements_add_up_and_fall_as_they_are_lowered_and_ended)
 {
     const uint64_t mebibyte = 1 << 20;
+    smd_announcements_t none = {0}, before;
     smd_announcement_t each[20], own;
 
     assert_ok(smd_announce(getenv("SHMDS_DIR"), 1000 * mebibyte, &own));
     for (size_t i = 0; i < 20; i++)
         assert_ok(smd_announce(getenv("SHMDS_DIR"), 10 * mebibyte - 1, &each[i]));
-    cr_assert_eq(smd_announced_by_others(&own), 200 * mebibyte);
+    cr_assert_eq(announced(&own, &none), 200 * mebibyte);
+    smd_announcements_read(&own, &before);
     smd_announcement_lower(&each[0], mebibyte - 1);
-    cr_assert_eq(smd_announced_by_others(&own), 191 * mebibyte);
+    cr_assert_eq(announced(&own, &before), mebibyte); /* the one that has made progress */
+    cr_assert_eq(announced(&own, &none), 191 * mebibyte);
     for (size_t i = 0; i < 20; i++)
         smd_announcement_end(&each[i]);
-    cr_assert_eq(smd_announced_by_others(&own), 0);
+    cr_assert_eq(announced(&own, &none), 0);
     smd_announcement_end(&own);
 }

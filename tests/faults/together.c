@@ -40,7 +40,7 @@ static shmds_status_t join_and_create(uint32_t rank, shmds_dataset_t **made)
                                       .progress = joining.progress};
 
     SMD_TRY(shmds_group_join(&joining, &options.group));
-    shmds_status_t status = sample_create("joint", rank == 0 ? FEW_ROWS : 0, &options, made);
+    shmds_status_t status = sample_create("collective", rank == 0 ? FEW_ROWS : 0, &options, made);
     shmds_group_release(options.group);
     return status;
 }
@@ -133,7 +133,7 @@ static shmds_status_t path_remote(const scene_t *scene, shmds_dataset_t **made)
     scene_t opened = {0};
 
     (void)scene;
-    SMD_TRY(shmds_open("joint", NULL, made));
+    SMD_TRY(shmds_open("collective", NULL, made));
     CHILD_CHECK(shmds_local_range(*made).count == 0);
     opened.small = *made;
     SMD_TRY(path_gathers(&opened, NULL));

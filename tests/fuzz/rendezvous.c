@@ -17,7 +17,7 @@
 #define SESSION_FORMAT "shmds-group-%u-00000000000000000000000000000000"
 
 /* After the pointer file, which names the session. */
-static const char *const session_files[] = {"0.0", "1.0", "2.0", "pulse.0", "end"};
+static const char *const session_files[] = {"0.0", "1.0", "2.0", "heartbeat.0", "end"};
 
 static uint8_t *put_file(uint8_t *at, const void *bytes, size_t size)
 {

@@ -330,7 +330,7 @@ static void fork_a_child(uint32_t rank, uint32_t size)
 
     (void)rank, (void)size;
     CHILD_CHECK(child_wait(child_start(use_parents_group, group)) == 0);
-    CHILD_CHECK(count_matches("meet/*/pulse.*", NULL) == 2);
+    CHILD_CHECK(count_matches("meet/*/heartbeat.*", NULL) == 2);
     check_ranks(group, 0);
     shmds_group_release(group);
 }

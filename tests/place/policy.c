@@ -178,7 +178,7 @@ Test(policy, threads_go_near_the_data_but_never_leave_their_binding)
     cr_assert_arr_eq(&any, &allowed, sizeof allowed);
 }
 
-static uint64_t census_total(int fd)
+static uint64_t usage_total(int fd)
 {
     smd_numa_usage_t usage;
     uint64_t total = 0;
@@ -190,7 +190,7 @@ static uint64_t census_total(int fd)
     return total;
 }
 
-Test(policy, a_census_counts_the_pages_that_exist_and_fills_no_hole)
+Test(policy, a_usage_counts_the_pages_that_exist_and_fills_no_hole)
 {
     static const char block[1 << 16] = {1};
     struct stat before, after;
@@ -202,15 +202,15 @@ Test(policy, a_census_counts_the_pages_that_exist_and_fills_no_hole)
         cr_assert_eq(pwrite(fd, block, sizeof block, at), sizeof block);
     cr_assert_eq(ftruncate(fd, 2048 * MIB), 0);
     cr_assert_eq(fstat(fd, &before), 0);
-    cr_assert_eq(census_total(fd), (uint64_t)before.st_blocks * 512);
+    cr_assert_eq(usage_total(fd), (uint64_t)before.st_blocks * 512);
     machine_file("0-1", NODES "has_memory"); /* which makes it ask page by page */
-    cr_assert_eq(census_total(fd), (uint64_t)before.st_blocks * 512);
+    cr_assert_eq(usage_total(fd), (uint64_t)before.st_blocks * 512);
     cr_assert_eq(fstat(fd, &after), 0);
     cr_assert_eq(after.st_blocks, before.st_blocks);
     close(fd);
 }
 
-Test(policy, a_census_counts_reserved_pages_that_nobody_has_written_behind_a_sparse_head)
+Test(policy, a_usage_counts_reserved_pages_that_nobody_has_written_behind_a_sparse_head)
 {
     struct stat file;
     int fd = memfd_create("reserved", 0);
@@ -224,6 +224,6 @@ Test(policy, a_census_counts_reserved_pages_that_nobody_has_written_behind_a_spa
     cr_assert_eq(write(fd, "head", 4), 4);
     cr_assert_eq(posix_fallocate(fd, 2 * MIB, 4 * MIB), 0);
     cr_assert_eq(fstat(fd, &file), 0);
-    cr_assert_eq(census_total(fd), (uint64_t)file.st_blocks * 512);
+    cr_assert_eq(usage_total(fd), (uint64_t)file.st_blocks * 512);
     close(fd);
 }

@@ -145,7 +145,7 @@ def test_a_test_fold_cannot_leak_into_boosting():
     assert np.array_equal(first, second)
 
 
-class Witness(LinearRegression):
+class Recorder(LinearRegression):
     def fit(self, X, y):
         self.pid_ = os.getpid()
         return super().fit(X, y)
@@ -159,7 +159,7 @@ def test_members_run_in_processes_and_give_the_same_model():
     for X in (ds, ds["X"], data["X"]):
         there = clone(here).set_params(n_jobs=2).fit(X, data["kind"])
         assert np.array_equal(here.predict_proba(ds), there.predict_proba(data["X"]))
-    model = BaggingRegressor(Witness(), 2, n_jobs=2).fit(ds, "amount")
+    model = BaggingRegressor(Recorder(), 2, n_jobs=2).fit(ds, "amount")
     assert os.getpid() not in {member.pid_ for member in model.estimators_}
 
 
