@@ -211,9 +211,10 @@ shmds_status_t shmds_create(const char *name, uint64_t rows, const shmds_column_
                             size_t count, const shmds_create_options_t *options,
                             shmds_dataset_t **out);
 
-/* Loads npy, npz and IDX files, told apart by content. A source is FILE, COLUMN=FILE or
- * COLUMN=FILE.npz:MEMBER. Of many callers one reads the files; the rest wait and attach. If the
- * name holds other sources, or the files have changed: SHMDS_E_CONFLICT. */
+/* Loads npy, npz, IDX and HDF5 files, told apart by content. A source is FILE, COLUMN=FILE or
+ * COLUMN=FILE:MEMBER. A FILE that does not exist may be a pattern with * ? or [], whose files join
+ * in natural order. Of many callers one reads the files; the rest wait and attach. If the name
+ * holds other sources, or the files have changed: SHMDS_E_CONFLICT. */
 shmds_status_t shmds_load(const char *name, const char *const *sources, size_t count,
                           const shmds_create_options_t *options, shmds_dataset_t **out);
 
@@ -221,7 +222,7 @@ typedef struct {
     size_t struct_size;
     const char *path;
     const char *column; /* default: named after the file or the member */
-    const char *member; /* of an npz; default: all of them */
+    const char *member; /* of an npz, or a path in an HDF5 file; default: all of them */
     bool is_mask;       /* this is the mask of `column`, which another source gives */
 
     /* Setting `dtype` makes it a raw file: `offset` bytes to skip, then rows to the end. */
@@ -230,11 +231,25 @@ typedef struct {
     size_t ndim; /* of a row */
     const uint64_t *shape;
     uint64_t offset;
+
+    /* Non-zero: its rows follow those of the source before it, whose column and is_mask apply. */
+    uint64_t continues;
 } shmds_source_t;
 
-/* As shmds_load, with sources as structs: for raw files and masks. */
+/* As shmds_load, with sources as structs: for raw files, masks and lists of files. */
 shmds_status_t shmds_load_sources(const char *name, const shmds_source_t *sources, size_t count,
                                   const shmds_create_options_t *options, shmds_dataset_t **out);
+
+/* For a program that reads files itself: finds those that paths, patterns and folders stand for.
+ * Each gives its files in natural order. A folder gives all below it, but for names that start with
+ * "." or "_". SHMDS_E_NOT_FOUND if one gives nothing. */
+typedef struct shmds_files shmds_files_t;
+shmds_status_t shmds_files_find(const char *const *paths, size_t count, shmds_files_t **out);
+/* NULL after the last. The texts live as long as `files`. */
+const char *shmds_files_path(const shmds_files_t *files, size_t index);
+/* A short key for shmds_open_or_create. It differs once a file is added, removed or changed. */
+const char *shmds_files_key(const shmds_files_t *files);
+void shmds_files_release(shmds_files_t *files);
 
 /* Starts a dataset to be filled in place; it begins as zeros. Openers wait until it is sealed.
  * SHMDS_E_EXISTS if the name is taken. In a group `rows` is the total, and each rank fills

@@ -7,10 +7,25 @@
 #include <string.h>
 
 typedef struct {
-    const shmds_source_t *sources;
+    const shmds_source_t *sources; /* as given, with their patterns */
     size_t count;
+    shmds_source_t *files;
+    size_t file_count;
     char *key;
 } load_t;
+
+/* Call forget_files() afterwards, even if it fails. */
+static shmds_status_t find_files(load_t *load)
+{
+    SMD_TRY(smd_sources_expand(load->sources, load->count, &load->files, &load->file_count));
+    return smd_sources_key(load->files, load->file_count, &load->key);
+}
+
+static void forget_files(load_t *load)
+{
+    free(load->files);
+    free(load->key);
+}
 
 static shmds_status_t fill(shmds_draft_t *draft, smd_reader_t *reader)
 {
@@ -35,14 +50,14 @@ static shmds_status_t fill(shmds_draft_t *draft, smd_reader_t *reader)
  * a key that describes other contents. */
 static shmds_status_t check_unchanged(const load_t *load)
 {
-    char *key;
+    load_t again = {.sources = load->sources, .count = load->count};
+    shmds_status_t status = find_files(&again);
 
-    SMD_TRY(smd_sources_key(load->sources, load->count, &key));
-    bool same = strcmp(key, load->key) == 0;
-    free(key);
-    return same ? SHMDS_OK
-                : smd_fail(SHMDS_E_CONFLICT, "the files changed while they were being loaded; wait "
-                                             "for their writer to finish, and load again");
+    if (status == SHMDS_OK && strcmp(again.key, load->key) != 0)
+        status = smd_fail(SHMDS_E_CONFLICT, "the files changed while they were being loaded; wait "
+                                            "for their writer to finish, and load again");
+    forget_files(&again);
+    return status;
 }
 
 static shmds_status_t read_files(void *context, shmds_draft_t *draft)
@@ -53,7 +68,7 @@ static shmds_status_t read_files(void *context, shmds_draft_t *draft)
     /* One rank on each host reads, and the others learn the columns from it. */
     if (draft->collective != NULL && shmds_group_local_rank(draft->collective->group) != 0)
         return shmds_draft_define(draft, 0, NULL, 0);
-    SMD_TRY(smd_reader_open(smd_source_formats, load->sources, load->count, &reader));
+    SMD_TRY(smd_reader_open(smd_source_formats, load->files, load->file_count, &reader));
     shmds_status_t status = fill(draft, reader);
     smd_reader_close(reader);
     return status == SHMDS_OK ? check_unchanged(load) : status;
@@ -64,13 +79,13 @@ static shmds_status_t load_from(const char *name, shmds_source_t *sources, size_
                                 const shmds_create_options_t *options, shmds_dataset_t **out)
 {
     load_t load = {.sources = sources, .count = count};
-    shmds_status_t status = smd_sources_key(sources, count, &load.key);
+    shmds_status_t status = find_files(&load);
 
     if (status == SHMDS_OK)
         status = smd_make_once(SMD_CALL_LOAD, name, load.key, read_files, &load, options, out);
     else
         status = smd_collective_refuse(options, status);
-    free(load.key);
+    forget_files(&load);
     free(sources);
     return status;
 }

@@ -60,8 +60,8 @@ shmds_status_t smd_array_describe(const smd_array_t *array, smd_stream_t *stream
     return SHMDS_OK;
 }
 
-static shmds_status_t find_targets(const smd_array_t *array, const char *name,
-                                   const smd_fill_t *fill, uint8_t **targets)
+static shmds_status_t find_targets(const smd_array_t *array, const char *name, smd_fill_t *fill,
+                                   uint8_t **targets)
 {
     shmds_buffers_t buffers;
     column_t column;

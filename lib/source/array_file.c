@@ -1,7 +1,6 @@
 /* A file that holds one array: npy or IDX, plain or gzip. */
 #include "base/error.h"
 #include "source/array_columns.h"
-#include "source/file.h"
 #include "source/format.h"
 #include "source/header.h"
 
@@ -19,7 +18,6 @@ static shmds_status_t read_array(const smd_source_file_t *file, smd_schema_t *sc
 {
     const shmds_source_t *source = file->source;
     smd_stream_t stream = smd_stream_plain(file->fd, file->size);
-    char stem[SHMDS_MAX_COLUMN_NAME + 1];
     smd_array_t array = {0};
 
     if (source->member != NULL)
@@ -30,9 +28,8 @@ static shmds_status_t read_array(const smd_source_file_t *file, smd_schema_t *sc
     shmds_status_t status = smd_array_read_header(&stream, &array);
     if (status == SHMDS_OK) {
         /* The fields of a structured array have names, and do not need the file's. */
-        smd_source_stem(source->path, stem);
         const char *name =
-            source->column != NULL || array.fields[0].name != NULL ? source->column : stem;
+            source->column != NULL || array.fields[0].name != NULL ? source->column : file->stem;
 
         status = schema != NULL ? smd_array_describe(&array, &stream, name, schema)
                                 : smd_array_fill(&array, &stream, name, fill);

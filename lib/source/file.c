@@ -104,6 +104,15 @@ shmds_status_t smd_source_check_version(int fd, const smd_file_version_t *versio
     return SHMDS_OK;
 }
 
+size_t smd_source_parts(const shmds_source_t *sources, size_t count)
+{
+    size_t parts = 1;
+
+    while (parts < count && sources[parts].continues)
+        parts++;
+    return parts;
+}
+
 void smd_source_stem(const char *path, char out[SHMDS_MAX_COLUMN_NAME + 1])
 {
     const char *slash = strrchr(path, '/');

@@ -20,6 +20,9 @@ shmds_status_t smd_sources_stat(const shmds_source_t *sources, size_t count,
 /* SHMDS_E_CONFLICT unless the open file still has this version. */
 shmds_status_t smd_source_check_version(int fd, const smd_file_version_t *version);
 
+/* How many of `count` sources are the first one and those that continue it. */
+size_t smd_source_parts(const shmds_source_t *sources, size_t count);
+
 /* The file's name without its folder and its endings. */
 void smd_source_stem(const char *path, char out[SHMDS_MAX_COLUMN_NAME + 1]);
 

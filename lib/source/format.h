@@ -3,7 +3,8 @@
  *
  * The reader goes through its sources twice: to describe them, and to fill the columns. Each time
  * it opens a file anew, so it holds one descriptor and one format's state, however many files there
- * are. Consecutive sources with the same path share one opening.
+ * are. Consecutive sources with the same path share one opening. A format sees one file at a time;
+ * the reader joins the rows of those that continue a source.
  *
  * Messages say "it" for the file. The reader puts the path in front, and checks that the file has
  * not changed. */
@@ -16,8 +17,9 @@ typedef struct {
     const shmds_source_t *source; /* has the path, and says what is wanted from the file */
     int fd;                       /* belongs to the reader */
     uint64_t size;
-    uint8_t magic[8]; /* the first bytes, padded with zeros */
-    void *state;      /* belongs to the format */
+    char stem[SHMDS_MAX_COLUMN_NAME + 1]; /* the column's name, where nothing else gives one */
+    uint8_t magic[8];                     /* the first bytes, padded with zeros */
+    void *state;                          /* belongs to the format */
 } smd_source_file_t;
 
 typedef struct {

@@ -10,6 +10,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <zlib.h>
 
 /* The length comes first, so that two different lists of sources never give the same key. */
 static void put_text(FILE *key, const char *label, const char *text)
@@ -39,6 +40,41 @@ static shmds_status_t put_source(FILE *key, const shmds_source_t *source,
     return SHMDS_OK;
 }
 
+/* Frees the text, unless all went well. */
+static shmds_status_t close_text(FILE *stream, char **text, shmds_status_t status)
+{
+    bool failed = ferror(stream) != 0;
+
+    if (fclose(stream) != 0 || failed || *text == NULL)
+        status = smd_fail_memory("the list of sources");
+    if (status != SHMDS_OK)
+        free(*text);
+    return status;
+}
+
+/* The files that continue a source add only checksums of their text, so that the key stays short
+ * however many there are. */
+static shmds_status_t put_checksums(FILE *key, const shmds_source_t *sources,
+                                    const smd_file_version_t *versions, size_t count)
+{
+    uLong crc = crc32(0, NULL, 0), adler = adler32(0, NULL, 0);
+
+    for (size_t i = 0; i < count; i++) {
+        char *text = NULL;
+        size_t size;
+
+        FILE *part = open_memstream(&text, &size);
+        if (part == NULL)
+            return smd_fail_memory("the list of sources");
+        SMD_TRY(close_text(part, &text, put_source(part, &sources[i], &versions[i])));
+        crc = crc32_z(crc, (const Bytef *)text, size);
+        adler = adler32_z(adler, (const Bytef *)text, size);
+        free(text);
+    }
+    fprintf(key, "more=%zu,%08lx,%08lx;", count, crc, adler);
+    return SHMDS_OK;
+}
+
 static shmds_status_t write_key(const shmds_source_t *sources, const smd_file_version_t *versions,
                                 size_t count, char **out)
 {
@@ -49,17 +85,15 @@ static shmds_status_t write_key(const shmds_source_t *sources, const smd_file_ve
     FILE *key = open_memstream(&text, &size);
     if (key == NULL)
         return smd_fail_memory("the list of sources");
-    for (size_t i = 0; i < count && status == SHMDS_OK; i++)
+    for (size_t i = 0, parts; i < count && status == SHMDS_OK; i += parts) {
+        parts = smd_source_parts(&sources[i], count - i);
         status = put_source(key, &sources[i], &versions[i]);
-    bool failed = ferror(key) != 0;
-    if (fclose(key) != 0 || failed || text == NULL)
-        status = smd_fail_memory("the list of sources");
-
-    if (status == SHMDS_OK)
-        *out = text;
-    else
-        free(text);
-    return status;
+        if (status == SHMDS_OK && parts > 1)
+            status = put_checksums(key, &sources[i + 1], &versions[i + 1], parts - 1);
+    }
+    SMD_TRY(close_text(key, &text, status));
+    *out = text;
+    return SHMDS_OK;
 }
 
 shmds_status_t smd_sources_key(const shmds_source_t *sources, size_t count, char **out)

@@ -4,6 +4,7 @@
 
 #include "base/error.h"
 #include "base/options.h"
+#include "source/pattern.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -90,26 +91,38 @@ shmds_status_t smd_sources_import(const shmds_source_t *given, size_t count, shm
     return status;
 }
 
+/* Whether the text is a path as it stands. A pattern such as year=2024/part-?.npy counts if it
+ * matches. */
+static bool is_path(const char *text)
+{
+    smd_paths_t matches = {0};
+    bool found =
+        smd_paths_add_matches(&matches, text) == SHMDS_OK && access(matches.items[0], F_OK) == 0;
+
+    smd_paths_free(&matches);
+    return found || access(text, F_OK) == 0;
+}
+
 /* Cuts `text` in place. */
 static shmds_source_t split(char *text)
 {
     shmds_source_t source = {.struct_size = sizeof source, .path = text};
     char *equals = strchr(text, '=');
 
-    if (equals != NULL && access(text, F_OK) != 0) {
+    if (equals != NULL && !is_path(text)) {
         *equals = '\0';
         source.column = text;
         source.path = text = equals + 1;
     }
     char *colon = strrchr(text, ':');
-    if (colon != NULL && access(text, F_OK) != 0) {
+    if (colon != NULL && !is_path(text)) {
         *colon = '\0';
         source.member = colon + 1;
     }
     return source;
 }
 
-shmds_status_t smd_sources_parse(const char *const *texts, size_t count, shmds_source_t **out)
+shmds_status_t smd_sources_from_paths(const char *const *paths, size_t count, shmds_source_t **out)
 {
     shmds_source_t *unsplit = calloc(count > 0 ? count : 1, sizeof *unsplit);
     shmds_status_t status = SHMDS_OK;
@@ -117,14 +130,20 @@ shmds_status_t smd_sources_parse(const char *const *texts, size_t count, shmds_s
     if (unsplit == NULL)
         return smd_fail_memory("the list of sources");
     for (size_t i = 0; i < count && status == SHMDS_OK; i++) {
-        unsplit[i].path = texts != NULL ? texts[i] : NULL;
+        unsplit[i].path = paths != NULL ? paths[i] : NULL;
         if (unsplit[i].path == NULL)
             status = smd_fail(SHMDS_E_INVALID, "source %zu is NULL; give a file's path", i);
     }
     if (status == SHMDS_OK)
         status = copy_sources(unsplit, count, out);
-    for (size_t i = 0; i < count && status == SHMDS_OK; i++)
-        (*out)[i] = split((char *)(*out)[i].path);
     free(unsplit);
     return status;
+}
+
+shmds_status_t smd_sources_parse(const char *const *texts, size_t count, shmds_source_t **out)
+{
+    SMD_TRY(smd_sources_from_paths(texts, count, out));
+    for (size_t i = 0; i < count; i++)
+        (*out)[i] = split((char *)(*out)[i].path);
+    return SHMDS_OK;
 }

@@ -2,7 +2,6 @@
 #include "base/checked.h"
 #include "base/error.h"
 #include "source/array_columns.h"
-#include "source/file.h"
 #include "source/format.h"
 #include "source/npy.h"
 
@@ -50,7 +49,6 @@ static shmds_status_t read_array(const smd_source_file_t *file, smd_schema_t *sc
 {
     const shmds_source_t *source = file->source;
     smd_stream_t stream = smd_stream_plain(file->fd, file->size);
-    char stem[SHMDS_MAX_COLUMN_NAME + 1];
     smd_array_t array = {0};
 
     /* A dtype for an npy file is probably meant as a conversion. Its header would become values. */
@@ -59,8 +57,7 @@ static shmds_status_t read_array(const smd_source_file_t *file, smd_schema_t *sc
         return smd_fail(SHMDS_E_INVALID,
                         "it is an npy file, but a dtype describes a raw one and converts nothing; "
                         "leave the dtype out, or give an offset past the header");
-    smd_source_stem(source->path, stem);
-    const char *name = source->column != NULL ? source->column : stem;
+    const char *name = source->column != NULL ? source->column : file->stem;
     shmds_status_t status = lay_out(source, file->size, &array);
     if (status == SHMDS_OK)
         status = schema != NULL ? smd_array_describe(&array, &stream, name, schema)

@@ -5,6 +5,7 @@
 #include "base/error.h"
 #include "base/system.h"
 #include "source/file.h"
+#include "source/join.h"
 
 #include <fcntl.h>
 #include <inttypes.h>
@@ -16,6 +17,7 @@ struct smd_reader {
     const smd_source_format_t *const *formats;
     const shmds_source_t *sources;
     smd_file_version_t *versions;
+    uint64_t *rows; /* of each source's file */
     size_t source_count;
     smd_schema_t schema;
 
@@ -43,9 +45,10 @@ static const smd_source_format_t *find_format(const smd_reader_t *reader)
     return *format;
 }
 
-static shmds_status_t open_file(smd_reader_t *reader, const shmds_source_t *source,
-                                const smd_file_version_t *version)
+static shmds_status_t open_file(smd_reader_t *reader, size_t index)
 {
+    const shmds_source_t *source = &reader->sources[index];
+    const smd_file_version_t *version = &reader->versions[index];
     smd_source_file_t *file = &reader->file;
 
     /* Sources often name several members of one archive, and opening it can be slow. */
@@ -90,21 +93,85 @@ static shmds_status_t finish_source(const smd_source_file_t *file,
     return smd_fail(status, "%.400s: %s", file->source->path, shmds_last_error());
 }
 
-/* Takes the sources that are masks, or those that are not. Reads their rows if there is a `fill`,
- * and otherwise describes them. */
-static shmds_status_t read_sources(smd_reader_t *reader, bool masks, smd_fill_t *fill)
+/* All parts are named after the first, so that their columns agree. */
+static shmds_status_t open_part(smd_reader_t *reader, size_t first, size_t index)
+{
+    SMD_TRY(open_file(reader, index));
+    smd_source_stem(reader->sources[first].path, reader->file.stem);
+    return SHMDS_OK;
+}
+
+static shmds_status_t describe_part(smd_reader_t *reader, size_t index, smd_join_t *join)
+{
+    smd_schema_t part = {0};
+    shmds_status_t status = reader->format->describe(&reader->file, &part);
+
+    reader->rows[index] = part.rows;
+    if (status == SHMDS_OK)
+        status = smd_schema_index(&part);
+    if (status == SHMDS_OK)
+        status = smd_join_add(join, &part, reader->sources[index].path);
+    smd_schema_free(&part);
+    return status;
+}
+
+static shmds_status_t describe_parts(smd_reader_t *reader, size_t first, size_t parts)
+{
+    shmds_status_t status = SHMDS_OK;
+    smd_join_t join = {0};
+
+    for (size_t i = first; i < first + parts && status == SHMDS_OK; i++) {
+        status = open_part(reader, first, i);
+        if (status == SHMDS_OK)
+            status = parts > 1 ? describe_part(reader, i, &join)
+                               : reader->format->describe(&reader->file, &reader->schema);
+        status = finish_source(&reader->file, &reader->versions[i], status);
+    }
+    if (parts == 1)
+        reader->rows[first] = reader->schema.rows;
+    else if (status == SHMDS_OK && (status = smd_join_finish(&join, &reader->schema)) != SHMDS_OK)
+        smd_set_error("%.400s and the %zu after it: %s", reader->sources[first].path, parts - 1,
+                      shmds_last_error());
+    smd_schema_free(&join.schema);
+    return status;
+}
+
+/* Of several parts, only those with rows in the range are opened. */
+static shmds_status_t fill_parts(smd_reader_t *reader, size_t first, size_t parts, smd_fill_t *fill,
+                                 shmds_range_t range)
+{
+    uint64_t start = 0;
+
+    for (size_t i = first; i < first + parts; start += reader->rows[i++]) {
+        uint64_t from = smd_max(start, range.first);
+        uint64_t to = smd_min(start + reader->rows[i], range.first + range.count);
+
+        if (parts > 1 && from >= to)
+            continue;
+        fill->rows = (shmds_range_t){from - start, to - from};
+        fill->file_rows = reader->rows[i];
+        fill->earlier_rows = from - range.first;
+        shmds_status_t status = open_part(reader, first, i);
+        if (status == SHMDS_OK)
+            status = smd_fill_finish(fill, reader->format->fill(&reader->file, fill));
+        SMD_TRY(finish_source(&reader->file, &reader->versions[i], status));
+    }
+    return SHMDS_OK;
+}
+
+/* Takes the sources that are masks, or those that are not. Reads a range of their rows if there is
+ * a `fill`, and otherwise describes them. */
+static shmds_status_t read_sources(smd_reader_t *reader, bool masks, smd_fill_t *fill,
+                                   shmds_range_t range)
 {
     shmds_status_t status = SHMDS_OK;
 
     reader->schema.source_is_mask = masks;
-    for (size_t i = 0; i < reader->source_count && status == SHMDS_OK; i++) {
-        if (reader->sources[i].is_mask != masks)
-            continue;
-        status = open_file(reader, &reader->sources[i], &reader->versions[i]);
-        if (status == SHMDS_OK)
-            status = fill != NULL ? reader->format->fill(&reader->file, fill)
-                                  : reader->format->describe(&reader->file, &reader->schema);
-        status = finish_source(&reader->file, &reader->versions[i], status);
+    for (size_t i = 0, parts; i < reader->source_count && status == SHMDS_OK; i += parts) {
+        parts = smd_source_parts(&reader->sources[i], reader->source_count - i);
+        if (reader->sources[i].is_mask == masks)
+            status = fill != NULL ? fill_parts(reader, i, parts, fill, range)
+                                  : describe_parts(reader, i, parts);
     }
     close_file(reader);
     return status;
@@ -120,12 +187,14 @@ shmds_status_t smd_reader_open(const smd_source_format_t *const *formats,
     *reader = (smd_reader_t){
         .formats = formats, .sources = sources, .source_count = count, .file.fd = -1};
     shmds_status_t status = smd_sources_stat(sources, count, &reader->versions);
+    if (status == SHMDS_OK && (reader->rows = calloc(count, sizeof *reader->rows)) == NULL)
+        status = smd_fail_memory("the list of sources");
     if (status == SHMDS_OK)
-        status = read_sources(reader, false, NULL);
+        status = read_sources(reader, false, NULL, (shmds_range_t){0});
     if (status == SHMDS_OK)
         status = smd_schema_index(&reader->schema);
     if (status == SHMDS_OK)
-        status = read_sources(reader, true, NULL);
+        status = read_sources(reader, true, NULL, (shmds_range_t){0});
     if (status == SHMDS_OK)
         *out = reader;
     else
@@ -139,6 +208,7 @@ void smd_reader_close(smd_reader_t *reader)
         return;
     smd_schema_free(&reader->schema);
     free(reader->versions);
+    free(reader->rows);
     free(reader);
 }
 
@@ -153,12 +223,22 @@ const shmds_column_spec_t *smd_reader_columns(const smd_reader_t *reader, size_t
     return reader->schema.specs;
 }
 
+shmds_status_t smd_reader_attrs(const smd_reader_t *reader, char **out)
+{
+    *out = NULL;
+    if (reader->schema.attrs == NULL)
+        return SHMDS_OK;
+    json_t *all = json_pack("{sO}", "column_attrs", reader->schema.attrs);
+    *out = json_dumps(all, JSON_COMPACT);
+    json_decref(all);
+    return *out != NULL ? SHMDS_OK : smd_fail_memory("the attributes of the columns");
+}
+
 shmds_status_t smd_reader_fill(smd_reader_t *reader, shmds_range_t range,
                                const shmds_buffers_t *targets, const shmds_progress_t *progress)
 {
     uint64_t total = range.count * reader->schema.row_size;
-    smd_fill_t fill = {.rows = range,
-                       .progress = {.throttle.progress = progress, .total = total},
+    smd_fill_t fill = {.progress = {.throttle.progress = progress, .total = total},
                        .schema = &reader->schema,
                        .buffers = targets};
 
@@ -168,7 +248,7 @@ shmds_status_t smd_reader_fill(smd_reader_t *reader, shmds_range_t range,
                         ": the files have %" PRIu64,
                         range.count, range.first, reader->schema.rows);
     SMD_TRY(smd_report(progress, "reading", 0, total));
-    SMD_TRY(read_sources(reader, false, &fill));
-    SMD_TRY(read_sources(reader, true, &fill));
+    SMD_TRY(read_sources(reader, false, &fill, range));
+    SMD_TRY(read_sources(reader, true, &fill, range));
     return smd_report(progress, "reading", fill.progress.done, total);
 }

@@ -1,6 +1,5 @@
 #include "source/schema.h"
 
-#include "base/dtype.h"
 #include "base/error.h"
 #include "base/list.h"
 
@@ -34,35 +33,55 @@ shmds_status_t smd_schema_index(smd_schema_t *schema)
     return SHMDS_OK;
 }
 
+shmds_column_spec_t *smd_schema_find(const smd_schema_t *schema, const char *name)
+{
+    const shmds_column_spec_t *wanted = &(shmds_column_spec_t){.name = name};
+    shmds_column_spec_t **entry =
+        bsearch(&wanted, schema->by_name, schema->count, sizeof wanted, compare_names);
+
+    return entry != NULL ? *entry : NULL;
+}
+
 void smd_schema_free(smd_schema_t *schema)
 {
     for (size_t i = 0; i < schema->count; i++)
         free((void *)schema->specs[i].shape);
     free(schema->specs);
     free(schema->by_name);
+    json_decref(schema->attrs);
 }
 
-typedef struct {
-    char text[160];
-} shape_text_t;
-
-static shape_text_t shape_text(uint64_t rows, size_t ndim, const uint64_t *shape)
+bool smd_type_fits(const smd_dtype_t *given, const smd_dtype_t *wanted)
 {
-    shape_text_t out;
-    size_t used = (size_t)snprintf(out.text, sizeof out.text, "%" PRIu64, rows);
+    if (given->type == SHMDS_BYTES || given->type == SHMDS_UNICODE)
+        return given->type == wanted->type && given->size <= wanted->size;
+    return strcmp(given->name, wanted->name) == 0;
+}
 
-    for (size_t i = 0; i < ndim && used < sizeof out.text; i++)
-        used += (size_t)snprintf(out.text + used, sizeof out.text - used, ", %" PRIu64, shape[i]);
+bool smd_same_row_shape(const shmds_column_spec_t *a, const shmds_column_spec_t *b)
+{
+    return a->ndim == b->ndim &&
+           (a->ndim == 0 || memcmp(a->shape, b->shape, a->ndim * sizeof *a->shape) == 0);
+}
+
+smd_shape_text_t smd_row_shape_text(const shmds_column_spec_t *column)
+{
+    smd_shape_text_t out = {""};
+
+    for (size_t i = 0, used = 0; i < column->ndim && used < sizeof out.text; i++)
+        used += (size_t)snprintf(out.text + used, sizeof out.text - used, "%s%" PRIu64,
+                                 i > 0 ? ", " : "", column->shape[i]);
     return out;
 }
 
 static shmds_status_t check_type(const shmds_column_spec_t *given, const shmds_column_spec_t *spec,
                                  bool is_mask)
 {
-    smd_dtype_t dtype;
+    smd_dtype_t dtype, wanted;
 
     SMD_TRY(smd_dtype_parse(given->dtype, &dtype));
-    if (is_mask ? smd_type_size(dtype.type) != 1 : strcmp(given->dtype, spec->dtype) != 0)
+    SMD_TRY(smd_dtype_parse(spec->dtype, &wanted));
+    if (is_mask ? smd_type_size(dtype.type) != 1 : !smd_type_fits(&dtype, &wanted))
         return smd_fail(SHMDS_E_INVALID, "it holds %s, but \"%s\" needs %s; convert it",
                         given->dtype, spec->name,
                         is_mask ? "a mask of bool, uint8 or int8" : spec->dtype);
@@ -76,25 +95,22 @@ static shmds_status_t check_type(const shmds_column_spec_t *given, const shmds_c
 
 /* The column that `given` fills or masks, if their types and shapes fit exactly. */
 static shmds_status_t match(const smd_schema_t *schema, const shmds_column_spec_t *given,
-                            uint64_t rows, shmds_column_spec_t **out)
+                            uint64_t rows, uint64_t wanted_rows, shmds_column_spec_t **out)
 {
-    shmds_column_spec_t **entry =
-        bsearch(&given, schema->by_name, schema->count, sizeof given, compare_names);
+    shmds_column_spec_t *spec = smd_schema_find(schema, given->name);
 
-    if (entry == NULL)
+    if (spec == NULL)
         return smd_fail(SHMDS_E_INVALID,
                         "no source gives a column \"%s\"; name the column that this one masks",
                         given->name);
-    shmds_column_spec_t *spec = *entry;
     SMD_TRY(check_type(given, spec, schema->source_is_mask));
-    if (rows != schema->rows || given->ndim != spec->ndim ||
-        (spec->ndim > 0 &&
-         memcmp(given->shape, spec->shape, spec->ndim * sizeof *spec->shape) != 0))
+    if (rows != wanted_rows || !smd_same_row_shape(given, spec))
         return smd_fail(SHMDS_E_INVALID,
-                        "its shape is (%s) but that of \"%s\" is (%s); give one value for each "
-                        "element",
-                        shape_text(rows, given->ndim, given->shape).text, spec->name,
-                        shape_text(schema->rows, spec->ndim, spec->shape).text);
+                        "its shape is (%" PRIu64 "%s%s) but that of \"%s\" is (%" PRIu64 "%s%s); "
+                        "give one value for each element",
+                        rows, given->ndim > 0 ? ", " : "", smd_row_shape_text(given).text,
+                        spec->name, wanted_rows, spec->ndim > 0 ? ", " : "",
+                        smd_row_shape_text(spec).text);
     *out = spec;
     return SHMDS_OK;
 }
@@ -103,7 +119,7 @@ static shmds_status_t add_mask(smd_schema_t *schema, const shmds_column_spec_t *
 {
     shmds_column_spec_t *spec;
 
-    SMD_TRY(match(schema, mask, rows, &spec));
+    SMD_TRY(match(schema, mask, rows, schema->rows, &spec));
     if (spec->masked)
         return smd_fail(SHMDS_E_INVALID, "\"%s\" has a mask already; give only one", spec->name);
     spec->masked = true;
@@ -126,9 +142,10 @@ static shmds_status_t add_column(smd_schema_t *schema, const shmds_column_spec_t
         return smd_fail_memory("the list of columns");
     schema->specs = specs;
 
-    /* The shape, the name and the dtype share one block, which is freed through the shape. */
+    /* The shape, the name and the dtype share one block, which is freed through the shape. The
+     * dtype has room for any other, so that a string can widen. */
     uint64_t *shape =
-        malloc(column->ndim * sizeof *shape + strlen(column->name) + strlen(column->dtype) + 2);
+        malloc(column->ndim * sizeof *shape + strlen(column->name) + 1 + SMD_DTYPE_NAME_SIZE);
     if (shape == NULL)
         return smd_fail_memory("the list of columns");
     for (size_t i = 0; i < column->ndim; i++)
@@ -156,17 +173,78 @@ shmds_status_t smd_schema_add(smd_schema_t *schema, const shmds_column_spec_t *c
                                   : add_column(schema, column, rows);
 }
 
-shmds_status_t smd_fill_buffers(const smd_fill_t *fill, const shmds_column_spec_t *column,
-                                uint64_t rows, shmds_buffers_t *out)
+shmds_status_t smd_schema_add_attrs(smd_schema_t *schema, const char *column, json_t *attrs)
+{
+    if (json_object_size(attrs) == 0 || schema->source_is_mask)
+        return SHMDS_OK;
+    if (schema->attrs == NULL)
+        schema->attrs = json_object();
+    if (json_object_set_nocheck(schema->attrs, column, attrs) != 0)
+        return smd_fail_memory("the attributes of a column");
+    return SHMDS_OK;
+}
+
+static shmds_status_t note_narrow(smd_fill_t *fill, smd_narrow_t strings)
+{
+    smd_narrow_t *narrow = smd_list_grow(fill->narrow, fill->narrow_count, sizeof *narrow);
+
+    if (narrow == NULL)
+        return smd_fail_memory("the list of columns");
+    fill->narrow = narrow;
+    narrow[fill->narrow_count++] = strings;
+    return SHMDS_OK;
+}
+
+shmds_status_t smd_fill_buffers(smd_fill_t *fill, const shmds_column_spec_t *column, uint64_t rows,
+                                shmds_buffers_t *out)
 {
     bool is_mask = fill->schema->source_is_mask;
+    smd_dtype_t given, stored;
     shmds_column_spec_t *spec;
+    uint64_t row_elements = 1;
 
-    SMD_TRY(match(fill->schema, column, rows, &spec));
+    SMD_TRY(match(fill->schema, column, rows, fill->file_rows, &spec));
     if (((is_mask || column->masked) && !spec->masked) || column->ragged != spec->ragged ||
         column->entries != spec->entries)
         return smd_fail(SHMDS_E_CONFLICT, "it changed while it was being loaded; load it again");
-    const shmds_buffers_t *buffers = &fill->buffers[spec - fill->schema->specs];
-    *out = is_mask ? (shmds_buffers_t){.data = buffers->mask} : *buffers;
+    SMD_TRY(smd_dtype_parse(column->dtype, &given));
+    SMD_TRY(smd_dtype_parse(spec->dtype, &stored));
+    for (size_t i = 0; i < spec->ndim; i++)
+        row_elements *= spec->shape[i];
+
+    shmds_buffers_t buffers = fill->buffers[spec - fill->schema->specs];
+    uint64_t earlier = fill->earlier_rows * row_elements;
+    if (earlier > 0)
+        buffers.data = (uint8_t *)buffers.data + earlier * stored.size;
+    if (buffers.mask != NULL)
+        buffers.mask += earlier;
+    if (!is_mask && given.size < stored.size)
+        SMD_TRY(note_narrow(fill, (smd_narrow_t){buffers.data, fill->rows.count * row_elements,
+                                                 given.size, stored.size}));
+    *out = is_mask ? (shmds_buffers_t){.data = buffers.mask} : buffers;
     return SHMDS_OK;
+}
+
+/* From the last to the first, so that none is overwritten before it has moved. */
+static shmds_status_t widen(const smd_narrow_t *strings, smd_read_progress_t *progress)
+{
+    for (uint64_t i = strings->count; i-- > 0;) {
+        uint8_t *to = strings->values + i * strings->to;
+
+        memmove(to, strings->values + i * strings->from, strings->from);
+        memset(to + strings->from, 0, strings->to - strings->from);
+        if (i % 4096 == 0)
+            SMD_TRY(smd_read_progress_add(progress, 0));
+    }
+    return SHMDS_OK;
+}
+
+shmds_status_t smd_fill_finish(smd_fill_t *fill, shmds_status_t status)
+{
+    for (size_t i = 0; i < fill->narrow_count && status == SHMDS_OK; i++)
+        status = widen(&fill->narrow[i], &fill->progress);
+    free(fill->narrow);
+    fill->narrow = NULL;
+    fill->narrow_count = 0;
+    return status;
 }

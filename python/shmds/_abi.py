@@ -244,6 +244,7 @@ class Source(_Sized):
         ("ndim", c.c_size_t),
         ("shape", c.c_void_p),
         ("offset", c.c_uint64),
+        ("continues", c.c_uint64),
     )
 
 
@@ -558,6 +559,10 @@ FUNCTIONS: dict[str, tuple[Any, ...]] = {
     ),
     "shmds_load": (STATUS, c.c_char_p, c.c_void_p, c.c_size_t, c.c_void_p, c.c_void_p),
     "shmds_load_sources": (STATUS, c.c_char_p, c.c_void_p, c.c_size_t, c.c_void_p, c.c_void_p),
+    "shmds_files_find": (STATUS, c.c_void_p, c.c_size_t, c.c_void_p),
+    "shmds_files_path": (c.c_char_p, c.c_void_p, c.c_size_t),
+    "shmds_files_key": (c.c_char_p, c.c_void_p),
+    "shmds_files_release": (None, c.c_void_p),
     "shmds_build": (STATUS, c.c_char_p, c.c_uint64, c.c_void_p, c.c_size_t, c.c_void_p, c.c_void_p),
     "shmds_draft_buffers": (STATUS, c.c_void_p, c.c_char_p, c.c_void_p),
     "shmds_draft_range": (Range, c.c_void_p),

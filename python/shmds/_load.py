@@ -14,6 +14,7 @@ from . import _abi
 from ._columns import as_shape, type_name
 from ._dataset import Dataset
 from ._errors import InvalidError
+from ._files import is_path
 from ._hold import Hold
 from ._library import extents, lib, text, texts, unsigned
 from ._options import CreateArguments, CreateOptions
@@ -23,14 +24,16 @@ if TYPE_CHECKING:
     from typing_extensions import Unpack
 
     Path = Union[str, os.PathLike[str]]
+    Files = Union[Path, "File", Sequence["Files"]]
 
 
 @dataclass(frozen=True)
 class File:
     """A column's file for `load`, where a path alone does not say enough.
 
-    `member` picks one array of an npz. A `dtype`, with its byte order, makes it a raw file of
-    rows of this `shape`, after `offset` bytes. `mask` is the file of the column's mask.
+    `path` may be a pattern. `member` picks one array of an npz or an HDF5 file. A `dtype`, with its
+    byte order, makes it a raw file of rows of this `shape`, after `offset` bytes. `mask` is the
+    file, pattern or list of files of its mask.
     """
 
     path: Path
@@ -38,19 +41,20 @@ class File:
     dtype: DTypeLike | None = None
     shape: int | tuple[int, ...] = ()
     offset: int = 0
-    mask: Path | File | None = None
+    mask: Files | None = None
 
 
 def load(
     name: str | None,
-    sources: Path | Sequence[Path] | Mapping[str, Path | File],
+    sources: Path | Sequence[Path] | Mapping[str, Files] | Mapping[None, Files],
     **options: Unpack[CreateOptions],
 ) -> Dataset:
-    """Loads npy, npz and IDX files. Of many callers one reads them; the rest wait and attach.
+    """Loads npy, npz, IDX and HDF5 files. Of many callers one reads; the rest wait and attach.
 
     `sources` is one source or a list of them, each `FILE`, `COLUMN=FILE` or
-    `COLUMN=FILE.npz:MEMBER`; or a mapping from columns to files. If the name holds other sources,
-    or the files have changed, it raises ConflictError. `CreateOptions` has the keywords.
+    `COLUMN=FILE:MEMBER`; or a mapping from columns to files or lists of files, whose rows join. A
+    file may be a pattern. If the name holds other sources, or the files have changed, it raises
+    ConflictError. `CreateOptions` has the keywords.
     """
     function = lib.load
     array: ctypes.Array[Any]
@@ -68,17 +72,30 @@ def load(
     return Dataset(hold.opened())
 
 
-def _as_file(given: Path | File) -> File:
+def _as_files(given: Files) -> list[File]:
+    """One File for each path or pattern."""
+    if isinstance(given, (list, tuple)):
+        if not given:
+            raise InvalidError("a list of files is empty; give at least one")
+        return [file for each in given for file in _as_files(each)]
     if isinstance(given, File):
-        return given
+        return [given]
     if not isinstance(given, (str, bytes, os.PathLike)):
         raise InvalidError(f"load takes files, not a {type(given).__name__}; use create for data")
     path, colon, member = os.fsdecode(given).rpartition(":")
-    return File(path, member) if colon and not os.path.exists(given) else File(given)
+    return [File(path, member) if colon and not is_path(given) else File(given)]
 
 
-def _structs(column: str, given: Path | File, is_mask: bool = False) -> list[Any]:
-    file = _as_file(given)
+def _structs(column: str | None, given: Files, is_mask: bool = False) -> list[Any]:
+    files = _as_files(given)
+    structs = [_struct(column, file, is_mask, index > 0) for index, file in enumerate(files)]
+    masks = [file.mask for file in files if file.mask is not None]
+    if 0 < len(masks) < len(files):
+        raise InvalidError(f"only some files of {column!r} have a mask; give one for each")
+    return structs + _structs(column, masks, True) if masks else structs
+
+
+def _struct(column: str | None, file: File, is_mask: bool, continues: bool) -> Any:
     shape = extents(as_shape(file.shape))
     struct = _abi.Source(
         path=text(file.path),
@@ -88,9 +105,10 @@ def _structs(column: str, given: Path | File, is_mask: bool = False) -> list[Any
         ndim=len(shape),
         shape=ctypes.addressof(shape) if shape else None,
         offset=unsigned(file.offset, "offset"),
+        continues=continues,
     )
     struct.keep_alive = shape
     if file.dtype is not None:
         struct.dtype = text(type_name(file.dtype))
         struct.big_endian = struct.dtype != b"bfloat16" and np.dtype(file.dtype).str[0] == ">"
-    return [struct] if file.mask is None else [struct, *_structs(column, file.mask, True)]
+    return struct

@@ -1,6 +1,5 @@
 #include "arguments.h"
 
-#include "base/dtype.h"
 #include "console.h"
 #include "source/source.h"
 
@@ -13,10 +12,12 @@
 
 static const char help[] =
     "Usage: shmds-load NAME SOURCE... [OPTION...] [-- COMMAND...]\n"
-    "Loads npy, npz, IDX or raw files into a dataset that other processes open by NAME.\n"
+    "Loads npy, npz, IDX, HDF5 or raw files into a dataset that other processes open by NAME.\n"
     "Holds it while COMMAND runs; without one, until interrupted.\n"
     "\n"
-    "A SOURCE is FILE, COLUMN=FILE or COLUMN=FILE.npz:MEMBER.\n"
+    "A SOURCE is FILE, COLUMN=FILE or COLUMN=FILE:MEMBER. A MEMBER is an array of an npz,\n"
+    "or a path in an HDF5 or NetCDF-4 file. A FILE may be a quoted pattern, such as\n"
+    "'X=part-*.npy', whose files join in natural order.\n"
     "\n"
     "  --persistent      keep the dataset until it is removed, and exit at once\n"
     "  --namespace NAME  default: SHMDS_NAMESPACE, the scheduler's job, or \"default\"\n"
@@ -28,8 +29,9 @@ static const char help[] =
     "  --version         print the version\n"
     "\n"
     "These describe the SOURCE that follows them:\n"
+    "  --append          its rows follow those of the SOURCE before it\n"
     "  --mask            it is the mask of its COLUMN; non-zero means missing\n"
-    "  --dtype TYPE      it is a raw file of this type, such as uint8 or float32\n"
+    "  --dtype TYPE      it is a raw file of this type, such as uint8, float32, f4 or '>i2'\n"
     "  --shape N,N...    the shape of one of its rows; default: one element\n"
     "  --offset BYTES    skip this much at its start\n"
     "  --big-endian      its byte order; default: little-endian\n"
@@ -37,6 +39,7 @@ static const char help[] =
     "Examples:\n"
     "  shmds-load train train.npz -- python3 train.py\n"
     "  shmds-load train --dtype float32 --shape 28,28 X=x.bin --mask X=gaps.npy y=y.npy\n"
+    "  shmds-load train 'X=day-*.h5:/group/data' y=a.npy --append b.npy\n"
     "  mpirun shmds-load --shard train data.npy -- ./trainer\n"
     "\n"
     "Exit status: that of COMMAND; else 0 success, 1 failure, 2 wrong usage.\n";
@@ -49,6 +52,7 @@ enum {
     SHARD,
     REPLICATE,
     VERSION,
+    APPEND,
     MASK,
     DTYPE,
     SHAPE,
@@ -65,6 +69,7 @@ static const struct option options[] = {
     {"quiet", no_argument, NULL, 'q'},
     {"help", no_argument, NULL, 'h'},
     {"version", no_argument, NULL, VERSION},
+    {"append", no_argument, NULL, APPEND},
     {"mask", no_argument, NULL, MASK},
     {"dtype", required_argument, NULL, DTYPE},
     {"shape", required_argument, NULL, SHAPE},
@@ -116,12 +121,14 @@ static void describe(int option, const char *value, described_t *out)
     shmds_source_t *source = &out->source;
 
     source->struct_size = sizeof *source; /* marks it as described */
+    source->continues |= option == APPEND;
     source->is_mask |= option == MASK;
     source->big_endian |= option == BIG;
     if (option == SHAPE)
         parse_shape(value, out);
     if (option == DTYPE) {
-        if (smd_dtype_parse(value, &(smd_dtype_t){0}) != SHMDS_OK)
+        if (smd_source_spell_out(&(shmds_source_t){.dtype = value}, &(smd_dtype_name_t){0}) !=
+            SHMDS_OK)
             MISUSE("%s", shmds_last_error());
         source->dtype = value;
     }
@@ -197,7 +204,8 @@ static void check(const arguments_t *arguments)
     if (is_forgotten_name(arguments))
         MISUSE("%s is a file; give a NAME for the dataset before it", arguments->name);
     if (arguments->described[arguments->source_count].source.struct_size != 0)
-        MISUSE("--mask, --dtype, --shape, --offset and --big-endian go before their SOURCE");
+        MISUSE(
+            "--append, --mask, --dtype, --shape, --offset and --big-endian go before their SOURCE");
     if (arguments->command != NULL && *arguments->command == NULL)
         MISUSE("give a COMMAND after --");
     if (arguments->options.layout == SHMDS_SHARD && arguments->options.lifetime == SHMDS_PERSISTENT)
