@@ -86,6 +86,9 @@ typedef struct {
 #define SHMDS_MAX_ATTRS       1048576 /* bytes of JSON in a dataset's attrs */
 #define SHMDS_ID_SIZE         16      /* bytes in a dataset's id */
 
+#define SHMDS_MAX_CATEGORIES  16777216  /* labels of a column */
+#define SHMDS_MAX_LABEL_BYTES 536870912 /* of all labels in a dataset, with their offsets */
+
 /* An element type is spelled as in numpy, since some carry a width or a unit: "bool", "int8" to
  * "uint64", "float16", "bfloat16", "float32", "float64", "complex64", "complex128",
  * "datetime64[ns]", "timedelta64[15m]", "S10" (bytes) and "U10" (UTF-32). "utf8" and "binary" are
@@ -115,7 +118,8 @@ typedef enum {
     SHMDS_BINARY
 } shmds_type_t;
 
-/* The labels of a category column, whose values are integer codes: code i stands for label i. */
+/* The labels of a category column, whose values are integer codes: code i stands for label i.
+ * Labels may be of any type, and no two have the same bytes. */
 typedef struct {
     size_t struct_size;
     bool ordered; /* the codes' order means something, as in low < medium < high */
@@ -137,7 +141,7 @@ typedef struct {
     const char *name;
     const char *dtype;
     shmds_type_t type;
-    bool masked; /* has a byte for each element: 1 means missing, and the element is zero */
+    bool masked; /* has a byte for each element: 1 means missing, and the element is zero or NaN */
     bool ragged;
     size_t element_size;
     size_t ndim; /* of a row: 0 for one element a row */
@@ -270,7 +274,8 @@ typedef struct {
 shmds_status_t shmds_draft_buffers(shmds_draft_t *draft, const char *column, shmds_buffers_t *out);
 shmds_range_t shmds_draft_range(const shmds_draft_t *draft);
 
-/* Zeroes masked elements, checks offsets, and publishes the dataset; a failure discards it.
+/* Zeroes masked elements, or sets them to NaN; checks offsets, codes and UTF-8, and that missing
+ * strings are empty; and publishes the dataset. A failure discards it.
  * Either way the buffers stay mapped until the draft is released, but are private from now on:
  * a late write in this process cannot reach the dataset. One by a child that was forked before the
  * seal still can, so such a child must have stopped writing. Until its release the draft also
@@ -297,6 +302,10 @@ shmds_status_t shmds_open_or_create(const char *name, const char *key, shmds_mak
 shmds_status_t shmds_draft_define(shmds_draft_t *draft, uint64_t rows,
                                   const shmds_column_spec_t *columns, size_t count);
 shmds_draft_t *shmds_draft_retain(shmds_draft_t *draft);
+
+/* Adds the keys of a JSON object to the attrs of the options. Call it before shmds_draft_define(),
+ * or for an appended draft before the seal. A key that is already there is SHMDS_E_INVALID. */
+shmds_status_t shmds_draft_set_attrs(shmds_draft_t *draft, const char *json);
 
 /* ---- Opening and holding -------------------------------------------------------------------- */
 
@@ -335,6 +344,8 @@ shmds_layout_t shmds_layout(const shmds_dataset_t *dataset);
 uint64_t shmds_row_count(const shmds_dataset_t *dataset);
 uint64_t shmds_byte_count(const shmds_dataset_t *dataset);       /* all columns, on all hosts */
 shmds_range_t shmds_local_range(const shmds_dataset_t *dataset); /* the rows on this host */
+/* The JSON object that the dataset was made with, as it was spelled then; "{}" if none. */
+const char *shmds_attrs(const shmds_dataset_t *dataset);
 size_t shmds_column_count(const shmds_dataset_t *dataset);
 /* NULL past the last column. */
 const shmds_column_t *shmds_column_at(const shmds_dataset_t *dataset, size_t index);
@@ -570,7 +581,9 @@ typedef struct {
     double scale;
     double offset;
 
-    /* A masked column needs `mask` or `fill`. For other columns `mask` receives zeros. */
+    /* A masked column needs `mask` or `fill`. For other columns `mask` receives zeros.
+     * For utf8 and binary the mask has a byte for each row, padded or not, and `fill` is a whole
+     * string that ends with a NUL; "" leaves the missing rows empty. */
     uint8_t *mask; /* receives a byte for each element of the result */
     size_t mask_size;
     const void *fill; /* one element of the result's type, to stand for the missing ones */
@@ -602,7 +615,7 @@ typedef struct {
     shmds_type_t type;
     size_t element_size;
     size_t size;      /* of the values */
-    size_t elements;  /* which is also the size of the mask */
+    size_t elements;  /* which is also the size of the mask; for utf8 and binary, the rows */
     uint64_t entries; /* of a ragged column, padding included; otherwise rows or windows */
     uint64_t width;   /* entries in each padded row; otherwise 0 */
 } shmds_extent_t;
@@ -680,6 +693,7 @@ typedef struct {
     uint64_t *offsets; /* NULL unless the column is ragged and has no `pad` */
     uint64_t *lengths; /* NULL unless it is ragged and has one */
     shmds_extent_t extent;
+    const shmds_column_t *column; /* as stored, with its labels; it lives as long as the batch */
 } shmds_batch_data_t;
 
 typedef struct {

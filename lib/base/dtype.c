@@ -30,6 +30,8 @@ static const struct {
     [SHMDS_TIMEDELTA64] = {"timedelta64", 8},
     [SHMDS_BYTES] = {"S", 0},
     [SHMDS_UNICODE] = {"U", 0},
+    [SHMDS_UTF8] = {"utf8", 1},
+    [SHMDS_BINARY] = {"binary", 1},
 };
 
 size_t smd_type_size(shmds_type_t type)
@@ -104,6 +106,16 @@ shmds_status_t smd_dtype_parse(const char *given, smd_dtype_t *out)
     return smd_fail(SHMDS_E_INVALID,
                     "\"%.64s\" is not an element type; use bool, int8 to int64, uint8 to uint64, "
                     "float16, bfloat16, float32, float64, complex64, complex128, datetime64[UNIT], "
-                    "timedelta64[UNIT], or S or U with a width",
+                    "timedelta64[UNIT], utf8, binary, or S or U with a width",
                     name);
+}
+
+shmds_status_t smd_dtype_parse_fixed(const char *name, smd_dtype_t *out)
+{
+    SMD_TRY(smd_dtype_parse(name, out));
+    if (smd_type_is_string(out->type))
+        return smd_fail(SHMDS_E_INVALID,
+                        "%s has no fixed width, which a plain array needs; use S or U with a width",
+                        out->name);
+    return SHMDS_OK;
 }

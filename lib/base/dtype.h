@@ -15,7 +15,10 @@ typedef struct {
 /* SHMDS_E_INVALID, with the valid names, for anything that shmds.h does not list. */
 shmds_status_t smd_dtype_parse(const char *name, smd_dtype_t *out);
 
-/* Bytes in an element; 0 for strings, whose width varies, and for what is no type. */
+/* The same without utf8 and binary, for an array that has no offsets. */
+shmds_status_t smd_dtype_parse_fixed(const char *name, smd_dtype_t *out);
+
+/* Bytes in an element; 0 for S and U, whose width varies, and for what is no type. */
 size_t smd_type_size(shmds_type_t type);
 const char *smd_type_name(shmds_type_t type);
 
@@ -28,6 +31,17 @@ static inline bool smd_type_is_number(shmds_type_t type)
 static inline bool smd_type_is_float(shmds_type_t type)
 {
     return type >= SHMDS_FLOAT16 && type <= SHMDS_FLOAT64;
+}
+
+static inline bool smd_type_is_integer(shmds_type_t type)
+{
+    return type >= SHMDS_INT8 && type <= SHMDS_UINT64;
+}
+
+/* utf8 or binary: a column of it is ragged, and its mask has a byte for each row. */
+static inline bool smd_type_is_string(shmds_type_t type)
+{
+    return type == SHMDS_UTF8 || type == SHMDS_BINARY;
 }
 
 #endif

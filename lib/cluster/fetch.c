@@ -41,6 +41,8 @@ static uint64_t stride_of(const smd_column_t *column, smd_part_t part)
 {
     if (part == SMD_OFFSETS)
         return sizeof(uint64_t);
+    if (part == SMD_MASK && smd_type_is_string(column->info->type))
+        return 1;
     if (column->info->ragged)
         return 0;
     return part == SMD_MASK ? column->info->row_elements : column->info->row_size;

@@ -7,15 +7,16 @@
 typedef struct smd_fetch smd_fetch_t;
 
 /* For each i among `positions`, starts to read the values or the mask of rows[i], which another
- * host has, to slot i of `out`. Not for ragged columns. Both arrays must be the library's own,
- * since they are read more than once; neither is needed after this returns. */
+ * host has, to slot i of `out`. Of ragged columns, only for the mask of strings. Both arrays must
+ * be the library's own, since they are read more than once; neither is needed after this returns.
+ */
 shmds_status_t smd_fetch_rows(shmds_dataset_t *dataset, const smd_column_t *column, smd_part_t part,
                               const uint64_t *rows, const size_t *positions, size_t count,
                               void *out, smd_fetch_t **fetch);
 
 /* Bytes on the host that owns `row`, which is not resident. `offset` counts from the start of
- * that row in the part; for the values and mask of a ragged column, from the start of the owner's
- * part, as its offsets do. A piece outside the owner's part is SHMDS_E_FORMAT. */
+ * that row in the part; for the entries of a ragged column and their mask, from the start of the
+ * owner's part, as its offsets do. A piece outside the owner's part is SHMDS_E_FORMAT. */
 typedef struct {
     uint64_t row;
     uint64_t offset;

@@ -5,6 +5,7 @@
 #include "collective/collective.h"
 #include "collective/move.h"
 #include "draft/columns.h"
+#include "format/attrs.h"
 #include "group/group.h"
 
 #include <inttypes.h>
@@ -79,8 +80,10 @@ static shmds_status_t reserve(shmds_draft_t *draft)
 {
     const smd_shares_t *shares = &draft->collective->shares;
     smd_share_t host = smd_share_of_host(shares, shmds_group_host(shares->group));
-    uint64_t *entries = calloc(shares->column_count, sizeof *entries);
 
+    if (draft->attrs == NULL)
+        SMD_TRY(smd_attrs_add(&draft->attrs, shares->attrs));
+    uint64_t *entries = calloc(shares->column_count, sizeof *entries);
     if (entries == NULL)
         return smd_fail_memory("a list of columns");
     for (size_t i = 0; i < shares->column_count; i++)
@@ -180,7 +183,8 @@ shmds_status_t smd_collective_define(shmds_draft_t *draft, shmds_status_t status
     if (status == SHMDS_OK)
         status = smd_columns_import(columns, count, rows, &specs);
     status =
-        define(draft, status, &(smd_contribution_t){rows, specs, count, room_for_a_mirror(draft)});
+        define(draft, status,
+               &(smd_contribution_t){rows, specs, count, room_for_a_mirror(draft), draft->attrs});
     free(specs);
     draft->collective->defined = true;
     return status == SHMDS_OK ? SHMDS_OK : smd_collective_clear(draft, status);

@@ -32,8 +32,9 @@ static wide_t weigh(const division_t *division, const uint64_t *boundary)
 
     for (size_t i = 0; division->by_room && i < shares->column_count; i++) {
         const shmds_column_t *info = &shares->model->columns[i].info;
-        uint64_t entry = info->row_size + (shares->columns[i].masked ? info->row_elements : 0);
-        bytes += (wide_t)boundary[i] * entry + (info->ragged ? (wide_t)rows * sizeof(uint64_t) : 0);
+        bytes += (wide_t)boundary[i] * info->row_size;
+        bytes += shares->columns[i].masked ? smd_mask_size(info, rows, boundary[i]) : 0;
+        bytes += info->ragged ? (wide_t)rows * sizeof(uint64_t) : 0;
     }
     return bytes > 0 ? bytes : rows;
 }

@@ -30,10 +30,11 @@ typedef struct {
 static run_t run_of(const smd_shares_t *shares, smd_share_t share, size_t column, smd_part_t part)
 {
     const shmds_column_t *info = &shares->model->columns[column].info;
+    bool by_rows = part == SMD_OFFSETS || (part == SMD_MASK && smd_type_is_string(info->type));
     const uint64_t units[SMD_PART_COUNT] = {info->row_size,
                                             shares->columns[column].masked ? info->row_elements : 0,
                                             info->ragged ? sizeof(uint64_t) : 0};
-    size_t index = part == SMD_OFFSETS ? shares->column_count : column;
+    size_t index = by_rows ? shares->column_count : column;
 
     return (run_t){column, part, share.start[index] * units[part], share.end[index] * units[part]};
 }

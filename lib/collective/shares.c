@@ -11,11 +11,12 @@
 #include <stdlib.h>
 #include <string.h>
 
-/* An contribution as it is sent. A rank with columns adds the directory that they would have alone.
- */
+/* A contribution as it is sent. A rank with columns adds the directory that they would have alone.
+ * Its attrs come last, without a NUL. */
 typedef struct {
     uint64_t room;
-    uint64_t brings_data;
+    uint32_t brings_data;
+    uint32_t attrs_size;
     uint8_t directory[];
 } message_t;
 
@@ -31,7 +32,9 @@ static shmds_status_t write_message(const smd_contribution_t *contribution, mess
 
     if (contribution->count > 0)
         SMD_TRY(smd_directory_plan(&plan, &directory));
-    *size = sizeof(message_t) + (directory != NULL ? smd_directory_encode(directory, NULL) : 0);
+    size_t attrs_size = contribution->attrs != NULL ? strlen(contribution->attrs) : 0;
+    *size = sizeof(message_t) + attrs_size +
+            (directory != NULL ? smd_directory_encode(directory, NULL) : 0);
     message_t *message = *out = calloc(1, *size);
     if (message != NULL && directory != NULL)
         smd_directory_encode(directory, message->directory);
@@ -39,6 +42,9 @@ static shmds_status_t write_message(const smd_contribution_t *contribution, mess
     if (message == NULL)
         return smd_fail_memory("a list of columns");
     message->room = contribution->room;
+    message->attrs_size = (uint32_t)attrs_size;
+    if (attrs_size > 0)
+        memcpy((uint8_t *)message + *size - attrs_size, contribution->attrs, attrs_size);
     for (size_t i = 0; i < contribution->count; i++)
         message->brings_data |= contribution->columns[i].data != NULL;
     return SHMDS_OK;
@@ -83,6 +89,12 @@ static shmds_status_t check_alike(const smd_shares_t *shares, uint32_t first,
             return smd_fail(SHMDS_E_INVALID, "column %zu is %s on rank %u but %s on rank %u; %s", i,
                             summarise(&model->columns[i].info).text, first,
                             summarise(&theirs->columns[i].info).text, rank, fix);
+    for (size_t i = 0; i < model->column_count; i++)
+        if (!smd_categories_equal(model->columns[i].categories, theirs->columns[i].categories))
+            return smd_fail(SHMDS_E_INVALID,
+                            "column \"%s\" has other labels on rank %u than on rank %u; all ranks "
+                            "need the same labels in the same order",
+                            model->columns[i].name, rank, first);
     if (!shares->from_parts && theirs->rows != model->rows)
         return smd_fail(SHMDS_E_INVALID,
                         "rank %u has %" PRIu64 " rows but rank %u has %" PRIu64
@@ -112,7 +124,8 @@ static shmds_status_t adopt_model(smd_shares_t *shares, smd_bytes_t sent)
                                                    .dtype = info->dtype,
                                                    .ndim = info->ndim,
                                                    .shape = info->shape,
-                                                   .ragged = info->ragged};
+                                                   .ragged = info->ragged,
+                                                   .categories = info->categories};
     }
     return SHMDS_OK;
 }
@@ -134,6 +147,8 @@ static shmds_status_t add_rank(smd_shares_t *shares, uint32_t rank, const smd_di
             return smd_fail(SHMDS_E_INVALID, "the parts have too many rows together");
         if (i < count) {
             shares->columns[i].masked |= theirs != NULL && theirs->columns[i].info.masked;
+            shares->columns[i].missing_as_nan |=
+                theirs != NULL && theirs->columns[i].info.missing_as_nan;
             shares->columns[i].entries = end[i];
         }
     }
@@ -158,16 +173,42 @@ static shmds_status_t add_ranks(smd_shares_t *shares, const smd_bytes_t *all, ui
     return status;
 }
 
-static shmds_status_t read_messages(smd_shares_t *shares, smd_rows_given_t scope,
-                                    const smd_bytes_t *all)
+/* Cuts the attrs off the end of each message. A rank that has none takes those of the others. */
+static shmds_status_t take_attrs(smd_shares_t *shares, smd_bytes_t *all)
+{
+    for (uint32_t rank = 0, first = 0; rank < shmds_group_size(shares->group); rank++) {
+        const message_t *message = all[rank].bytes;
+
+        if (all[rank].size < sizeof *message ||
+            message->attrs_size > all[rank].size - sizeof *message)
+            return smd_fail(SHMDS_E_INVALID, "rank %u is making another collective call", rank);
+        size_t size = message->attrs_size;
+        all[rank].size -= size;
+        const char *attrs = (const char *)message + all[rank].size;
+        if (size == 0)
+            continue;
+        if (shares->attrs == NULL) {
+            first = rank;
+            if ((shares->attrs = strndup(attrs, size)) == NULL)
+                return smd_fail_memory("attrs");
+        }
+        if (strlen(shares->attrs) != size || memcmp(shares->attrs, attrs, size) != 0)
+            return smd_fail(SHMDS_E_INVALID,
+                            "rank %u has other attrs than rank %u; give the same text on all "
+                            "ranks, or give attrs on only one",
+                            rank, first);
+    }
+    return SHMDS_OK;
+}
+
+static shmds_status_t read_messages(smd_shares_t *shares, smd_rows_given_t scope, smd_bytes_t *all)
 {
     shmds_group_t *group = shares->group;
     uint32_t size = shmds_group_size(group), first = size;
 
     shares->from_parts = scope == SMD_OF_PART;
+    SMD_TRY(take_attrs(shares, all));
     for (uint32_t rank = size; rank-- > 0;) {
-        if (all[rank].size < sizeof(message_t))
-            return smd_fail(SHMDS_E_INVALID, "rank %u is making another collective call", rank);
         if (all[rank].size > sizeof(message_t))
             first = rank;
         if (scope == SMD_OF_EITHER && ((const message_t *)all[rank].bytes)->brings_data)
@@ -206,6 +247,7 @@ void smd_shares_free(smd_shares_t *shares)
 {
     smd_directory_free(shares->model);
     free(shares->columns);
+    free(shares->attrs);
     free(shares->rooms);
     free(shares->rank_boundaries);
     free(shares->host_boundaries);

@@ -15,7 +15,8 @@ typedef struct {
     uint64_t rows;
     const shmds_column_spec_t *columns; /* imported; a rank may have none */
     size_t count;
-    uint64_t room; /* of this host, for one mirror; only its leader's counts */
+    uint64_t room;     /* of this host, for one mirror; only its leader's counts */
+    const char *attrs; /* or NULL */
 } smd_contribution_t;
 
 /* A *boundary* is a place between two rows, as a number for each column and one more: how many
@@ -27,6 +28,7 @@ typedef struct {
     size_t column_count;
     shmds_column_spec_t *columns; /* of the whole; they point into `model` */
     smd_directory_t *model;       /* the first contribution with columns */
+    char *attrs;                  /* on which all ranks that have any agree; or NULL */
     uint64_t *rooms;              /* by host */
     /* Where each rank's rows start, and then the end. Without parts they are split evenly. */
     uint64_t *rank_boundaries;

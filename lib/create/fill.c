@@ -4,6 +4,7 @@
 #include "collective/collective.h"
 #include "dataset/dataset.h"
 #include "draft/columns.h"
+#include "format/attrs.h"
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -44,6 +45,17 @@ shmds_status_t shmds_draft_define(shmds_draft_t *draft, uint64_t rows,
     if (status != SHMDS_OK)
         smd_draft_drop(draft);
     return status;
+}
+
+shmds_status_t shmds_draft_set_attrs(shmds_draft_t *draft, const char *json)
+{
+    SMD_REQUIRE(draft);
+    SMD_REQUIRE(json);
+    if (draft->finished || draft->directory != NULL ||
+        (draft->collective != NULL && draft->collective->defined))
+        return smd_fail(SHMDS_E_INVALID, "it is too late to set the draft's attrs; set them before "
+                                         "its columns are defined, or in the options");
+    return smd_attrs_add(&draft->attrs, json);
 }
 
 shmds_status_t shmds_draft_buffers(shmds_draft_t *draft, const char *column, shmds_buffers_t *out)

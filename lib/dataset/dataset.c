@@ -96,6 +96,11 @@ shmds_range_t shmds_local_range(const shmds_dataset_t *dataset)
     return dataset != NULL ? dataset->directory->resident : (shmds_range_t){0};
 }
 
+const char *shmds_attrs(const shmds_dataset_t *dataset)
+{
+    return dataset != NULL && dataset->directory->attrs != NULL ? dataset->directory->attrs : "{}";
+}
+
 size_t shmds_column_count(const shmds_dataset_t *dataset)
 {
     return dataset != NULL ? dataset->directory->column_count : 0;

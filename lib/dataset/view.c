@@ -228,14 +228,18 @@ uint8_t *shmds_view_writable_mask(shmds_view_t *view)
     return shmds_view_writable(view) != NULL ? (uint8_t *)shmds_view_mask(view) : NULL;
 }
 
-/* Follows a row down to the view that has the pointers, and gives its entries there. NULL if the
- * row is out of range, or its offsets are damaged. */
-static const shmds_view_t *locate(const shmds_view_t *view, uint64_t row, shmds_range_t *entries)
+/* Follows a row down to the view that has the pointers, and gives its number and its entries
+ * there. NULL if the row is out of range, or its offsets are damaged. */
+static const shmds_view_t *locate(const shmds_view_t *view, uint64_t *number,
+                                  shmds_range_t *entries)
 {
+    uint64_t row = *number;
+
     if (view == NULL || row >= view->count)
         return NULL;
     for (; view->parent != NULL; view = view->parent)
         row = smd_rows_one(view->rows, row) - view->origin;
+    *number = row;
 
     const uint64_t *offsets = shmds_view_offsets(view);
     if (offsets == NULL) {
@@ -251,7 +255,7 @@ const void *shmds_view_row(const shmds_view_t *view, uint64_t row)
 {
     shmds_range_t entries;
 
-    if ((view = locate(view, row, &entries)) == NULL)
+    if ((view = locate(view, &row, &entries)) == NULL)
         return NULL;
     return view->parts[SMD_VALUES] + entries.first * view->column.info->row_size;
 }
@@ -260,14 +264,14 @@ const uint8_t *shmds_view_row_mask(const shmds_view_t *view, uint64_t row)
 {
     shmds_range_t entries;
 
-    if ((view = locate(view, row, &entries)) == NULL || !view->column.info->masked)
+    if ((view = locate(view, &row, &entries)) == NULL || !view->column.info->masked)
         return NULL;
-    return view->parts[SMD_MASK] + entries.first * view->column.info->row_elements;
+    return view->parts[SMD_MASK] + smd_mask_size(view->column.info, row, entries.first);
 }
 
 uint64_t shmds_view_row_length(const shmds_view_t *view, uint64_t row)
 {
     shmds_range_t entries;
 
-    return locate(view, row, &entries) != NULL ? entries.count : 0;
+    return locate(view, &row, &entries) != NULL ? entries.count : 0;
 }

@@ -19,8 +19,9 @@ shmds_status_t smd_offsets_check(const char *column, const uint64_t *offsets, ui
 shmds_status_t smd_column_copy(const smd_column_entry_t *column, shmds_buffers_t to,
                                const shmds_column_spec_t *from, const shmds_progress_t *progress);
 
-/* Brings a filled column to its stored form: masks of 0 and 1, zeros under them, sound offsets. */
-shmds_status_t smd_column_finish(const smd_column_entry_t *column, uint64_t rows,
+/* Brings a filled column to its stored form: masks of 0 and 1, with zeros or NaN under them. Then
+ * it checks the offsets, the strings and the codes. */
+shmds_status_t smd_column_finish(const smd_column_entry_t *column, shmds_range_t rows,
                                  shmds_buffers_t buffers, const shmds_progress_t *progress);
 
 /* memcpy with progress reports. */

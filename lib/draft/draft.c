@@ -4,6 +4,7 @@
 #include "base/error.h"
 #include "base/text.h"
 #include "draft/columns.h"
+#include "format/attrs.h"
 #include "segment/reap.h"
 
 #include <stdlib.h>
@@ -38,6 +39,8 @@ shmds_status_t smd_draft_new(const char *key, const shmds_create_options_t *opti
     draft->progress = options->progress;
     shmds_status_t status = smd_policy_choose(options->numa, &draft->policy);
     if (status == SHMDS_OK)
+        status = smd_attrs_add(&draft->attrs, options->attrs);
+    if (status == SHMDS_OK)
         *out = draft;
     else
         smd_draft_free(draft);
@@ -54,6 +57,7 @@ void smd_draft_free(shmds_draft_t *draft)
     smd_backing_close(&draft->leader_backing);
     smd_directory_free(draft->leader_directory);
     free(draft->key);
+    free(draft->attrs);
     free(draft);
 }
 
@@ -149,6 +153,7 @@ shmds_status_t smd_draft_reserve(shmds_draft_t *draft, smd_plan_t plan)
     smd_directory_t *directory;
 
     plan.key = draft->key;
+    plan.attrs = draft->attrs;
     SMD_TRY(plan_mirrors(&draft->policy, &plan.mirrors));
     SMD_TRY(smd_directory_plan(&plan, &directory));
     smd_reservation_t reservation = {.name = draft->segment->name.name,
@@ -198,7 +203,7 @@ shmds_buffers_t smd_draft_range_buffers(const shmds_draft_t *draft, size_t index
 
     buffers.data = (uint8_t *)buffers.data + skipped * info->row_size;
     if (buffers.mask != NULL)
-        buffers.mask += skipped * info->row_elements;
+        buffers.mask += smd_mask_size(info, skipped, skipped);
     return buffers;
 }
 
@@ -226,7 +231,7 @@ shmds_status_t smd_draft_complete(shmds_draft_t *draft)
     uint8_t *first = draft->mapping + directory->data_offset;
 
     for (size_t i = 0; i < directory->column_count; i++)
-        SMD_TRY(smd_column_finish(&directory->columns[i], directory->resident.count,
+        SMD_TRY(smd_column_finish(&directory->columns[i], directory->resident,
                                   smd_draft_column(draft, i), &draft->progress));
     for (uint32_t mirror = 1; mirror < directory->mirrors.count; mirror++)
         SMD_TRY(smd_copy(first + mirror * directory->mirror_size, first, directory->mirror_size,

@@ -17,6 +17,7 @@ struct shmds_draft {
     smd_policy_t policy;
     shmds_progress_t progress;
     char *key;
+    char *attrs; /* NULL if there are none */
     shmds_range_t range;
 
     /* Shared with the segment until it is sealed or discarded, and private afterwards. */
@@ -46,7 +47,8 @@ shmds_status_t smd_fail_exists(const smd_name_t *name);
 shmds_status_t smd_draft_claim(const smd_name_t *name, const char *key,
                                const shmds_create_options_t *options, shmds_draft_t **out);
 
-/* Lays out, places and reserves the columns. The draft supplies the plan's key and mirrors. */
+/* Lays out, places and reserves the columns. The draft supplies the plan's key, attrs and
+ * mirrors. */
 shmds_status_t smd_draft_reserve(shmds_draft_t *draft, smd_plan_t plan);
 
 /* In place of that, maps the segment that this host's leader has reserved. */

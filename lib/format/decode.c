@@ -1,6 +1,7 @@
 /* Reading a directory, which is not trusted. */
 #include "base/checked.h"
 #include "base/system.h"
+#include "format/attrs.h"
 #include "format/encoding.h"
 
 #include <stdlib.h>
@@ -117,6 +118,73 @@ static shmds_status_t get_column(reader_t *reader, smd_directory_t *directory, s
     return SHMDS_OK;
 }
 
+/* Takes `count` items of `size` bytes. */
+static const void *get_items(reader_t *reader, uint64_t count, size_t size)
+{
+    const uint8_t *items = reader->at;
+
+    reader->faulty |= count > reader->left / size;
+    if (reader->faulty)
+        return NULL;
+    reader->at += count * size;
+    reader->left -= count * size;
+    return items;
+}
+
+static shmds_status_t get_categories(reader_t *reader, smd_directory_t *directory)
+{
+    shmds_categories_t categories = {.struct_size = sizeof categories};
+    size_t index = get_up_to(reader, directory->column_count - 1);
+    smd_dtype_t dtype;
+
+    categories.ordered = get_up_to(reader, 1);
+    categories.dtype = get_text(reader);
+    uint64_t elements = categories.count = get(reader);
+    SMD_TRY(smd_dtype_parse(categories.dtype, &dtype));
+    if (smd_type_is_string(dtype.type)) {
+        categories.offsets = get_items(reader, categories.count, sizeof *categories.offsets);
+        elements = get(reader); /* the last offset */
+    }
+    categories.data = get_items(reader, elements, dtype.size);
+    if (reader->faulty || directory->columns[index].categories != NULL)
+        return smd_fail(SHMDS_E_INVALID, "a column's labels make no sense");
+    return smd_directory_set_categories(directory, index, &categories);
+}
+
+static shmds_status_t get_section(reader_t *reader, uint64_t kind, smd_directory_t *directory)
+{
+    switch (kind) {
+    case SMD_SECTION_NAN:
+        return smd_directory_set_nan(directory, get_up_to(reader, directory->column_count - 1));
+    case SMD_SECTION_CATEGORIES:
+        return get_categories(reader, directory);
+    case SMD_SECTION_ATTRS:
+        /* A second one is damage, and joining many would take long. */
+        reader->faulty |= directory->attrs != NULL;
+        return smd_attrs_add(&directory->attrs, get_text(reader));
+    default:
+        return SHMDS_OK;
+    }
+}
+
+static shmds_status_t get_sections(reader_t *reader, smd_directory_t *directory)
+{
+    while (reader->left > 0) {
+        uint64_t kind = get(reader), size = get(reader);
+        reader_t section = {.at = get_items(reader, size, 1), .left = size};
+        bool known = kind >= SMD_SECTION_NAN && kind <= SMD_SECTION_ATTRS;
+
+        reader->faulty |= size % sizeof size != 0;
+        if (reader->faulty && !known) /* format 1 allows any bytes after the last column */
+            break;
+        if (!reader->faulty)
+            SMD_TRY(get_section(&section, kind, directory));
+        if (reader->faulty || section.faulty)
+            return smd_fail(SHMDS_E_INVALID, "a section of the directory makes no sense");
+    }
+    return SHMDS_OK;
+}
+
 static shmds_status_t get_columns(reader_t *reader, smd_directory_t *directory)
 {
     const char *key = get_text(reader);
@@ -125,6 +193,7 @@ static shmds_status_t get_columns(reader_t *reader, smd_directory_t *directory)
     SMD_TRY(smd_directory_set_columns(directory, count, key));
     for (size_t i = 0; i < count; i++)
         SMD_TRY(get_column(reader, directory, i));
+    SMD_TRY(get_sections(reader, directory));
     return smd_directory_index(directory);
 }
 
@@ -161,14 +230,14 @@ shmds_status_t smd_directory_decode(const uint8_t *bytes, size_t size, uint64_t 
 shmds_status_t smd_directory_read(int fd, const smd_header_t *header, smd_directory_t **out)
 {
     uint64_t size = header->directory_size;
+    uint64_t most = SMD_MAX_DIRECTORY_SIZE + (header->version > 1 ? SMD_MAX_SECTIONS_SIZE : 0);
     struct stat file;
     shmds_status_t status;
 
     SMD_TRY(smd_header_check(header));
     if (fstat(fd, &file) != 0)
         return smd_fail_errno("cannot examine it");
-    if (size == 0 || size > SMD_MAX_DIRECTORY_SIZE ||
-        !smd_within(sizeof *header, size, (uint64_t)file.st_size))
+    if (size == 0 || size > most || !smd_within(sizeof *header, size, (uint64_t)file.st_size))
         return damaged("the directory is missing or cut short");
 
     uint8_t *bytes = malloc(size);

@@ -28,12 +28,44 @@ shmds_status_t smd_directory_set_columns(smd_directory_t *directory, uint64_t co
     return SHMDS_OK;
 }
 
+void smd_column_entry_clear(smd_column_entry_t *column)
+{
+    free(column->shape);
+    smd_categories_release(column->categories);
+}
+
+/* Gives the entry its own name and shape, and points its `info` at them and at its type. */
+static shmds_status_t keep_name_and_shape(smd_column_entry_t *column, const char *name,
+                                          const uint64_t *shape, size_t ndim)
+{
+    size_t name_size = strnlen(name, SHMDS_MAX_COLUMN_NAME) + 1;
+
+    if ((column->shape = malloc(ndim * sizeof *column->shape + name_size)) == NULL)
+        return smd_fail_memory("a dataset's columns");
+    column->name = memcpy(column->shape + ndim, name, name_size - 1);
+    column->name[name_size - 1] = '\0';
+    for (size_t axis = 0; axis < ndim; axis++)
+        column->shape[axis] = shape[axis];
+    column->info.name = column->name;
+    column->info.dtype = column->dtype.name;
+    column->info.shape = column->shape;
+    return SHMDS_OK;
+}
+
+shmds_status_t smd_column_entry_copy(smd_column_entry_t *to, const smd_column_entry_t *from)
+{
+    *to = *from;
+    smd_categories_retain(to->categories);
+    return keep_name_and_shape(to, from->name, from->shape, from->info.ndim);
+}
+
 void smd_directory_free(smd_directory_t *directory)
 {
     if (directory == NULL)
         return;
     for (size_t i = 0; directory->columns != NULL && i < directory->column_count; i++)
-        free(directory->columns[i].shape);
+        smd_column_entry_clear(&directory->columns[i]);
+    free(directory->attrs);
     free(directory->key);
     free(directory->columns);
     free(directory->by_name);
@@ -54,6 +86,11 @@ static shmds_status_t check_spec(const shmds_column_spec_t *spec, size_t index, 
                         spec->ndim);
     if (smd_dtype_parse(spec->dtype, dtype) != SHMDS_OK)
         return smd_fail(SHMDS_E_INVALID, "column \"%s\": %s", spec->name, shmds_last_error());
+    if (smd_type_is_string(dtype->type) && spec->ndim > 0)
+        return smd_fail(SHMDS_E_INVALID,
+                        "column \"%s\" is %s, which has one string in each row; leave out the "
+                        "shape, or use S or U with a width",
+                        spec->name, dtype->name);
     return SHMDS_OK;
 }
 
@@ -78,7 +115,7 @@ static bool measure_parts(const shmds_column_t *info, uint64_t rows, uint64_t en
     if (rows > INT64_MAX || entries > INT64_MAX || (info->ragged && rows > MAX_BYTES / 8) ||
         !smd_multiply(entries, info->row_size, &parts[SMD_VALUES].size))
         return false;
-    parts[SMD_MASK].size = info->masked ? entries * info->row_elements : 0;
+    parts[SMD_MASK].size = info->masked ? smd_mask_size(info, rows, entries) : 0;
     parts[SMD_OFFSETS].size = info->ragged ? (rows + 1) * sizeof(uint64_t) : 0;
     return parts[SMD_VALUES].size <= MAX_BYTES;
 }
@@ -90,23 +127,15 @@ shmds_status_t smd_directory_describe(smd_directory_t *directory, size_t index,
     smd_byte_range_t whole[SMD_PART_COUNT];
 
     SMD_TRY(check_spec(spec, index, &column->dtype));
-    size_t name_size = strnlen(spec->name, SHMDS_MAX_COLUMN_NAME) + 1;
-    if ((column->shape = malloc(spec->ndim * sizeof *column->shape + name_size)) == NULL)
-        return smd_fail_memory("a dataset's columns");
-    column->name = memcpy(column->shape + spec->ndim, spec->name, name_size - 1);
-    column->name[name_size - 1] = '\0';
-    for (size_t axis = 0; axis < spec->ndim; axis++)
-        column->shape[axis] = spec->shape[axis];
-    column->info = (shmds_column_t){.name = column->name,
-                                    .dtype = column->dtype.name,
-                                    .type = column->dtype.type,
+    bool ragged = spec->ragged || smd_type_is_string(column->dtype.type);
+    column->info = (shmds_column_t){.type = column->dtype.type,
                                     .masked = spec->masked,
-                                    .ragged = spec->ragged,
+                                    .ragged = ragged,
                                     .element_size = column->dtype.size,
                                     .ndim = spec->ndim,
-                                    .shape = column->shape,
-                                    .entries = spec->ragged ? spec->entries : directory->rows};
-    column->resident_entries = spec->ragged ? resident_entries : directory->resident.count;
+                                    .entries = ragged ? spec->entries : directory->rows};
+    column->resident_entries = ragged ? resident_entries : directory->resident.count;
+    SMD_TRY(keep_name_and_shape(column, spec->name, spec->shape, spec->ndim));
 
     if (column->resident_entries > column->info.entries || !measure_row(&column->info) ||
         !measure_parts(&column->info, directory->rows, column->info.entries, whole) ||
@@ -116,6 +145,39 @@ shmds_status_t smd_directory_describe(smd_directory_t *directory, size_t index,
                         "column \"%s\" would be larger than 64 PiB; check its rows and shape",
                         spec->name);
     column->info.bytes = whole[SMD_VALUES].size + whole[SMD_MASK].size + whole[SMD_OFFSETS].size;
+    return SHMDS_OK;
+}
+
+shmds_status_t smd_directory_set_nan(smd_directory_t *directory, size_t index)
+{
+    shmds_column_t *info = &directory->columns[index].info;
+
+    if (!smd_type_is_float(info->type) && info->type != SHMDS_COMPLEX64 &&
+        info->type != SHMDS_COMPLEX128)
+        return smd_fail(SHMDS_E_INVALID,
+                        "column \"%s\" is %s, which has no NaN; leave out `missing_as_nan`",
+                        info->name, info->dtype);
+    info->missing_as_nan = info->masked;
+    return SHMDS_OK;
+}
+
+shmds_status_t smd_directory_set_categories(smd_directory_t *directory, size_t index,
+                                            const shmds_categories_t *categories)
+{
+    smd_column_entry_t *column = &directory->columns[index];
+
+    if (!smd_type_is_integer(column->info.type))
+        return smd_fail(SHMDS_E_INVALID,
+                        "column \"%s\" has labels, so its values must be integer codes, not %s",
+                        column->name, column->info.dtype);
+    SMD_TRY(smd_categories_new(column->name, categories, &column->categories));
+    column->info.categories = &column->categories->info;
+    directory->label_bytes += column->categories->offsets_size + column->categories->data_size;
+    if (directory->label_bytes > SHMDS_MAX_LABEL_BYTES)
+        return smd_fail(SHMDS_E_INVALID,
+                        "with those of column \"%s\" the dataset's labels take more than %d MiB; "
+                        "store the values themselves",
+                        column->name, SHMDS_MAX_LABEL_BYTES >> 20);
     return SHMDS_OK;
 }
 

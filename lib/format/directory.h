@@ -4,6 +4,7 @@
 
 #include "base/dtype.h"
 #include "base/system.h"
+#include "format/categories.h"
 
 #define SMD_PAGE         4096
 #define SMD_PART_ALIGN   64
@@ -29,6 +30,7 @@ typedef struct {
     smd_dtype_t dtype;
     uint64_t *shape; /* one allocation, with the name after it */
     char *name;
+    smd_categories_t *categories; /* or NULL */
 } smd_column_entry_t;
 
 /* How the pages were placed. */
@@ -50,6 +52,8 @@ typedef struct {
     uint64_t data_end;
     smd_byte_range_t peers; /* in the file; its size is 0 if there is no such block */
     char *key;
+    char *attrs;          /* NULL if there are none */
+    uint64_t label_bytes; /* of all columns */
     size_t column_count;
     smd_column_entry_t *columns;
     smd_column_entry_t **by_name; /* sorted */
@@ -61,7 +65,8 @@ typedef struct {
     shmds_range_t resident;
     shmds_layout_t layout;
     smd_mirrors_t mirrors;
-    const char *key; /* or NULL */
+    const char *key;   /* or NULL */
+    const char *attrs; /* or NULL */
     /* Only the descriptions count: `masked`, `ragged` and the total `entries` must be set. */
     const shmds_column_spec_t *columns;
     size_t column_count;
@@ -80,6 +85,21 @@ shmds_status_t smd_directory_set_columns(smd_directory_t *directory, uint64_t co
 shmds_status_t smd_directory_describe(smd_directory_t *directory, size_t index,
                                       const shmds_column_spec_t *spec, uint64_t resident_entries);
 shmds_status_t smd_directory_index(smd_directory_t *directory);
+
+/* Two more such steps, for a column that has been described. */
+shmds_status_t smd_directory_set_nan(smd_directory_t *directory, size_t index);
+shmds_status_t smd_directory_set_categories(smd_directory_t *directory, size_t index,
+                                            const shmds_categories_t *categories);
+
+/* A copy that outlives the directory. Clear it afterwards, even if this fails. */
+shmds_status_t smd_column_entry_copy(smd_column_entry_t *to, const smd_column_entry_t *from);
+void smd_column_entry_clear(smd_column_entry_t *column);
+
+/* The bytes that a mask has, or would have, for so many rows with so many entries. */
+static inline uint64_t smd_mask_size(const shmds_column_t *info, uint64_t rows, uint64_t entries)
+{
+    return smd_type_is_string(info->type) ? rows : entries * info->row_elements;
+}
 
 /* NULL if there is no such column. */
 const smd_column_entry_t *smd_directory_find(const smd_directory_t *directory, const char *name);

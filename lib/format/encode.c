@@ -43,6 +43,71 @@ static void put_column(writer_t *writer, const smd_column_entry_t *column)
         put(writer, column->parts[part].offset);
 }
 
+static void put_bytes(writer_t *writer, const void *bytes, size_t size)
+{
+    size_t padding = -size % sizeof(uint64_t);
+
+    if (writer->bytes != NULL) {
+        memcpy(writer->bytes + writer->size, bytes, size);
+        memset(writer->bytes + writer->size + size, 0, padding);
+    }
+    writer->size += size + padding;
+}
+
+/* Returns the place of the section's size, for end_section() to fill in. */
+static writer_t begin_section(writer_t *writer, uint64_t kind)
+{
+    put(writer, kind);
+    writer_t place = *writer;
+    put(writer, 0);
+    return place;
+}
+
+static void end_section(const writer_t *writer, writer_t place)
+{
+    put(&place, writer->size - place.size - sizeof(uint64_t));
+}
+
+static void put_categories(writer_t *writer, size_t index, const smd_categories_t *categories)
+{
+    writer_t place = begin_section(writer, SMD_SECTION_CATEGORIES);
+
+    put(writer, index);
+    put(writer, categories->info.ordered);
+    put_text(writer, categories->dtype.name);
+    put(writer, categories->info.count);
+    put_bytes(writer, categories->storage, categories->offsets_size + categories->data_size);
+    end_section(writer, place);
+}
+
+static void put_sections(writer_t *writer, const smd_directory_t *directory)
+{
+    for (size_t i = 0; i < directory->column_count; i++) {
+        if (directory->columns[i].info.missing_as_nan) {
+            writer_t place = begin_section(writer, SMD_SECTION_NAN);
+            put(writer, i);
+            end_section(writer, place);
+        }
+        if (directory->columns[i].categories != NULL)
+            put_categories(writer, i, directory->columns[i].categories);
+    }
+    if (directory->attrs != NULL) {
+        writer_t place = begin_section(writer, SMD_SECTION_ATTRS);
+        put_text(writer, directory->attrs);
+        end_section(writer, place);
+    }
+}
+
+uint32_t smd_directory_format(const smd_directory_t *directory)
+{
+    bool needs_2 = directory->attrs != NULL;
+
+    for (size_t i = 0; i < directory->column_count; i++)
+        needs_2 |= directory->columns[i].categories != NULL ||
+                   smd_type_is_string(directory->columns[i].info.type);
+    return needs_2 ? 2 : SMD_FORMAT_OLDEST;
+}
+
 size_t smd_directory_encode(const smd_directory_t *directory, uint8_t *out)
 {
     writer_t writer = {.bytes = out};
@@ -64,6 +129,7 @@ size_t smd_directory_encode(const smd_directory_t *directory, uint8_t *out)
     put(&writer, directory->column_count);
     for (size_t i = 0; i < directory->column_count; i++)
         put_column(&writer, &directory->columns[i]);
+    put_sections(&writer, directory);
     return writer.size;
 }
 
@@ -76,6 +142,7 @@ shmds_status_t smd_directory_write(int fd, smd_header_t *header, const smd_direc
     if (bytes == NULL)
         return smd_fail_memory("a dataset's directory");
     smd_directory_encode(directory, bytes);
+    header->version = smd_directory_format(directory);
     header->directory_size = size;
     header->directory_crc = (uint32_t)crc32_z(0, bytes, size);
     if (!smd_write_at(fd, bytes, size, sizeof *header) ||

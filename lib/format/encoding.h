@@ -6,6 +6,15 @@
 #include "format/header.h"
 
 #define SMD_MAX_DIRECTORY_SIZE ((uint64_t)64 << 20)
+/* What format 2 may add to that: the labels, and room for their records and the attrs. */
+#define SMD_MAX_SECTIONS_SIZE ((uint64_t)SHMDS_MAX_LABEL_BYTES + (16 << 20))
+
+/* The kinds of section that may follow the last column. */
+enum {
+    SMD_SECTION_NAN = 1,
+    SMD_SECTION_CATEGORIES,
+    SMD_SECTION_ATTRS
+};
 
 enum {
     SMD_FLAG_MASKED = 1,
@@ -18,10 +27,14 @@ static inline size_t smd_padded_text_size(size_t length)
     return (length + 8) & ~(size_t)7;
 }
 
+/* The oldest format that can hold the dataset. */
+uint32_t smd_directory_format(const smd_directory_t *directory);
+
 /* Returns the size, and writes that many bytes unless `out` is NULL. */
 size_t smd_directory_encode(const smd_directory_t *directory, uint8_t *out);
 
-/* Validates untrusted bytes: whatever the result describes lies within `file_size`. */
+/* Validates untrusted bytes: whatever the result describes lies within `file_size`. The bytes must
+ * start on a multiple of 8. */
 shmds_status_t smd_directory_decode(const uint8_t *bytes, size_t size, uint64_t file_size,
                                     smd_directory_t **out);
 

@@ -10,7 +10,7 @@ static const uint8_t magic[8] = {0x89, 'S', 'H', 'M', 'D', 'S', '\r', '\n'};
 shmds_status_t smd_header_init(smd_header_t *header, shmds_lifetime_t lifetime)
 {
     *header = (smd_header_t){
-        .version = SMD_FORMAT_VERSION, .lifetime = lifetime, .created = (uint64_t)time(NULL)};
+        .version = SMD_FORMAT_OLDEST, .lifetime = lifetime, .created = (uint64_t)time(NULL)};
     memcpy(header->magic, magic, sizeof magic);
     return smd_random(header->id, sizeof header->id);
 }
@@ -50,10 +50,11 @@ shmds_status_t smd_header_check(const smd_header_t *header)
     if (!smd_header_is_ours(header))
         return smd_fail(SHMDS_E_FORMAT, "it is damaged: the magic number is missing");
     if (smd_header_is_newer(header))
-        return smd_fail(SHMDS_E_FORMAT,
-                        "it has format %u with features 0x%x, but shmds %s reads only format %d; "
-                        "upgrade shmds",
-                        header->version, header->features, shmds_version(), SMD_FORMAT_VERSION);
+        return smd_fail(
+            SHMDS_E_FORMAT,
+            "it has format %u with features 0x%x, but shmds %s reads only up to format %d; "
+            "upgrade shmds",
+            header->version, header->features, shmds_version(), SMD_FORMAT_VERSION);
     if (header->version == 0 || header->sealed > 1 || header->lifetime > SHMDS_PERSISTENT)
         return smd_fail(SHMDS_E_FORMAT, "it is damaged: the header makes no sense");
     return SHMDS_OK;

@@ -4,7 +4,9 @@
 
 #include <shmds.h>
 
-#define SMD_FORMAT_VERSION 1
+/* A dataset is written in the oldest format that can hold it. */
+#define SMD_FORMAT_OLDEST  1
+#define SMD_FORMAT_VERSION 2
 
 typedef struct {
     uint8_t magic[8];

@@ -1,6 +1,7 @@
 /* Deciding where a new dataset's parts go. */
 #include "base/checked.h"
 #include "base/error.h"
+#include "format/attrs.h"
 #include "format/encoding.h"
 
 #include <stdlib.h>
@@ -38,7 +39,14 @@ static shmds_status_t fill(smd_directory_t *directory, const smd_plan_t *plan)
         const shmds_column_spec_t *spec = &plan->columns[i];
         uint64_t entries = plan->resident_entries ? plan->resident_entries[i] : spec->entries;
         SMD_TRY(smd_directory_describe(directory, i, spec, entries));
+        if (spec->missing_as_nan)
+            SMD_TRY(smd_directory_set_nan(directory, i));
+        if (spec->categories != NULL) {
+            SMD_TRY(smd_directory_set_categories(directory, i, spec->categories));
+            SMD_TRY(smd_categories_check_unique(spec->name, directory->columns[i].categories));
+        }
     }
+    SMD_TRY(smd_attrs_add(&directory->attrs, plan->attrs));
     SMD_TRY(smd_directory_index(directory));
 
     /* At least a page, so that even an empty column has an address inside the mapping. */

@@ -6,12 +6,11 @@
 #include "read/gather.h"
 
 #include <stdlib.h>
-#include <string.h>
 
 typedef struct {
     shmds_batch_data_t public;
     smd_buffer_t values, mask, index;
-    char *name; /* a copy, since the dataset may go first */
+    smd_column_entry_t stored; /* a copy, since the dataset may go first */
 } column_t;
 
 struct smd_batch_buffers {
@@ -28,7 +27,7 @@ static void free_batch(smd_batch_buffers_t *batch)
         smd_buffer_free(&batch->columns[i].values);
         smd_buffer_free(&batch->columns[i].mask);
         smd_buffer_free(&batch->columns[i].index);
-        free(batch->columns[i].name);
+        smd_column_entry_clear(&batch->columns[i].stored);
     }
     smd_buffer_free(&batch->rows);
     free(batch->pointers);
@@ -48,11 +47,14 @@ static smd_batch_buffers_t *make_batch(const smd_batch_config_t *config, bool is
     bool whole = batch->pointers != NULL;
     for (size_t i = 0; whole && i < count; i++) {
         column_t *column = &batch->columns[i];
+        size_t index = config->reads[i].column.index;
 
-        column->public.name = column->name = strdup(config->reads[i].column.info->name);
+        whole = smd_column_entry_copy(&column->stored,
+                                      &config->dataset->directory->columns[index]) == SHMDS_OK;
+        column->public.name = column->stored.name;
+        column->public.column = &column->stored.info;
         column->values.no_gap = column->mask.no_gap = is_kept;
         batch->pointers[i] = &column->public;
-        whole = column->name != NULL;
     }
     if (!whole)
         free_batch(batch);

@@ -202,12 +202,15 @@ static shmds_status_t load_all(const smd_read_t *read, const smd_delivery_t *del
                      read->converts ? &read->conversion : NULL,
                      read->out + delivery->first * read->extent.element_size};
     uint8_t *scratch = NULL;
+    /* The mask of strings belongs to their rows, so it is read with their offsets. */
+    bool masked = column->masked && !smd_read_is_of_strings(read);
+    bool wants_mask = options->mask != NULL && !smd_read_is_of_strings(read);
 
-    if (column->masked && options->mask != NULL)
+    if (masked && wants_mask)
         mask.out = options->mask + delivery->first;
-    else if (options->mask != NULL)
+    else if (wants_mask)
         memset(options->mask + delivery->first, 0, delivery->elements);
-    else if (column->masked && (mask.out = scratch = calloc(1, delivery->elements)) == NULL)
+    else if (masked && (mask.out = scratch = calloc(1, delivery->elements)) == NULL)
         return smd_fail_memory("the mask of gathered rows");
 
     shmds_status_t status = SHMDS_OK;
@@ -215,7 +218,7 @@ static shmds_status_t load_all(const smd_read_t *read, const smd_delivery_t *del
         load_local(&values, &mask);
     else
         status = (read->converts ? load_converted : load_mixed)(&values, &mask, progress);
-    if (status == SHMDS_OK && column->masked && options->fill != NULL)
+    if (status == SHMDS_OK && masked && options->fill != NULL)
         smd_fill(values.out, mask.out, delivery->elements, options->fill,
                  read->extent.element_size);
     free(scratch);

@@ -78,6 +78,40 @@ static shmds_status_t pairs_to_spans(const smd_read_t *read, const smd_resolved_
     return SHMDS_OK;
 }
 
+/* Only an empty row can be missing, so the mask of the others is never read. */
+static shmds_status_t read_missing(const smd_ragged_t *ragged, smd_resolved_t *rows, size_t count)
+{
+    const smd_read_t *read = ragged->read;
+    const uint8_t *mask = read->column.parts[SMD_MASK].bytes;
+    const smd_row_span_t *spans = ragged->block.spans;
+    size_t empty = 0;
+    smd_fetch_t *fetch;
+
+    for (size_t i = 0; i < count; i++)
+        ragged->block.missing[i] = spans[i].length == 0 && smd_resolved_is_local(rows, i) &&
+                                   mask[rows->index[i] - rows->local.first] != 0;
+    for (size_t i = 0; i < rows->remote_count; i++)
+        if (spans[rows->remote[i]].length == 0)
+            rows->remote[empty++] = rows->remote[i];
+    rows->remote_count = empty;
+    if (empty == 0)
+        return SHMDS_OK;
+    SMD_TRY(smd_fetch_rows(read->dataset, &read->column, SMD_MASK, rows->index, rows->remote, empty,
+                           ragged->block.missing, &fetch));
+    return smd_fetch_finish(fetch, &read->options.progress);
+}
+
+static bool is_filled(const smd_ragged_t *ragged, size_t i)
+{
+    return ragged->read->fill_size > 0 && ragged->block.missing != NULL && ragged->block.missing[i];
+}
+
+/* The entries that a row of the block has in the result, without padding. */
+static uint64_t length_of(const smd_ragged_t *ragged, size_t i)
+{
+    return is_filled(ragged, i) ? ragged->read->fill_size : ragged->block.spans[i].length;
+}
+
 /* Makes the block at position `first` the current one. */
 static shmds_status_t locate(smd_ragged_t *ragged, uint64_t first)
 {
@@ -94,6 +128,8 @@ static shmds_status_t locate(smd_ragged_t *ragged, uint64_t first)
                                           : smd_fail_memory("a block of ragged rows");
     if (status == SHMDS_OK)
         status = pairs_to_spans(read, &rows, count, pairs, ragged->block.spans);
+    if (status == SHMDS_OK && ragged->block.missing != NULL)
+        status = read_missing(ragged, &rows, count);
     ragged->block.range = (shmds_range_t){first, count};
     free(pairs);
     free(rows.remote);
@@ -107,7 +143,7 @@ static shmds_status_t measure_block(const smd_ragged_t *ragged, uint64_t *entrie
     uint64_t width = ragged->read->options.width;
 
     for (size_t i = 0; i < ragged->block.range.count; i++) {
-        uint64_t length = ragged->block.spans[i].length;
+        uint64_t length = length_of(ragged, i);
 
         if (width != 0 && length > width)
             return smd_fail(SHMDS_E_RANGE,
@@ -145,6 +181,9 @@ shmds_status_t smd_ragged_measure(smd_ragged_t *ragged, smd_read_t *read,
     ragged->block.spans = malloc(room * sizeof *ragged->block.spans);
     if (ragged->block.rows == NULL || ragged->block.spans == NULL)
         return smd_fail_memory("a block of ragged rows");
+    if (smd_read_is_of_strings(read) && read->column.info->masked &&
+        (ragged->block.missing = malloc(room)) == NULL)
+        return smd_fail_memory("a block of ragged rows");
     SMD_TRY(keep_own_list(ragged));
     for (uint64_t at = 0; at < ragged->list.count; at += BLOCK_ROWS) {
         if (at > 0)
@@ -157,7 +196,10 @@ shmds_status_t smd_ragged_measure(smd_ragged_t *ragged, smd_read_t *read,
         if (!smd_multiply(ragged->list.count, longest, &entries))
             entries = UINT64_MAX;
     }
-    return smd_read_measure(read, entries, read->column.info->row_elements);
+    SMD_TRY(smd_read_measure(read, entries, read->column.info->row_elements));
+    if (smd_read_is_of_strings(read))
+        read->extent.elements = ragged->list.count;
+    return SHMDS_OK;
 }
 
 /* Gives the block's rows their places, from `*place` on, and one more place to mark their end. */
@@ -168,32 +210,43 @@ static shmds_status_t place_block(const smd_ragged_t *ragged, uint64_t *place)
 
     for (size_t i = 0; i < range.count; i++) {
         smd_row_span_t *span = &ragged->block.spans[i];
-        uint64_t taken = read->options.pad != NULL ? read->extent.width : span->length;
+        uint64_t length = length_of(ragged, i);
+        uint64_t taken = read->options.pad != NULL ? read->extent.width : length;
 
         /* The offsets were read again, and may have been overwritten since they were measured. */
-        if (span->length > taken || !smd_within(*place, taken, read->extent.entries))
+        if (length > taken || !smd_within(*place, taken, read->extent.entries))
             return fail_damaged(read, ragged->block.rows[i]);
         span->place = *place;
         *place += taken;
         if (read->options.offsets != NULL)
             read->options.offsets[range.first + i + 1] = *place;
         if (read->options.lengths != NULL)
-            read->options.lengths[range.first + i] = span->length;
+            read->options.lengths[range.first + i] = length;
     }
     ragged->block.spans[range.count].place = *place;
     return SHMDS_OK;
 }
 
-static void pad_row(const smd_read_t *read, const smd_row_span_t *span)
+static void write_string_mask(const smd_ragged_t *ragged)
+{
+    uint8_t *mask = ragged->read->options.mask + ragged->block.range.first;
+
+    if (ragged->block.missing != NULL)
+        memcpy(mask, ragged->block.missing, ragged->block.range.count);
+    else
+        memset(mask, 0, ragged->block.range.count);
+}
+
+static void pad_row(const smd_read_t *read, uint64_t place, uint64_t length)
 {
     size_t size = read->extent.element_size, entry = read->column.info->row_elements;
-    size_t first = (span->place + span->length) * entry;
-    size_t count = (read->extent.width - span->length) * entry;
+    size_t first = (place + length) * entry;
+    size_t count = (read->extent.width - length) * entry;
 
     if (count == 0)
         return;
     smd_fill(read->out + first * size, NULL, count, read->options.pad, size);
-    if (read->options.mask != NULL)
+    if (read->options.mask != NULL && !smd_read_is_of_strings(read))
         memset(read->options.mask + first, 1, count);
 }
 
@@ -213,8 +266,11 @@ static shmds_status_t ragged_step(const void *context, uint64_t first, size_t co
     smd_traffic_t traffic;
 
     SMD_TRY(smd_deliver(read, &delivery, progress, &traffic));
+    for (size_t i = 0; i < count && read->fill_size > 0 && ragged->block.missing != NULL; i++)
+        if (is_filled(ragged, first + i))
+            memcpy(read->out + spans[i].place, read->options.fill, read->fill_size);
     for (size_t i = 0; i < count && read->options.pad != NULL; i++)
-        pad_row(read, &spans[i]);
+        pad_row(read, spans[i].place, length_of(ragged, first + i));
     smd_read_count(read, traffic);
     return SHMDS_OK;
 }
@@ -247,6 +303,8 @@ shmds_status_t smd_ragged_deliver(smd_ragged_t *ragged)
                 smd_report(&ragged->read->options.progress, "gathering", at, ragged->list.count));
         SMD_TRY(locate(ragged, at));
         SMD_TRY(place_block(ragged, &place));
+        if (smd_read_is_of_strings(&steps) && steps.options.mask != NULL)
+            write_string_mask(ragged);
         uint64_t average = (place - before) * steps.column.info->row_elements / count;
         SMD_TRY(smd_run_steps(&steps, count, average, ragged_step, ragged));
     }
@@ -258,4 +316,5 @@ void smd_ragged_end(smd_ragged_t *ragged)
     free(ragged->own_list);
     free(ragged->block.rows);
     free(ragged->block.spans);
+    free(ragged->block.missing);
 }

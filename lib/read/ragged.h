@@ -18,6 +18,7 @@ typedef struct {
         shmds_range_t range; /* of positions */
         uint64_t *rows;
         smd_row_span_t *spans;
+        uint8_t *missing; /* of masked strings, a byte for each row; otherwise NULL */
     } block;
 } smd_ragged_t;
 

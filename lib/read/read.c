@@ -74,6 +74,9 @@ shmds_status_t smd_read_open(smd_read_t *read, shmds_dataset_t *dataset, const c
     SMD_TRY(SMD_IMPORT(&read->options, options));
     SMD_TRY(smd_dataset_column(dataset, column, &read->column));
     SMD_TRY(choose_conversion(read));
+    if (read->options.fill != NULL)
+        read->fill_size =
+            smd_read_is_of_strings(read) ? strlen(read->options.fill) : read->extent.element_size;
     return check_ragged_options(read);
 }
 
@@ -84,13 +87,13 @@ shmds_status_t smd_read_detach(smd_read_t *read, void **storage)
     *storage = NULL;
     if (read->options.fill == NULL && read->options.pad == NULL)
         return SHMDS_OK;
-    uint8_t *copies = malloc(2 * size);
+    uint8_t *copies = malloc(size + read->fill_size);
     if (copies == NULL)
         return smd_fail_memory("a read's options");
     if (read->options.fill != NULL)
-        read->options.fill = memcpy(copies, read->options.fill, size);
+        read->options.fill = memcpy(copies + size, read->options.fill, read->fill_size);
     if (read->options.pad != NULL)
-        read->options.pad = memcpy(copies + size, read->options.pad, size);
+        read->options.pad = memcpy(copies, read->options.pad, size);
     *storage = copies;
     return SHMDS_OK;
 }
@@ -172,7 +175,8 @@ static void add(_Atomic uint64_t *counter, uint64_t amount)
 
 void smd_read_count(const smd_read_t *read, smd_traffic_t traffic)
 {
-    size_t stored = read->column.info->element_size + read->column.info->masked;
+    size_t stored = read->column.info->element_size +
+                    (read->column.info->masked && !smd_read_is_of_strings(read));
 
     add(&read->dataset->local_rows, traffic.rows - traffic.remote_rows);
     add(&read->dataset->local_bytes, (traffic.elements - traffic.remote_elements) * stored);

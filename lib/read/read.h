@@ -14,9 +14,15 @@ typedef struct {
     shmds_gather_options_t options;
     bool converts;
     smd_conversion_t conversion;
+    size_t fill_size; /* of `options.fill`, without the NUL that ends a string */
     shmds_extent_t extent;
     uint8_t *out;
 } smd_read_t;
+
+static inline bool smd_read_is_of_strings(const smd_read_t *read)
+{
+    return smd_type_is_string(read->column.info->type);
+}
 
 shmds_status_t smd_read_open(smd_read_t *read, shmds_dataset_t *dataset, const char *column,
                              const shmds_gather_options_t *options);

@@ -68,8 +68,8 @@ static bool any_not_a_time(smd_numbers_t parts)
 
 static bool any_masked(const smd_row_value_t *value)
 {
-    return value->mask != NULL && value->elements > 0 &&
-           (value->mask[0] != 0 || memcmp(value->mask, value->mask + 1, value->elements - 1) != 0);
+    return value->mask != NULL && value->mask_size > 0 &&
+           (value->mask[0] != 0 || memcmp(value->mask, value->mask + 1, value->mask_size - 1) != 0);
 }
 
 static bool is_missing(const smd_value_reader_t *values, const smd_row_value_t *value)

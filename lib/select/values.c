@@ -24,9 +24,10 @@ typedef struct {
     uint64_t offsets[SMD_ROWS_BLOCK + 1]; /* of a ragged column */
 } chunk_t;
 
-static shmds_status_t reserve(const smd_value_reader_t *values, size_t elements, chunk_t *chunk)
+static shmds_status_t reserve(const smd_value_reader_t *values, size_t size, size_t elements,
+                              chunk_t *chunk)
 {
-    size_t size = elements * values->dtype.size, needed = size + (values->masked ? elements : 0);
+    size_t needed = size + (values->masked ? elements : 0);
 
     if (needed >= chunk->capacity) {
         free(chunk->buffer);
@@ -46,7 +47,7 @@ static shmds_status_t read_array(const smd_value_reader_t *values, const uint64_
     size_t size = values->dtype.size;
 
     chunk->count = smd_min(chunk->count, CHUNK_SIZE / size + 1);
-    SMD_TRY(reserve(values, chunk->count, chunk));
+    SMD_TRY(reserve(values, chunk->count * size, chunk->count, chunk));
     for (size_t i = 0; i < chunk->count; i++)
         memcpy(chunk->buffer + i * size, data + rows[i] * size, size);
     for (size_t i = 0; chunk->mask != NULL && i < chunk->count; i++)
@@ -68,7 +69,7 @@ static shmds_status_t read_column(smd_value_reader_t *values, const uint64_t *ro
             break;
         chunk->count = smd_max(chunk->count * CHUNK_SIZE / extent.size, 1);
     }
-    SMD_TRY(reserve(values, extent.elements, chunk));
+    SMD_TRY(reserve(values, extent.size, extent.elements, chunk));
     options.mask = chunk->mask;
     options.mask_size = chunk->mask != NULL ? extent.elements : 0;
     options.offsets = values->ragged ? chunk->offsets : NULL;
@@ -79,14 +80,17 @@ static shmds_status_t read_column(smd_value_reader_t *values, const uint64_t *ro
 static shmds_status_t interpret_chunk(smd_value_reader_t *values, const uint64_t *rows,
                                       const chunk_t *chunk, uint64_t *out)
 {
+    bool strings = smd_type_is_string(values->dtype.type);
     size_t first = 0;
 
     for (size_t i = 0; i < chunk->count; i++) {
         size_t end = (values->ragged ? chunk->offsets[i + 1] : i + 1) * values->row_elements;
         smd_row_value_t value = {.row = rows[i],
                                  .data = chunk->buffer + first * values->dtype.size,
-                                 .mask = chunk->mask != NULL ? chunk->mask + first : NULL,
-                                 .elements = end - first};
+                                 .mask = chunk->mask != NULL ? chunk->mask + (strings ? i : first)
+                                                             : NULL,
+                                 .elements = end - first,
+                                 .mask_size = strings ? 1 : end - first};
 
         SMD_TRY(values->use->interpret(values, &value, &out[i]));
         first = end;
@@ -150,7 +154,7 @@ static shmds_status_t describe_array(smd_value_reader_t *values, const shmds_row
     snprintf(dtype, sizeof dtype, "%s", values->source.dtype);
     values->masked = values->source.mask != NULL;
     values->row_elements = 1;
-    SMD_TRY(smd_dtype_parse(dtype, &values->dtype));
+    SMD_TRY(smd_dtype_parse_fixed(dtype, &values->dtype));
     return smd_values_check_count(rows, values->argument, values->source.count);
 }
 

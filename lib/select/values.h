@@ -15,6 +15,7 @@ typedef struct {
     uint8_t *data;
     const uint8_t *mask; /* or NULL */
     size_t elements;
+    size_t mask_size; /* as many as elements, or 1 for a utf8 or binary row */
 } smd_row_value_t;
 
 /* What values are used for: which types are accepted, and which word the lookup gives for a row. */

@@ -38,7 +38,8 @@ static shmds_status_t check_arguments(const shmds_source_t *source)
     if (source->ndim > SHMDS_MAX_DIMS || (source->ndim > 0 && source->shape == NULL))
         return smd_fail(SHMDS_E_INVALID, "%s: give the row's shape, in at most %d dimensions", path,
                         SHMDS_MAX_DIMS);
-    return source->dtype != NULL ? smd_dtype_parse(source->dtype, &(smd_dtype_t){0}) : SHMDS_OK;
+    return source->dtype != NULL ? smd_dtype_parse_fixed(source->dtype, &(smd_dtype_t){0})
+                                 : SHMDS_OK;
 }
 
 /* Shows the source whole, since it may be a mistyped path that was split at its '=' or ':'. */

@@ -43,6 +43,8 @@ MAX_COLUMNS = 65536
 MAX_DIMS = 32
 MAX_ATTRS = 1048576
 ID_SIZE = 16
+MAX_CATEGORIES = 16777216
+MAX_LABEL_BYTES = 536870912
 TYPE_DEFAULT = 0
 BOOL = 1
 INT8 = 2
@@ -394,6 +396,7 @@ class BatchData(c.Structure):
         ("offsets", c.c_void_p),
         ("lengths", c.c_void_p),
         ("extent", Extent),
+        ("column", c.c_void_p),
     )
 
 
@@ -580,6 +583,7 @@ FUNCTIONS: dict[str, tuple[Any, ...]] = {
     ),
     "shmds_draft_define": (STATUS, c.c_void_p, c.c_uint64, c.c_void_p, c.c_size_t),
     "shmds_draft_retain": (c.c_void_p, c.c_void_p),
+    "shmds_draft_set_attrs": (STATUS, c.c_void_p, c.c_char_p),
     "shmds_open": (STATUS, c.c_char_p, c.c_void_p, c.c_void_p),
     "shmds_remove": (STATUS, c.c_char_p, c.c_void_p),
     "shmds_retain": (c.c_void_p, c.c_void_p),
@@ -593,6 +597,7 @@ FUNCTIONS: dict[str, tuple[Any, ...]] = {
     "shmds_row_count": (c.c_uint64, c.c_void_p),
     "shmds_byte_count": (c.c_uint64, c.c_void_p),
     "shmds_local_range": (Range, c.c_void_p),
+    "shmds_attrs": (c.c_char_p, c.c_void_p),
     "shmds_column_count": (c.c_size_t, c.c_void_p),
     "shmds_column_at": (c.c_void_p, c.c_void_p, c.c_size_t),
     "shmds_column": (STATUS, c.c_void_p, c.c_char_p, c.c_void_p),

@@ -1,0 +1,12 @@
+/* A dataset's attrs: a JSON object. It is kept as the text that the caller gave, so that no number
+ * is ever rounded or spelled differently. */
+#ifndef SMD_FORMAT_ATTRS_H
+#define SMD_FORMAT_ATTRS_H
+
+#include <shmds.h>
+
+/* Adds the keys of `json`, which may be NULL, to `*attrs`. That is NULL while there are no keys,
+ * and otherwise for the caller to free(). It stays as it was after a failure. */
+shmds_status_t smd_attrs_add(char **attrs, const char *json);
+
+#endif
