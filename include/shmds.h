@@ -58,6 +58,11 @@ typedef enum {
  * characters, valid until this thread's next call. */
 const char *shmds_last_error(void);
 
+/* Sets this thread's last failure, and returns `status`, or SHMDS_E_INVALID for SHMDS_OK. It is for
+ * a callback to give its own reason: `return shmds_fail(SHMDS_E_FORMAT, "no header");`. The message
+ * is copied, escaped, and cut to about 1,000 bytes. */
+shmds_status_t shmds_fail(shmds_status_t status, const char *message);
+
 /* "NO_SPACE" for SHMDS_E_NO_SPACE, and so on. */
 const char *shmds_status_name(shmds_status_t status);
 
@@ -258,7 +263,12 @@ void shmds_files_release(shmds_files_t *files);
 /* Starts a dataset to be filled in place; it begins as zeros. Openers wait until it is sealed.
  * SHMDS_E_EXISTS if the name is taken. In a group `rows` is the total, and each rank fills
  * shmds_draft_range(). Threads and forked children may help to fill a draft, but only its maker
- * may seal it, after they have finished. */
+ * may seal it, after they have finished.
+ *
+ * With `from_parts`, which ragged and text columns need in a group, `rows` and `entries` are this
+ * rank's, and its offsets run from 0. Parts join in rank order, and a rank may pass no columns.
+ * Rows that belong on another host wait in a buffer until the seal. A shard splits a ragged part
+ * between hosts only if its specs bring their `offsets`, which must then not be changed. */
 shmds_status_t shmds_build(const char *name, uint64_t rows, const shmds_column_spec_t *columns,
                            size_t count, const shmds_create_options_t *options,
                            shmds_draft_t **out);
@@ -294,7 +304,12 @@ void shmds_draft_release(shmds_draft_t *draft);
  *
  * `make` calls shmds_draft_define() once, fills what the specs did not bring, and returns
  * SHMDS_OK; any other status discards the draft and is passed on. It does not seal or release the
- * draft, but may keep its buffers mapped with shmds_draft_retain(). */
+ * draft, but may keep its buffers mapped with shmds_draft_retain(). shmds_fail() gives a failure
+ * its message, which in a group reaches every rank.
+ *
+ * In a group it defines this rank's part if `from_parts` is set or any rank's specs bring data, and
+ * otherwise the whole. Only with `from_parts` may a part leave something to be filled in place;
+ * if no rank's does, shmds_draft_range() is empty. */
 typedef shmds_status_t (*shmds_make_fn)(void *context, shmds_draft_t *draft);
 shmds_status_t shmds_open_or_create(const char *name, const char *key, shmds_make_fn make,
                                     void *context, const shmds_create_options_t *options,

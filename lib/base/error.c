@@ -84,6 +84,12 @@ const char *shmds_last_error(void)
     return last_error;
 }
 
+shmds_status_t shmds_fail(shmds_status_t status, const char *message)
+{
+    return smd_fail(status == SHMDS_OK ? SHMDS_E_INVALID : status, "%s",
+                    message != NULL ? message : "a callback failed, and gave no reason");
+}
+
 const char *shmds_status_name(shmds_status_t status)
 {
     static const char *const names[] = {

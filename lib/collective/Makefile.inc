@@ -5,6 +5,9 @@ lib_libinternal_la_SOURCES += \
 	%D%/collective.h \
 	%D%/define.c \
 	%D%/divide.c \
-	%D%/move.c %D%/move.h \
+	%D%/move.c \
+	%D%/move.h \
+	%D%/part.c \
+	%D%/part.h \
 	%D%/seal.c \
 	%D%/shares.c %D%/shares.h

@@ -8,6 +8,7 @@
 
 #include "base/error.h"
 #include "cluster/serve.h"
+#include "collective/part.h"
 #include "collective/shares.h"
 #include "draft/draft.h"
 
@@ -25,6 +26,7 @@ struct smd_collective {
     shmds_layout_t layout;
     shmds_lifetime_t lifetime;
     bool balance;
+    bool from_parts; /* the option */
     smd_name_t name;
     uint8_t id[SHMDS_ID_SIZE];
 
@@ -33,6 +35,7 @@ struct smd_collective {
 
     bool defined;
     smd_shares_t shares;
+    smd_own_part_t part;  /* if the ranks fill their own parts in place */
     smd_server_t *server; /* of a leader, if the dataset is a shard on several hosts */
     uint8_t *records;     /* likewise */
 };

@@ -29,22 +29,42 @@ static shmds_status_t check_part(const smd_contribution_t *contribution)
         if (spec->offsets != NULL)
             SMD_TRY(
                 smd_offsets_check(spec->name, spec->offsets, contribution->rows, spec->entries));
-        else if (spec->ragged && (contribution->rows > 0 || spec->entries > 0))
+        else if (spec->ragged && contribution->rows == 0 && spec->entries > 0)
+            return smd_fail(SHMDS_E_INVALID,
+                            "column \"%s\" has %" PRIu64 " entries in a part without rows; give "
+                            "this rank's own entries, not the total",
+                            spec->name, spec->entries);
+        else if (spec->ragged && contribution->rows > 0 && !contribution->fills)
             return smd_fail(SHMDS_E_INVALID, "ragged column \"%s\" has no offsets; set them",
                             spec->name);
     }
+    if (contribution->fills)
+        return SHMDS_OK;
     return smd_columns_require_data(contribution->columns, contribution->count, contribution->rows);
 }
 
-static shmds_status_t check_whole(const smd_shares_t *shares,
+static shmds_status_t refuse_ragged(smd_call_t call, const char *column)
+{
+    if (call == SMD_CALL_LOAD)
+        return smd_fail(SHMDS_E_UNSUPPORTED,
+                        "a group cannot load column \"%s\", whose rows differ in length; leave it "
+                        "out, load it on each host without a group, or create it from parts",
+                        column);
+    return smd_fail(SHMDS_E_UNSUPPORTED,
+                    "a group cannot build ragged column \"%s\" from a total of rows, since a "
+                    "rank's space depends on its rows' lengths; give each rank's own rows and "
+                    "entries (from_parts in C, part_rows= in Python), or create it from parts",
+                    column);
+}
+
+static shmds_status_t check_whole(const smd_collective_t *collective,
                                   const smd_contribution_t *contribution)
 {
+    const smd_shares_t *shares = &collective->shares;
+
     for (size_t i = 0; i < shares->column_count; i++)
         if (shares->columns[i].ragged)
-            return smd_fail(SHMDS_E_UNSUPPORTED,
-                            "a group cannot build ragged column \"%s\" in place, since a rank's "
-                            "space depends on its rows' lengths; create it from parts",
-                            shares->columns[i].name);
+            return refuse_ragged(collective->call, shares->columns[i].name);
     for (size_t i = 0; i < contribution->count; i++) {
         const shmds_column_spec_t *spec = &contribution->columns[i];
         if (spec->data != NULL || spec->mask != NULL)
@@ -66,10 +86,12 @@ static shmds_status_t share_out(shmds_draft_t *draft, shmds_status_t status,
     smd_collective_t *collective = draft->collective;
     smd_shares_t *shares = &collective->shares;
 
-    status = smd_shares_exchange(shares, status, scopes[collective->call], contribution,
-                                 &draft->progress);
+    status = smd_shares_exchange(shares, status,
+                                 collective->from_parts ? SMD_OF_PART : scopes[collective->call],
+                                 contribution, &draft->progress);
     if (status == SHMDS_OK)
-        status = shares->from_parts ? check_part(contribution) : check_whole(shares, contribution);
+        status =
+            shares->from_parts ? check_part(contribution) : check_whole(collective, contribution);
     if (collective->layout != SHMDS_SHARD)
         return status;
     return smd_shares_divide(shares, status, collective->balance || !shares->from_parts,
@@ -143,9 +165,9 @@ static shmds_range_t range_to_fill(const shmds_draft_t *draft)
 
     if (collective->call == SMD_CALL_LOAD)
         return resident;
-    if (shares->from_parts)
+    if (shares->from_parts && !shares->parts_in_place)
         return (shmds_range_t){resident.first, 0};
-    if (collective->layout == SHMDS_REPLICATE)
+    if (shares->parts_in_place || collective->layout == SHMDS_REPLICATE)
         return smd_share_rows(shares,
                               smd_share_of_rank(shares, shmds_group_rank(collective->group)));
     return smd_range_split(resident, shmds_group_local_rank(collective->group),
@@ -163,16 +185,30 @@ static shmds_status_t define(shmds_draft_t *draft, shmds_status_t status,
     status = exchange_records(draft, status);
     if (status == SHMDS_OK && draft->segment == NULL && collective->call != SMD_CALL_LOAD)
         status = smd_draft_map_leader(draft, &collective->name, collective->id);
+    if (status == SHMDS_OK && collective->shares.parts_in_place)
+        status = smd_part_open(&collective->part, &collective->shares, draft, contribution);
     SMD_TRY(smd_group_agree(collective->group, status, &draft->progress));
     if (draft->directory != NULL)
         draft->range = range_to_fill(draft);
-    if (!collective->shares.from_parts)
+    if (!collective->shares.from_parts || collective->shares.parts_in_place)
         return SHMDS_OK;
     status = smd_move_within_host(&collective->shares, contribution->columns, draft);
     SMD_TRY(smd_move_between_hosts(&collective->shares, status, contribution->columns, draft));
     if (draft->segment != NULL)
         smd_move_rebase(&collective->shares, draft);
     return SHMDS_OK;
+}
+
+/* Parts that `make` brings complete are moved at once, which needs no buffer. */
+static bool fills_own_part(const smd_collective_t *collective, const shmds_column_spec_t *specs,
+                           size_t count)
+{
+    bool fills = collective->call == SMD_CALL_BUILD;
+
+    for (size_t i = 0; specs != NULL && i < count; i++)
+        fills |= specs[i].data == NULL || (specs[i].masked && specs[i].mask == NULL) ||
+                 (specs[i].ragged && specs[i].offsets == NULL);
+    return fills && collective->from_parts;
 }
 
 shmds_status_t smd_collective_define(shmds_draft_t *draft, shmds_status_t status, uint64_t rows,
@@ -184,7 +220,8 @@ shmds_status_t smd_collective_define(shmds_draft_t *draft, shmds_status_t status
         status = smd_columns_import(columns, count, rows, &specs);
     status =
         define(draft, status,
-               &(smd_contribution_t){rows, specs, count, room_for_a_mirror(draft), draft->attrs});
+               &(smd_contribution_t){rows, specs, count, room_for_a_mirror(draft), draft->attrs,
+                                     fills_own_part(draft->collective, specs, count)});
     free(specs);
     draft->collective->defined = true;
     return status == SHMDS_OK ? SHMDS_OK : smd_collective_clear(draft, status);

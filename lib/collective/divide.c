@@ -52,12 +52,29 @@ static void boundary_at(const division_t *division, uint64_t row, uint64_t *boun
     }
 }
 
-/* The first boundary in this rank's rows with at least that weight. */
+static bool lacks_offsets(const smd_contribution_t *contribution)
+{
+    for (size_t i = 0; i < contribution->count; i++)
+        if (contribution->columns[i].ragged && contribution->columns[i].offsets == NULL)
+            return true;
+    return false;
+}
+
+/* The first boundary in this rank's rows with at least that weight. If the lengths of its rows are
+ * unknown, the nearer of their two ends. */
 static void find_boundary(const division_t *division, wide_t weight, uint64_t rows,
                           uint64_t *boundary)
 {
+    const smd_shares_t *shares = division->shares;
     uint64_t low = 0, high = rows;
 
+    if (lacks_offsets(division->contribution)) {
+        smd_share_t own = smd_share_of_rank(shares, shmds_group_rank(shares->group));
+        bool early = 2 * weight <= weigh(division, own.start) + weigh(division, own.end);
+        memcpy(boundary, early ? own.start : own.end,
+               (shares->column_count + 1) * sizeof *boundary);
+        return;
+    }
     while (low < high) {
         uint64_t middle = low + (high - low) / 2;
         boundary_at(division, middle, boundary);

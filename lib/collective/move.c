@@ -78,6 +78,23 @@ static const uint8_t *source_of(const smd_shares_t *shares, const shmds_column_s
                         : NULL;
 }
 
+smd_staying_t smd_move_staying(const smd_shares_t *shares, uint32_t rank, size_t column,
+                               smd_part_t part)
+{
+    run_t all = run_of(shares, smd_share_of_rank(shares, rank), column, part);
+    run_t kept = on_this_host(shares, all);
+
+    return (smd_staying_t){column, part, all.start, all.end - all.start,
+                           .kept = {kept.start - all.start, kept.end - kept.start}};
+}
+
+uint8_t *smd_move_target(const smd_shares_t *shares, shmds_draft_t *draft, smd_staying_t staying)
+{
+    uint64_t start = staying.start + staying.kept.offset;
+
+    return target_of(shares, draft, (run_t){staying.column, staying.part, start, start});
+}
+
 shmds_status_t smd_move_within_host(const smd_shares_t *shares, const shmds_column_spec_t *own,
                                     shmds_draft_t *draft)
 {

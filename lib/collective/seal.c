@@ -69,6 +69,8 @@ static shmds_status_t seal(shmds_draft_t *draft, shmds_status_t status, shmds_da
     if (collective->layout == SHMDS_REPLICATE && collective->call != SMD_CALL_LOAD &&
         collective->defined && !collective->shares.from_parts)
         status = spread_ranges(draft, status);
+    if (collective->shares.parts_in_place)
+        status = smd_part_deliver(&collective->part, &collective->shares, draft, status);
     if (status == SHMDS_OK && !leads)
         status = smd_draft_withdraw(draft);
     SMD_TRY(smd_group_agree(collective->group, status, progress));

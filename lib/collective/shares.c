@@ -15,7 +15,7 @@
  * Its attrs come last, without a NUL. */
 typedef struct {
     uint64_t room;
-    uint32_t brings_data;
+    uint16_t brings_data, fills;
     uint32_t attrs_size;
     uint8_t directory[];
 } message_t;
@@ -42,6 +42,7 @@ static shmds_status_t write_message(const smd_contribution_t *contribution, mess
     if (message == NULL)
         return smd_fail_memory("a list of columns");
     message->room = contribution->room;
+    message->fills = contribution->fills;
     message->attrs_size = (uint32_t)attrs_size;
     if (attrs_size > 0)
         memcpy((uint8_t *)message + *size - attrs_size, contribution->attrs, attrs_size);
@@ -213,6 +214,8 @@ static shmds_status_t read_messages(smd_shares_t *shares, smd_rows_given_t scope
             first = rank;
         if (scope == SMD_OF_EITHER && ((const message_t *)all[rank].bytes)->brings_data)
             shares->from_parts = true;
+        if (scope == SMD_OF_PART && ((const message_t *)all[rank].bytes)->fills)
+            shares->parts_in_place = true;
     }
     if (first == size)
         return smd_fail(SHMDS_E_INVALID, "no rank has any columns; at least one must pass them");

@@ -17,6 +17,7 @@ typedef struct {
     size_t count;
     uint64_t room;     /* of this host, for one mirror; only its leader's counts */
     const char *attrs; /* or NULL */
+    bool fills;        /* it has more of its own part to write, in place */
 } smd_contribution_t;
 
 /* A *boundary* is a place between two rows, as a number for each column and one more: how many
@@ -24,6 +25,7 @@ typedef struct {
 typedef struct {
     shmds_group_t *group;
     bool from_parts;
+    bool parts_in_place; /* some rank fills its part, so all parts move only at the seal */
     uint64_t rows;
     size_t column_count;
     shmds_column_spec_t *columns; /* of the whole; they point into `model` */
@@ -42,7 +44,7 @@ shmds_status_t smd_shares_exchange(smd_shares_t *shares, shmds_status_t status,
                                    const shmds_progress_t *progress);
 
 /* Collective. Gives each host a range: with `by_room` in proportion to its room, or else as many
- * rows as its ranks brought. */
+ * rows as its ranks brought. A part whose offsets are not yet known goes to one host whole. */
 shmds_status_t smd_shares_divide(smd_shares_t *shares, shmds_status_t status, bool by_room,
                                  const smd_contribution_t *contribution,
                                  const shmds_progress_t *progress);

@@ -68,7 +68,10 @@ shmds_status_t shmds_draft_buffers(shmds_draft_t *draft, const char *column, shm
     SMD_TRY(check_open(draft, true));
     SMD_TRY(smd_directory_column(draft->directory, name_of(draft), column, &found));
     draft->lent = true;
-    *out = smd_draft_range_buffers(draft, (size_t)(found - draft->directory->columns));
+    size_t index = (size_t)(found - draft->directory->columns);
+    *out = draft->collective != NULL && draft->collective->shares.parts_in_place
+               ? smd_part_buffers(&draft->collective->part, index)
+               : smd_draft_range_buffers(draft, index);
     return SHMDS_OK;
 }
 

@@ -78,7 +78,24 @@ static bool report(void *function, const char *stage, uint64_t done, uint64_t to
 
 static shmds_status_t make(void *function, shmds_draft_t *draft)
 {
-    return call_back(function, "(n)", (Py_ssize_t)draft) ? SHMDS_OK : SHMDS_E_CANCELLED;
+    if (call_back(function, "(n)", (Py_ssize_t)draft))
+        return SHMDS_OK;
+    /* This process raises the exception itself. The other ranks of a group get its text. */
+    PyGILState_STATE gil = PyGILState_Ensure();
+    PyObject *exception = raised;
+    raised = NULL; /* its __str__ may call the library */
+    PyObject *name = PyObject_GetAttrString((PyObject *)Py_TYPE(exception), "__name__");
+    PyObject *text = name != NULL ? PyUnicode_FromFormat("%S: %S", name, exception) : NULL;
+    PyObject *bytes =
+        text != NULL ? PyUnicode_AsEncodedString(text, "utf-8", "backslashreplace") : NULL;
+    PyErr_Clear();
+    raised = exception;
+    shmds_fail(SHMDS_E_CANCELLED, bytes != NULL ? PyBytes_AsString(bytes) : NULL);
+    Py_XDECREF(name);
+    Py_XDECREF(text);
+    Py_XDECREF(bytes);
+    PyGILState_Release(gil);
+    return SHMDS_E_CANCELLED;
 }
 
 static int allgather(void *function, const void *mine, void *all, size_t size)

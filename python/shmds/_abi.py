@@ -548,6 +548,7 @@ class MemoryOptions(_Sized):
 # The type of each function's result, then those of its parameters.
 FUNCTIONS: dict[str, tuple[Any, ...]] = {
     "shmds_last_error": (c.c_char_p,),
+    "shmds_fail": (STATUS, c.c_uint, c.c_char_p),
     "shmds_status_name": (c.c_char_p, c.c_uint),
     "shmds_version": (c.c_char_p,),
     "shmds_set_log": (None, LogFn, c.c_void_p),

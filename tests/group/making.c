@@ -3,6 +3,7 @@
 #include "group/sample.h"
 
 #include <dlfcn.h>
+#include <stdio.h>
 #include <stdlib.h>
 
 GROUP_SUITE(making);
@@ -256,7 +257,7 @@ static void misdescribe_a_build(uint32_t rank, uint32_t size)
     CHECK_FAILS(shmds_build("train", 9 + rank / 2, sample.columns, SAMPLE_PLAIN, &options, &draft),
                 SHMDS_E_INVALID, "rank 0 has 9 rows but rank 2 has 10");
     CHECK_FAILS(shmds_build("train", 9, sample.columns, SAMPLE_COLUMNS, &options, &draft),
-                SHMDS_E_UNSUPPORTED, "create it from parts");
+                SHMDS_E_UNSUPPORTED, "from_parts in C, part_rows=");
     CHECK_FAILS(shmds_build("train", 9, rank == 0 ? sample.columns : NULL,
                             rank == 0 ? SAMPLE_COLUMNS : 0, &options, &draft),
                 SHMDS_E_UNSUPPORTED, "create it from parts");
@@ -269,6 +270,121 @@ static void misdescribe_a_build(uint32_t rank, uint32_t size)
 Test(making, a_build_needs_the_same_plain_description_everywhere)
 {
     ranks_run(misdescribe_a_build, RANKS);
+}
+
+static shmds_draft_t *build_part(shmds_range_t rows)
+{
+    shmds_draft_t *draft = NULL;
+
+    options.from_parts = true;
+    sample_describe_part(&sample, rows);
+    CHILD_CHECK(shmds_build("train", rows.count, sample.columns,
+                            rows.count > 0 ? SAMPLE_COLUMNS : 0, &options, &draft) == SHMDS_OK);
+    shmds_range_t range = shmds_draft_range(draft);
+    CHILD_CHECK(range.first == rows.first && range.count == rows.count);
+    return draft;
+}
+
+static int fill_part(void *draft)
+{
+    return sample_fill_part(draft, WIDTH) != SHMDS_OK;
+}
+
+static void fill_own_parts(uint32_t rank, uint32_t size)
+{
+    static const shmds_range_t parts[RANKS] = {{0, 7}, {7, 0}, {7, 600}};
+    shmds_dataset_t *dataset;
+    shmds_buffers_t r;
+
+    (void)size;
+    begin(SHMDS_SHARD);
+    for (; options.layout <= SHMDS_REPLICATE; options.layout++) {
+        shmds_draft_t *draft = build_part(parts[rank]);
+        CHILD_CHECK(child_wait(child_start(fill_part, draft)) == 0);
+        CHILD_CHECK(shmds_draft_buffers(draft, "r", &r) == SHMDS_OK);
+        CHILD_CHECK(shmds_draft_seal(draft, &dataset) == SHMDS_OK);
+        memset(r.data, 0xff, r.offsets[parts[rank].count] * sizeof(uint16_t));
+        memset(r.offsets, 0xff, (parts[rank].count + 1) * sizeof *r.offsets);
+        barrier(options.group);
+        shmds_draft_release(draft);
+        check_and_release(dataset, 607);
+        barrier(options.group);
+    }
+    end();
+}
+
+Test(making, ranks_or_their_children_fill_ragged_parts_and_cannot_write_after_the_seal)
+{
+    ranks_run(fill_own_parts, RANKS);
+}
+
+static void misfill_a_part(uint32_t rank, uint32_t size)
+{
+    shmds_dataset_t *dataset;
+    shmds_draft_t *draft;
+    shmds_buffers_t r;
+
+    begin(SHMDS_SHARD);
+    for (uint32_t culprit = 0; culprit < size; culprit++) {
+        char who[32];
+        draft = build_part((shmds_range_t){2 * (uint64_t)rank, 2});
+        CHILD_CHECK(fill_part(draft) == 0 && shmds_draft_buffers(draft, "r", &r) == SHMDS_OK);
+        r.offsets[culprit] += rank == culprit ? 10000 : 0; /* the first, a middle one, the last */
+        CHECK_FAILS(shmds_draft_seal(draft, &dataset), SHMDS_E_INVALID, "offsets of column \"r\"");
+        snprintf(who, sizeof who, "rank %u on", culprit);
+        CHILD_CHECK(strstr(shmds_last_error(), who) != NULL);
+        r.offsets[2] = 0; /* still mapped */
+        shmds_draft_release(draft);
+    }
+    CHECK_FAILS(shmds_build("train", rank, sample.columns, SAMPLE_COLUMNS, &options, &draft),
+                SHMDS_E_INVALID, "entries");
+    options.from_parts = rank != 1;
+    CHECK_FAILS(shmds_build("train", 2, sample.columns, SAMPLE_PLAIN, &options, &draft),
+                SHMDS_E_INVALID, "another way of counting rows");
+    end();
+}
+
+Test(making, a_wrong_part_fails_on_all_ranks_and_names_its_rank)
+{
+    ranks_run(misfill_a_part, RANKS);
+}
+
+/* Rank 0 brings its part, and the others fill theirs. */
+static shmds_status_t make_part(void *excuse, shmds_draft_t *draft)
+{
+    uint64_t rank = shmds_group_rank(options.group);
+
+    (rank == 0 ? sample_make_part : sample_describe_part)(&sample, (shmds_range_t){20 * rank, 20});
+    shmds_status_t status = shmds_draft_define(draft, 20, sample.columns, SAMPLE_COLUMNS);
+    sample_free(&sample);
+    if (status != SHMDS_OK || rank == 0)
+        return status;
+    return excuse != NULL && rank == 2 ? shmds_fail(SHMDS_E_FORMAT, excuse)
+                                       : sample_fill_part(draft, WIDTH);
+}
+
+static void make_parts(uint32_t rank, uint32_t size)
+{
+    char excuse[] = "100%s bad\nline";
+    shmds_dataset_t *dataset;
+
+    (void)rank, (void)size;
+    begin(SHMDS_SHARD);
+    options.from_parts = true;
+    CHECK_FAILS(shmds_open_or_create("train", NULL, make_part, excuse, &options, &dataset),
+                SHMDS_E_FORMAT, ": 100%s bad\\");
+    CHILD_CHECK(strncmp(shmds_last_error(), "rank 2 on", 9) == 0);
+    CHILD_CHECK(strchr(shmds_last_error(), '\n') == NULL);
+    CHECK_FAILS(shmds_fail(SHMDS_OK, NULL), SHMDS_E_INVALID, "no reason");
+    CHILD_CHECK(shmds_open_or_create("train", NULL, make_part, NULL, &options, &dataset) ==
+                SHMDS_OK);
+    check_and_release(dataset, 60);
+    end();
+}
+
+Test(making, a_function_brings_or_fills_its_part_and_its_own_message_reaches_all_ranks)
+{
+    ranks_run(make_parts, RANKS);
 }
 
 static void create_twice(uint32_t rank, uint32_t size)

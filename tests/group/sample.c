@@ -110,6 +110,29 @@ shmds_status_t sample_fill(shmds_draft_t *draft, uint64_t width)
     return status;
 }
 
+void sample_describe_part(sample_t *sample, shmds_range_t rows)
+{
+    sample_describe(sample, sample->width);
+    for (uint64_t i = 0; i < rows.count; i++)
+        sample->columns[2].entries += length_of(rows.first + i);
+}
+
+shmds_status_t sample_fill_part(shmds_draft_t *draft, uint64_t width)
+{
+    shmds_range_t rows = shmds_draft_range(draft);
+    shmds_buffers_t r;
+    shmds_status_t status = shmds_draft_buffers(draft, "r", &r);
+
+    if (status != SHMDS_OK)
+        return status;
+    r.offsets[0] = 0;
+    for (uint64_t i = 0; i < rows.count; i++) {
+        write_r(rows.first + i, (uint16_t *)r.data + r.offsets[i]);
+        r.offsets[i + 1] = r.offsets[i] + length_of(rows.first + i);
+    }
+    return sample_fill(draft, width);
+}
+
 /* What one gather gave. */
 typedef struct {
     uint64_t rows[BLOCK], offsets[BLOCK + 1];

@@ -27,6 +27,11 @@ void sample_free(sample_t *sample);
 /* Fills a draft of the plain columns. */
 shmds_status_t sample_fill(shmds_draft_t *draft, uint64_t width);
 
+/* Describes these rows as a rank's part for a build, without data. */
+void sample_describe_part(sample_t *sample, shmds_range_t rows);
+/* Fills such a draft. */
+shmds_status_t sample_fill_part(shmds_draft_t *draft, uint64_t width);
+
 /* Gathers every row of whichever of the columns it has. Sets *wrong to how many differ. */
 shmds_status_t sample_check(shmds_dataset_t *dataset, uint64_t *wrong);
 
