@@ -3,9 +3,14 @@
 from __future__ import annotations
 
 import ctypes
-from typing import Literal, TypedDict
+import json
+from collections.abc import Mapping
+from typing import Any, Literal, TypedDict
+
+import numpy as np
 
 from . import _abi, _transit
+from ._errors import InvalidError
 from ._group import Group
 from ._library import choice, text
 from ._progress import Progress, ProgressReporter
@@ -20,6 +25,7 @@ class CreateOptions(TypedDict, total=False):
     group, layout: make it collectively, with a range of rows on each host or with all.
     balance: spread the ranks' parts over the hosts by their usable memory.
     progress: False for no line on a terminal, or a function of (stage, done, total).
+    attrs: a small mapping that JSON can hold, to keep with the dataset.
     """
 
     lifetime: Literal["held", "persistent"]
@@ -29,6 +35,32 @@ class CreateOptions(TypedDict, total=False):
     layout: Literal["shard", "replicate"] | None
     balance: bool
     progress: Progress
+    attrs: Mapping[str, Any] | None
+
+
+def _plain(value: Any) -> Any:
+    """The value in JSON's types. `json` itself would turn the key 1 into "1" without a word."""
+    if isinstance(value, (np.ndarray, np.generic)) and value.dtype.kind not in "mM":
+        value = value.tolist()
+    if isinstance(value, (list, tuple)):
+        return [_plain(each) for each in value]
+    if not isinstance(value, Mapping):
+        return value
+    for key in value:
+        if not isinstance(key, str):
+            raise TypeError(f"the key {key!r} is not a string")
+    return {key: _plain(each) for key, each in value.items()}
+
+
+def _attrs_text(attrs: Mapping[str, Any]) -> bytes:
+    if not isinstance(attrs, Mapping):
+        raise InvalidError(f"attrs is a {type(attrs).__name__}; give a dict")
+    try:
+        return json.dumps(_plain(attrs), allow_nan=False, ensure_ascii=False).encode()
+    except (TypeError, ValueError, RecursionError) as error:
+        raise InvalidError(
+            f"attrs cannot be stored as JSON: {error}; give strings, finite numbers, lists and dicts"
+        ) from None
 
 
 class CreateArguments(ProgressReporter):
@@ -45,6 +77,7 @@ class CreateArguments(ProgressReporter):
         layout: str | None = None,
         balance: bool = False,
         progress: Progress = True,
+        attrs: Mapping[str, Any] | None = None,
         **unknown: object,
     ) -> None:
         if unknown:
@@ -56,7 +89,8 @@ class CreateArguments(ProgressReporter):
         _transit.release_delivered()  # their holds could keep the name taken
         self.name, self.group = text(name), group
         self._group_handle = None if group is None else group._hold()
-        options = _abi.CreateOptions(
+        self.attrs = {} if attrs is None else attrs
+        self.options = _abi.CreateOptions(
             name_space=text(namespace),
             lifetime=choice(lifetime, _abi.LIFETIME_NAMES, "lifetime"),
             layout=0 if layout is None else 1 + choice(layout, _abi.LAYOUT_NAMES[1:], "layout"),
@@ -64,5 +98,6 @@ class CreateArguments(ProgressReporter):
             balance=balance,
             numa=None if numa is None else text(str(numa)),
             progress=self.struct,
+            attrs=None if attrs is None else _attrs_text(attrs),
         )
-        self.pointer = ctypes.byref(options)
+        self.pointer = ctypes.byref(self.options)
