@@ -748,7 +748,31 @@ struct ArrowArrayStream;
 
 /* Importing. */
 
-/* Exporting. */
+/* Exporting. A record batch is a struct array with a child for each column; docs/arrow.md lists the
+ * types. Values are shared, not copied, wherever Arrow's layout allows. Every stream, array and
+ * child keeps its own data alive, and may be moved and released by itself, on any thread. */
+
+typedef struct {
+    size_t struct_size;
+    const char *const *columns; /* default: all of them */
+    size_t column_count;
+    uint64_t batch_size;       /* the most rows in a record batch */
+    shmds_progress_t progress; /* called by the stream's get_next() */
+} shmds_export_options_t;
+
+/* The rows of a selection, or all if `rows` is NULL. Rows that follow each other on this host come
+ * in place, as one record batch; others are gathered about 16 MiB at a time. A type that Arrow
+ * cannot hold exactly is SHMDS_E_UNSUPPORTED. Such a value, or a row that cannot be read, fails
+ * get_next(), which tries the same rows again if it is called again. As Arrow specifies, one thread
+ * at a time may use the stream. */
+shmds_status_t shmds_export_arrow(shmds_dataset_t *dataset, shmds_rows_t *rows,
+                                  const shmds_export_options_t *options,
+                                  struct ArrowArrayStream *out);
+
+/* A batch as one record batch; either output may be NULL. The array keeps the batch's buffers from
+ * being reused, and nobody may write to them while it lives. A padded column is SHMDS_E_INVALID. */
+shmds_status_t shmds_export_arrow_batch(const shmds_batch_t *batch, struct ArrowSchema *schema,
+                                        struct ArrowArray *array);
 
 /* ---- Groups --------------------------------------------------------------------------------- */
 

@@ -13,6 +13,7 @@ lib_libshmds_la_LDFLAGS = -version-info 1:0:0 -no-undefined -Wl,-z,nodelete,-z,n
 EXTRA_lib_libshmds_la_DEPENDENCIES = lib/shmds.map
 EXTRA_DIST += lib/shmds.abi lib/shmds.map
 
+include %D%/arrow/Makefile.inc
 include %D%/audit/Makefile.inc
 include %D%/backing/Makefile.inc
 include %D%/base/Makefile.inc

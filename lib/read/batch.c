@@ -6,6 +6,7 @@
 #include "read/gather.h"
 
 #include <stdlib.h>
+#include <string.h>
 
 typedef struct {
     shmds_batch_data_t public;
@@ -13,13 +14,37 @@ typedef struct {
     smd_column_entry_t stored; /* a copy, since the dataset may go first */
 } column_t;
 
+struct smd_batch_attrs {
+    atomic_size_t references;
+    char json[];
+};
+
 struct smd_batch_buffers {
     shmds_batch_t public;     /* first, so that its address is the batch's */
     atomic_size_t references; /* the pool's, and that of whoever fills or reads it */
     smd_buffer_t rows;
+    smd_batch_attrs_t *attrs;
     const shmds_batch_data_t **pointers;
     column_t columns[];
 };
+
+static smd_batch_attrs_t *copy_attrs(const char *json)
+{
+    size_t size = strlen(json) + 1;
+    smd_batch_attrs_t *attrs = malloc(sizeof *attrs + size);
+
+    if (attrs != NULL) {
+        atomic_init(&attrs->references, 1);
+        memcpy(attrs->json, json, size);
+    }
+    return attrs;
+}
+
+static void release_attrs(smd_batch_attrs_t *attrs)
+{
+    if (attrs != NULL && atomic_fetch_sub(&attrs->references, 1) == 1)
+        free(attrs);
+}
 
 static void free_batch(smd_batch_buffers_t *batch)
 {
@@ -30,11 +55,13 @@ static void free_batch(smd_batch_buffers_t *batch)
         smd_column_entry_clear(&batch->columns[i].stored);
     }
     smd_buffer_free(&batch->rows);
+    release_attrs(batch->attrs);
     free(batch->pointers);
     free(batch);
 }
 
-static smd_batch_buffers_t *make_batch(const smd_batch_config_t *config, bool is_kept)
+static smd_batch_buffers_t *make_batch(const smd_batch_config_t *config, smd_batch_attrs_t *attrs,
+                                       bool is_kept)
 {
     size_t count = config->column_count;
     smd_batch_buffers_t *batch = calloc(1, sizeof *batch + count * sizeof *batch->columns);
@@ -42,6 +69,8 @@ static smd_batch_buffers_t *make_batch(const smd_batch_config_t *config, bool is
     if (batch == NULL)
         return NULL;
     atomic_init(&batch->references, 1);
+    atomic_fetch_add(&attrs->references, 1);
+    batch->attrs = attrs;
     batch->public.column_count = count;
     batch->public.columns = batch->pointers = calloc(count, sizeof *batch->pointers);
     bool whole = batch->pointers != NULL;
@@ -59,6 +88,16 @@ static smd_batch_buffers_t *make_batch(const smd_batch_config_t *config, bool is
     if (!whole)
         free_batch(batch);
     return whole ? batch : NULL;
+}
+
+void smd_batch_retain(const shmds_batch_t *batch)
+{
+    atomic_fetch_add(&((smd_batch_buffers_t *)batch)->references, 1);
+}
+
+const char *smd_batch_attrs(const shmds_batch_t *batch)
+{
+    return ((const smd_batch_buffers_t *)batch)->attrs->json;
 }
 
 void shmds_batch_release(const shmds_batch_t *public)
@@ -92,7 +131,9 @@ shmds_status_t smd_batch_pool_take(smd_batch_pool_t *pool, const smd_batch_confi
 {
     smd_batch_buffers_t **place = &pool->batches[find_place(pool)];
 
-    if (*place == NULL && (*place = make_batch(config, pool->overflowed)) == NULL)
+    if (pool->attrs == NULL && (pool->attrs = copy_attrs(shmds_attrs(config->dataset))) == NULL)
+        return smd_fail_memory("a batch");
+    if (*place == NULL && (*place = make_batch(config, pool->attrs, pool->overflowed)) == NULL)
         return smd_fail_memory("a batch");
     atomic_fetch_add(&(*place)->references, 1);
     *out = &(*place)->public;
@@ -105,6 +146,7 @@ void smd_batch_pool_clear(smd_batch_pool_t *pool)
 {
     for (size_t i = 0; i < pool->size; i++)
         shmds_batch_release((shmds_batch_t *)pool->batches[i]);
+    release_attrs(pool->attrs);
     free(pool->batches);
 }
 

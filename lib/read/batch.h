@@ -15,19 +15,27 @@ typedef struct {
 } smd_batch_config_t;
 
 typedef struct smd_batch_buffers smd_batch_buffers_t;
+typedef struct smd_batch_attrs smd_batch_attrs_t;
 
 /* The batches that an iterator may reuse, once nobody else refers to them. One thread at a time. */
 typedef struct {
     smd_batch_buffers_t **batches; /* NULL where there is none yet */
     size_t size;
-    bool overflowed; /* the caller has kept more batches than there are places */
-    size_t next_out; /* the place to give up when all are in use */
+    bool overflowed;          /* the caller has kept more batches than there are places */
+    size_t next_out;          /* the place to give up when all are in use */
+    smd_batch_attrs_t *attrs; /* copied for the first batch, and shared by all */
 } smd_batch_pool_t;
 
 /* An unfilled batch for `position`, to be released with shmds_batch_release(). */
 shmds_status_t smd_batch_pool_take(smd_batch_pool_t *pool, const smd_batch_config_t *config,
                                    uint64_t position, shmds_batch_t **out);
 void smd_batch_pool_clear(smd_batch_pool_t *pool);
+
+/* One more reference, which keeps the batch from being reused until shmds_batch_release(). */
+void smd_batch_retain(const shmds_batch_t *batch);
+
+/* Those of its dataset, which the batch may outlive. */
+const char *smd_batch_attrs(const shmds_batch_t *batch);
 
 shmds_status_t smd_batch_fill(shmds_batch_t *batch, const smd_batch_config_t *config,
                               shmds_progress_t progress);

@@ -79,6 +79,8 @@ static PyObject *column_result(const batch_context_t *context, const shmds_batch
     if (values == NULL || (data->mask == NULL && data->offsets == NULL && data->lengths == NULL))
         return values;
 
+    if (data->extent.type == SHMDS_UTF8 || data->extent.type == SHMDS_BINARY)
+        shape = (smd_shape_t){1, {(Py_ssize_t)context->count}}; /* a mask byte for each row */
     PyObject *mask = data->mask != NULL ? smd_array_new(context->owner, data->mask, &shape,
                                                         context->cursor->mask_dtype, true)
                                         : Py_BuildValue("");
@@ -267,8 +269,14 @@ static void destroy(PyObject *self)
     Py_DECREF(type);
 }
 
+static PyObject *is_batch(PyObject *Py_UNUSED(module), PyObject *object)
+{
+    return PyBool_FromLong(smd_handle_is(object, release_batch));
+}
+
 int smd_add_batches(PyObject *module)
 {
+    static PyMethodDef functions[] = {{"is_batch", is_batch, METH_O, NULL}, {0}};
     static PyMethodDef methods[] = {{"close", close_cursor, METH_NOARGS,
                                      "Ends the iteration early. Batches already given stay valid."},
                                     {0}};
@@ -286,7 +294,8 @@ int smd_add_batches(PyObject *module)
                                .slots = slots};
 
     if ((rows_name = PyUnicode_InternFromString("rows")) == NULL ||
-        (position_name = PyUnicode_InternFromString("position")) == NULL)
+        (position_name = PyUnicode_InternFromString("position")) == NULL ||
+        PyModule_AddFunctions(module, functions) < 0)
         return -1;
     return smd_add_value(module, "Cursor", PyType_FromSpec(&spec));
 }

@@ -29,6 +29,12 @@ void *smd_handle_pointer(PyObject *handle)
     return ((handle_t *)handle)->pointer;
 }
 
+bool smd_handle_is(PyObject *object, void (*release)(void *))
+{
+    return PyObject_TypeCheck(object, (PyTypeObject *)handle_type) &&
+           ((handle_t *)object)->release == release;
+}
+
 static int initialize(PyObject *self, PyObject *arguments, PyObject *Py_UNUSED(keywords))
 {
     PyObject *release;

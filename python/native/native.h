@@ -13,6 +13,7 @@ int smd_add_allocator(PyObject *module);
 int smd_add_arrays(PyObject *module);
 int smd_add_batches(PyObject *module);
 int smd_add_calls(PyObject *module);
+int smd_add_capsules(PyObject *module);
 int smd_add_handle(PyObject *module);
 int smd_add_iterator(PyObject *module);
 
@@ -20,6 +21,9 @@ int smd_add_iterator(PyObject *module);
 PyObject *smd_handle_new(void (*release)(void *));
 void smd_handle_set(PyObject *handle, void *pointer);
 void *smd_handle_pointer(PyObject *handle);
+
+/* Whether this is a Handle of the kind of object that `release` releases. */
+bool smd_handle_is(PyObject *object, void (*release)(void *));
 
 /* After a call into the library: issues its warnings, and returns -1 with an exception set if it
  * or one of its callbacks failed. */

@@ -5,7 +5,7 @@ dist_shmdspy_DATA = %D%/__init__.py %D%/_abi.py %D%/_arrow.py %D%/_batches.py %D
 	%D%/_group.py %D%/_hold.py %D%/_inputs.py %D%/_library.py %D%/_load.py \
 	%D%/_memory.py %D%/_native.pyi %D%/_options.py %D%/_origins.py %D%/_placement.py \
 	%D%/_progress.py %D%/_reading.py %D%/_rows.py %D%/_sample.py %D%/_source.py \
-	%D%/_transit.py %D%/_views.py %D%/torch.py %D%/py.typed
+	%D%/_categories.py %D%/_export.py %D%/_strings.py %D%/_transit.py %D%/_views.py %D%/torch.py %D%/py.typed
 
 sklearndir = $(shmdspydir)/sklearn
 dist_sklearn_DATA = %D%/sklearn/__init__.py %D%/sklearn/_bagging.py %D%/sklearn/_fitting.py \

@@ -44,6 +44,7 @@ from ._placement import Placement, placement
 from ._rows import Rows, _restore_rows
 from ._sample import Sample, SampleColumn
 from ._source import Spec
+from ._strings import Strings
 from ._views import RaggedView, SharedArray, SharedMaskedArray, is_shared
 
 __version__: str = _library.decode(_library.lib.version())
@@ -83,6 +84,7 @@ __all__ = [
     "SharedArray",
     "SharedMaskedArray",
     "Spec",
+    "Strings",
     "SystemCallError",
     "TimeoutError",
     "UnsupportedError",

@@ -412,6 +412,18 @@ class Batch(c.Structure):
     )
 
 
+class ExportOptions(_Sized):
+    """shmds_export_options_t"""
+
+    _fields_ = (
+        ("struct_size", c.c_size_t),
+        ("columns", c.c_void_p),
+        ("column_count", c.c_size_t),
+        ("batch_size", c.c_uint64),
+        ("progress", Progress),
+    )
+
+
 class GroupOptions(_Sized):
     """shmds_group_options_t"""
 
@@ -758,6 +770,8 @@ FUNCTIONS: dict[str, tuple[Any, ...]] = {
     "shmds_batches_take": (STATUS, c.c_void_p, c.c_void_p),
     "shmds_batch_release": (None, c.c_void_p),
     "shmds_batches_release": (None, c.c_void_p),
+    "shmds_export_arrow": (STATUS, c.c_void_p, c.c_void_p, c.c_void_p, c.c_void_p),
+    "shmds_export_arrow_batch": (STATUS, c.c_void_p, c.c_void_p, c.c_void_p),
     "shmds_group_join": (STATUS, c.c_void_p, c.c_void_p),
     "shmds_group_release": (None, c.c_void_p),
     "shmds_group_rank": (c.c_uint32, c.c_void_p),

@@ -7,8 +7,9 @@ from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any, NoReturn
 
 from . import _abi, _native
-from ._columns import BOOL, INDEX, Column, name_list
+from ._columns import BOOL, INDEX, STRING_TYPES, Column, name_list
 from ._errors import InvalidError
+from ._export import ArrowBatch
 from ._hold import Hold
 from ._library import INTERRUPTIBLE, RELEASE, lib, unsigned
 from ._reading import Plan, ReadOptions
@@ -26,6 +27,19 @@ class Batch(dict[str, Any]):
 
     rows: Array
     position: int
+
+    def as_arrow(self) -> ArrowBatch:
+        """For `pyarrow.table` and `polars.DataFrame`, which take a batch for a plain dictionary.
+
+        What they make shares the batch's memory, so do not write to the batch afterwards.
+        """
+        return ArrowBatch(self)
+
+    def __arrow_c_array__(self, requested_schema: object = None) -> tuple[object, object]:
+        return self.as_arrow().__arrow_c_array__(requested_schema)
+
+    def __arrow_c_schema__(self) -> object:
+        return self.as_arrow().__arrow_c_schema__()
 
 
 class Batches(_native.Cursor):
@@ -104,6 +118,9 @@ def options_by_column(
 
 def _for_column(column: Column, options: dict[str, Any]) -> dict[str, Any]:
     applies = {"fill": column.masked, "pad": column.ragged, "width": column.ragged}
+    if column.type in STRING_TYPES:
+        is_string = isinstance(options.get("fill"), str if column.type == "utf8" else bytes)
+        applies = {"fill": column.masked and is_string, "pad": False, "width": False}
     return {
         option: value.get(column.name) if isinstance(value, Mapping) else value
         for option, value in options.items()

@@ -5,7 +5,7 @@ from __future__ import annotations
 import ctypes
 import itertools
 from collections.abc import Collection
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -24,6 +24,8 @@ BOOL = np.dtype(np.bool_)
 # reach 2**63.
 INDEX = np.dtype(np.int64)
 MAX_COLUMNS_SHOWN = 20
+STRING_TYPES = ("utf8", "binary")
+_STORED_AS = {"bfloat16": "uint16", "utf8": "uint8", "binary": "uint8"}
 _EXTENTS = ctypes.c_uint64 * _abi.MAX_DIMS  # made once, because making a ctypes type is slow
 
 
@@ -32,7 +34,11 @@ class Column:
     """A column as stored. For a ragged one, `shape` is that of one entry of a row.
 
     `type` is the library's name for the element type. numpy lacks bfloat16, so the `dtype` of such
-    a column is uint16, and its arrays hold the bit patterns.
+    a column is uint16, and its arrays hold the bit patterns. A "utf8" or "binary" column is stored
+    as ragged rows of uint8, and is read as `Strings`.
+
+    If the values are codes, `categories` is a copy of their labels, as `Strings` or an array, and
+    `ordered` says whether their order means something.
     """
 
     name: str
@@ -42,6 +48,9 @@ class Column:
     masked: bool
     ragged: bool
     nbytes: int
+    missing_as_nan: bool = False
+    categories: Any = field(default=None, compare=False)
+    ordered: bool = False
 
 
 class Ragged(NamedTuple):
@@ -60,7 +69,8 @@ def column_at(address: int) -> Column:
     info = _abi.Column.from_address(address)
     shape = tuple(_EXTENTS.from_address(info.shape)[: info.ndim]) if info.ndim else ()
     name, kind = decode(info.name), decode(info.dtype)
-    return Column(name, kind, numpy_type(kind), shape, info.masked, info.ragged, info.bytes)
+    traits = info.masked, info.ragged, info.bytes, info.missing_as_nan
+    return Column(name, kind, numpy_type(kind), shape, *traits)
 
 
 def name_list(names: Collection[object]) -> str:
@@ -70,7 +80,7 @@ def name_list(names: Collection[object]) -> str:
 
 
 def numpy_type(name: str) -> np.dtype[Any]:
-    return np.dtype("uint16" if name == "bfloat16" else name)
+    return np.dtype(_STORED_AS.get(name, name))
 
 
 def type_name(dtype: DTypeLike) -> str:

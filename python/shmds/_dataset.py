@@ -3,13 +3,16 @@
 from __future__ import annotations
 
 import ctypes
+import json
 from collections.abc import Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 from . import _abi, _reading, _transit
 from ._batches import Batches, options_by_column
-from ._columns import MAX_COLUMNS_SHOWN, Column
+from ._categories import labelled_column
+from ._columns import MAX_COLUMNS_SHOWN, STRING_TYPES, Column
 from ._errors import ClosedError, Error, InvalidError
+from ._export import ArrowRows
 from ._hold import Hold, Identity
 from ._library import INTERRUPTIBLE, as_range, fields, lib, text
 from ._progress import ProgressReporter, size_text
@@ -83,6 +86,12 @@ class Dataset:
         return list(self._hold().names)
 
     @property
+    def attrs(self) -> dict[str, Any]:
+        """A new copy of the JSON object that was given at creation. The dataset's never changes."""
+        hold = self._hold()
+        return json.loads(lib.attrs(hold))  # type: ignore[no-any-return]
+
+    @property
     def rows(self) -> Rows:
         """The selection of every row, in order."""
         return Rows._all(self._hold())
@@ -98,16 +107,20 @@ class Dataset:
     def __iter__(self) -> Iterator[str]:
         return iter(self.columns)
 
+    def keys(self) -> list[str]:
+        """The columns' names, so that `dict(ds)` gives a view of each. `len(ds)` counts rows."""
+        return self.columns
+
     def __contains__(self, column: object) -> bool:
         names = self._hold().names
         return isinstance(column, str) and column in names
 
     def column(self, name: str) -> Column:
-        """A column's type and shape."""
-        return self._hold().column(name)
+        """A column's type and shape, and the labels of its categories."""
+        return labelled_column(self._hold(), name)
 
     def __getitem__(self, column: str) -> Any:
-        """A read-only ndarray, MaskedArray or RaggedView, which copies nothing.
+        """A read-only ndarray, MaskedArray, RaggedView or Strings, which copies nothing.
 
         It stays valid after `close()`. Raises RemoteError on a shard.
         """
@@ -143,7 +156,8 @@ class Dataset:
         With `dtype`, `scale` or `offset` the values are `x * scale + offset`, each step rounded
         to float32, or to float64 for that `dtype`. A masked column gives a MaskedArray, or a plain
         array with `fill`. A ragged one gives `Ragged(values, offsets)`, or with `pad` a pair
-        `(array, lengths)` whose rows take `width` entries. `threads` is the most to use.
+        `(array, lengths)` whose rows take `width` entries. A utf8 or binary one gives `Strings`.
+        `threads` is the most to use.
         """
         return _reading.gather(self._hold(), column, rows, out, options)
 
@@ -192,6 +206,21 @@ class Dataset:
         plans = [_reading.plan_for(hold, name, options) for name, options in reads.items()]
         selection = self._selection(rows)
         return Batches(hold, selection, batch_size, plans, start, drop_last, prefetch, threads)
+
+    def as_arrow(
+        self, *, columns: str | Sequence[str] | None = None, batch_size: int | None = None
+    ) -> ArrowRows:
+        """Some columns for any Arrow library, as in `pyarrow.table(ds.as_arrow(columns=["X"]))`.
+
+        `batch_size` is the most rows in one record batch. For all columns, pass `ds` itself.
+        """
+        return ArrowRows(self._hold(), None, columns, batch_size)
+
+    def __arrow_c_stream__(self, requested_schema: object = None) -> object:
+        return self.as_arrow().__arrow_c_stream__(requested_schema)
+
+    def __arrow_c_schema__(self) -> object:
+        return self.as_arrow().__arrow_c_schema__()
 
     def prefault(self, column: str) -> None:
         """Maps this host's pages of a column and its mask now, rather than at their first read."""
@@ -260,7 +289,10 @@ def _summary(dataset: Dataset) -> str:
     names = dataset.columns
     for column in map(dataset.column, names[:MAX_COLUMNS_SHOWN]):
         traits = [f" {column.shape}"] if column.shape else []
-        traits += [f", {trait}" for trait in ("masked", "ragged") if getattr(column, trait)]
+        traits += [", masked"] * column.masked
+        traits += [", ragged"] * (column.ragged and column.type not in STRING_TYPES)
+        if column.categories is not None:
+            traits.append(f", {len(column.categories):,} categories")
         lines.append(f"  {column.name!r}: {column.type}{''.join(traits)}")
     if len(names) > MAX_COLUMNS_SHOWN:
         lines.append(f"  and {len(names) - MAX_COLUMNS_SHOWN:,} more columns")

@@ -47,6 +47,7 @@ class Hold(_native.Handle):
         self._identity: Identity | None = None
         self._names: dict[str, None] = {}
         self._columns: dict[str, Column] = {}
+        self.labelled: dict[str, Column] = {}  # the cache of _categories.labelled_column
         self.plans: dict[object, Any] = {}  # the cache of _reading.plan_for
         self.pickles: dict[str, _origins.Stack] = {}  # where each column was last pickled
 
@@ -73,19 +74,23 @@ class Hold(_native.Handle):
         return self._names
 
     def column(self, name: str) -> Column:
+        """Without the labels of its categories, which reads do not need."""
         if not isinstance(name, str):
             raise ColumnError(
                 f"expected one column's name, not {reprlib.repr(name)}; name columns one at a "
                 "time, and for rows use gather() or select()"
             )
         if name not in self._columns:
-            address = ctypes.c_void_p()
-            try:
-                lib.column(self, text(name), ctypes.byref(address))
-            except NotFoundError as error:
-                raise ColumnError(*error.args) from None
-            self._columns[name] = column_at(address.value or 0)
+            self._columns[name] = column_at(self.column_address(name))
         return self._columns[name]
+
+    def column_address(self, name: str) -> int:
+        address = ctypes.c_void_p()
+        try:
+            lib.column(self, text(name), ctypes.byref(address))
+        except NotFoundError as error:
+            raise ColumnError(*error.args) from None
+        return address.value or 0
 
 
 def _drop_holds() -> None:

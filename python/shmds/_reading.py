@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import ctypes
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any, TypedDict
@@ -12,6 +13,7 @@ from . import _abi, _native
 from ._columns import (
     BOOL,
     INDEX,
+    STRING_TYPES,
     Ragged,
     checked_out,
     explain_negative,
@@ -25,6 +27,7 @@ from ._errors import InvalidError, RangeError
 from ._hold import Hold
 from ._library import INTERRUPTIBLE, extents, lib, text, unsigned
 from ._rows import Rows
+from ._strings import Strings
 
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike, DTypeLike
@@ -62,6 +65,12 @@ class Plan:
         threads: int = 1,
     ) -> None:
         self.column, self.name = hold.column(name), text(name)
+        self.strings = self.column.type in STRING_TYPES
+        if self.strings and any(it is not None for it in (dtype, scale, offset, pad, width)):
+            raise InvalidError(
+                f"column {name!r} is {self.column.type}, and is read as it is; leave out dtype, "
+                "scale, offset, pad and width for it"
+            )
         if any(np.ndim(number) for number in (scale, offset) if number is not None):
             raise InvalidError("scale and offset are one number for a column, not an array")
         converts = dtype is not None and type_name(dtype) != self.column.type
@@ -100,6 +109,8 @@ class Plan:
 
     def result(self, values: Array, mask: Array | None, bounds: Array | None) -> Any:
         """What the caller gets. `bounds` is the offsets or lengths of a ragged column."""
+        if self.strings and bounds is not None:
+            return Strings(values, bounds, mask, self.type)
         values = with_mask(values, mask)
         if bounds is None:
             return values
@@ -109,6 +120,8 @@ class Plan:
         self, function: Any, which: Sequence[Any], shape: tuple[int, ...], count: int, out: Any
     ) -> Any:
         """Calls `function(*which, out, size, options)` with buffers for `count` rows."""
+        if self.strings and out is not None:
+            raise InvalidError(f"column {self.column.name!r} is {self.type}; leave out out=")
         values = np.empty(shape, self.dtype) if out is None else checked_out(out, shape, self.dtype)
         out_has_mask = type(values) is not np.ndarray and isinstance(out, np.ma.MaskedArray)
         if not (self.masked or self.column.ragged or out_has_mask):
@@ -118,7 +131,8 @@ class Plan:
         options = _abi.GatherOptions.from_buffer_copy(self.options)
         mask = bounds = None
         if self.masked or out_has_mask:
-            mask = _mask_of(out) if out_has_mask else np.empty(shape, BOOL)
+            mask_shape = (count,) if self.strings else shape
+            mask = _mask_of(out) if out_has_mask else np.empty(mask_shape, BOOL)
             options.mask, options.mask_size = _native.address(mask), mask.nbytes
         if self.padded:
             bounds = np.empty(count, INDEX)
@@ -154,6 +168,12 @@ def _element(value: Any, kind: str, name: str) -> Array | None:
     """Converts to one element of the result's type. Only a float may be rounded."""
     if value is None:
         return None
+    if kind in STRING_TYPES:
+        if isinstance(value, str if kind == "utf8" else bytes):
+            with contextlib.suppress(UnicodeError):
+                if 0 not in (encoded := value.encode() if isinstance(value, str) else value):
+                    return np.frombuffer(encoded + b"\0", np.uint8)
+        raise InvalidError(f"{name} is {value!r}; give a string of type {kind} without a NUL")
     if kind == "bfloat16":
         bits = int(np.array(value, np.float32).view(np.uint32))
         return np.array((bits + 0x7FFF + (bits >> 16 & 1)) >> 16, np.uint16)

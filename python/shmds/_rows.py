@@ -20,11 +20,13 @@ from ._columns import (
     row_numbers,
     type_name,
     type_number,
+    with_mask,
 )
 from ._errors import InvalidError, NotFoundError, RangeError, warn
 from ._hold import Hold, Identity
 from ._inputs import describe
 from ._library import INTERRUPTIBLE, RELEASE, choice, lib, text, texts, unsigned
+from ._strings import Strings
 
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike, DTypeLike, NDArray
@@ -40,6 +42,13 @@ _OPTIONS = ctypes.byref(_abi.RowsOptions(progress=INTERRUPTIBLE))
 
 def _new_handle() -> _native.Handle:
     return _native.Handle(RELEASE["rows_release"])
+
+
+def _fixed_width_keys(strings: Strings) -> Array:
+    """Equal keys for equal strings. They are bytes, so that no call takes them for numbers."""
+    numbers: dict[object, int] = {}
+    found = (numbers.setdefault(row, len(numbers)) for row in strings)
+    return with_mask(np.fromiter(found, INDEX, len(strings)).view("S8"), strings.mask)
 
 
 class Rows:
@@ -111,6 +120,8 @@ class Rows:
             struct = _abi.Values(dataset=hold.pointer, column=text(hold.column(values).name))
             struct.keep_alive = hold
             return struct
+        if isinstance(values, Strings):
+            values = _fixed_width_keys(values)
         source = describe("the values", values)
         if source.spec.shape or source.offsets is not None:
             raise InvalidError("give one value for each row, in an array of one dimension")

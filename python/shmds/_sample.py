@@ -2,15 +2,17 @@
 
 from __future__ import annotations
 
+import ctypes
 import operator
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, Any, SupportsIndex
 
 import numpy as np
 
 from . import _native
-from ._columns import BOOL, position
+from ._columns import BOOL, STRING_TYPES, position
 from ._errors import Error, InvalidError
+from ._export import ArrowRows
 from ._hold import Hold
 from ._library import RELEASE, lib, text
 from ._reading import gather
@@ -42,6 +44,18 @@ class Sample:
         """Raises RemoteError if any of the rows is on another host."""
         return SampleColumn(self._dataset._hold(), column, self.rows)
 
+    def as_arrow(
+        self, *, columns: str | Sequence[str] | None = None, batch_size: int | None = None
+    ) -> ArrowRows:
+        """As `Dataset.as_arrow`. Rows that are not one run on this host are gathered."""
+        return ArrowRows(self._dataset._hold(), self.rows, columns, batch_size)
+
+    def __arrow_c_stream__(self, requested_schema: object = None) -> object:
+        return self.as_arrow().__arrow_c_stream__(requested_schema)
+
+    def __arrow_c_schema__(self) -> object:
+        return self.as_arrow().__arrow_c_schema__()
+
     def __repr__(self) -> str:
         return f"<shmds.Sample of {len(self):,} rows>"
 
@@ -49,7 +63,8 @@ class Sample:
 class SampleColumn:
     """A sequence whose item `i` is a view of the row at position `i` of a selection.
 
-    The rows are not adjacent, so `numpy.asarray` of it is a gather.
+    The rows are not adjacent, so `numpy.asarray` of it is a gather. The items of a utf8 or binary
+    column are str, bytes or None.
     """
 
     def __init__(self, hold: Hold, name: str, rows: Rows) -> None:
@@ -68,6 +83,10 @@ class SampleColumn:
         row = self._selected, position(operator.index(index), len(self))
         shape = (lib.view_row_length(*row), *column.shape) if column.ragged else column.shape
         values = _native.wrap(whole, lib.view_row(*row), shape, column.dtype, False)
+        if column.type in STRING_TYPES:
+            if column.masked and ctypes.string_at(lib.view_row_mask(*row), 1) != b"\0":
+                return None
+            return values.tobytes().decode() if column.type == "utf8" else values.tobytes()
         mask = None
         if column.masked:
             mask = _native.wrap(whole, lib.view_row_mask(*row), shape, BOOL, False)
@@ -78,7 +97,7 @@ class SampleColumn:
 
     def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> Array:
         column = self._whole.column
-        if copy is False or column.ragged or column.masked:
+        if copy is False or (column.type not in STRING_TYPES and (column.ragged or column.masked)):
             raise InvalidError(f'these rows of "{column.name}" are no plain array; use gather()')
         return np.asarray(gather(self._whole.hold, column.name, self._rows), dtype)
 

@@ -9,10 +9,11 @@ from typing import TYPE_CHECKING, Any, NoReturn, SupportsIndex
 import numpy as np
 
 from . import _native, _origins
-from ._columns import BOOL, INDEX, position, with_mask
+from ._columns import BOOL, INDEX, STRING_TYPES, position, with_mask
 from ._errors import Error, FormatError
 from ._hold import Hold
 from ._library import RELEASE, lib, text
+from ._strings import Strings
 from ._transit import Reference, is_sending
 
 if TYPE_CHECKING:
@@ -44,11 +45,17 @@ class View(_native.Handle):
             count = int(offsets[-1]) if count else 0
         shape = (count, *column.shape)
         if column.masked:
-            mask = _native.wrap(self, lib.view_mask(self), shape, BOOL, writable)
+            extents = (lib.view_row_count(self),) if column.type in STRING_TYPES else shape
+            mask = _native.wrap(self, lib.view_mask(self), extents, BOOL, writable)
         return _native.wrap(self, lib.view_data(self), shape, column.dtype, writable), mask, offsets
 
     def array(self, writable: bool = False) -> Any:
         values, mask, offsets = self.parts(writable)
+        if self.column.type in STRING_TYPES and offsets is not None:
+            if not writable:
+                values = values.view(SharedArray)
+                mask = None if mask is None else mask.view(SharedArray)
+            return Strings(values, offsets.view(SharedArray), mask, self.column.type)
         array = with_mask(values, mask) if writable else shared(values, mask)
         return array if offsets is None else RaggedView(array, offsets.view(SharedArray))
 

@@ -49,7 +49,7 @@ def _numpy_names(dtype: Any) -> Any:
 
 def _check_column(plan: Plan, columns: Container[str]) -> None:
     name = plan.column.name
-    if plan.dtype.kind in "SU":
+    if plan.strings or plan.dtype.kind in "SU":
         raise InvalidError(f"torch has no strings; leave {name!r} out with columns=")
     extras = ["mask"] if plan.masked else []
     if plan.column.ragged:

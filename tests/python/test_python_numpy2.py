@@ -15,6 +15,7 @@ TOPICS = (
     "making",
     "reading",
     "sending",
+    "strings",
 )
 
 

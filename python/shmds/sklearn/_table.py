@@ -11,11 +11,13 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from sklearn.utils import check_array, column_or_1d
 
+from .._columns import STRING_TYPES
 from .._dataset import Dataset
 from .._draft import build
 from .._errors import InvalidError, warn
 from .._progress import size_text
 from .._rows import Rows
+from .._strings import as_objects
 from .._views import SharedArray, is_shared
 
 if TYPE_CHECKING:
@@ -63,6 +65,8 @@ class Table:
         """From a dataset and its column, a view, or whatever `check` makes an array of."""
         dataset = X if isinstance(X, Dataset) else None
         if dataset is not None:
+            if dataset.column(column).type in STRING_TYPES:
+                raise InvalidError(f"column {column!r} holds strings; encode them as numbers first")
             if dataset.column(column).ragged or dataset.column(column).type == "bfloat16":
                 raise InvalidError(f"column {column!r} is ragged or bfloat16; learn from batches")
             X = dataset.local(column)
@@ -140,7 +144,7 @@ class Table:
         return self.dataset
 
     def _whole(self, given: Any, what: str) -> Array:
-        array: Array = np.asanyarray(given)
+        array: Array = np.asanyarray(as_objects(given))
         if array.ndim == 0 or len(array) != self.length:
             raise InvalidError(
                 f"{what} has shape {array.shape}, but X has {self.length} rows; pass all of it, "
@@ -151,13 +155,13 @@ class Table:
     def per_row(self, given: Any, what: str) -> Any:
         """The part for `span` of a column, by name, or of an array with an entry for each row."""
         if isinstance(given, str):
-            return self._dataset_for(given, what).local(given)
+            return as_objects(self._dataset_for(given, what).local(given))
         return self._whole(given, what)[self.span.start : self.span.stop]
 
     def entries(self, given: Any, what: str, numbers: Array) -> Array:
         """As `per_row`, but a copy for these rows, from other hosts too."""
         if isinstance(given, str):
-            taken = self._dataset_for(given, what).gather(given, numbers)
+            taken = as_objects(self._dataset_for(given, what).gather(given, numbers))
         else:
             taken = self._whole(given, what)[numbers]
         if np.ma.is_masked(taken):
