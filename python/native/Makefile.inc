@@ -5,6 +5,7 @@ shmdspy_LTLIBRARIES = %D%/_native.la
 	%D%/arrays.c \
 	%D%/batches.c \
 	%D%/calls.c \
+	%D%/gather.c \
 	%D%/handle.c \
 	%D%/iterator.c \
 	%D%/module.c \

@@ -13,6 +13,7 @@ int smd_add_allocator(PyObject *module);
 int smd_add_arrays(PyObject *module);
 int smd_add_batches(PyObject *module);
 int smd_add_calls(PyObject *module);
+int smd_add_gather(PyObject *module);
 int smd_add_handle(PyObject *module);
 int smd_add_iterator(PyObject *module);
 

@@ -26,12 +26,18 @@ extern void **smd_numpy;
 #define SMD_NUMPY(name)      ((smd_##name)smd_numpy[SMD_SLOT_##name])
 #define SMD_NUMPY_TYPE(name) ((PyTypeObject *)smd_numpy[SMD_SLOT_##name])
 
-#define SMD_NUMPY_WRITEABLE 0x0400
+#define SMD_NUMPY_C_CONTIGUOUS 0x0001
+#define SMD_NUMPY_ALIGNED      0x0100
+#define SMD_NUMPY_WRITEABLE    0x0400
 
 /* The start of an array. */
 typedef struct {
     PyObject head;
     char *data;
+    int nd;
+    Py_ssize_t *dimensions, *strides;
+    PyObject *base, *descr;
+    int flags;
 } smd_array_t;
 
 typedef struct {

@@ -65,6 +65,18 @@ def set_error_handler(
 def hook_allocator() -> None: ...
 def use_numpy(table: object, /) -> None: ...
 def address(array: NDArray[Any], /) -> int: ...
+def try_gather(
+    hold: Handle,
+    rows: object,
+    out: object,
+    name: bytes,
+    options: int,
+    index_dtype: np.dtype[Any],
+    dtype: np.dtype[Any],
+    element_size: int,
+    row_shape: tuple[int, ...],
+    /,
+) -> bool: ...
 def wrap(
     owner: object,
     address: int | None,

@@ -84,6 +84,11 @@ class Plan:
         self.options.pad = None if self._pad is None else _native.address(self._pad)
         self.options.width = unsigned(width or 0, "width")
         self.pointer = ctypes.byref(self.options)
+        # The last arguments of _native.try_gather, if the result is a single array.
+        self.native: tuple[Any, ...] = ()
+        if not (self.masked or self.column.ragged):
+            result = self.dtype, self.dtype.itemsize, self.column.shape
+            self.native = self.name, ctypes.addressof(self.options), INDEX, *result
 
     def _result_type(self, hold: Hold) -> str:
         extent = _abi.Extent()
@@ -188,6 +193,12 @@ def gather(
     options: ReadOptions | None = None,
 ) -> Any:
     plan = plan_for(hold, name, options or {})
+    try:
+        if out is not None and plan.native and _native.try_gather(hold, rows, out, *plan.native):
+            return out
+    except RangeError:
+        explain_negative(np.asarray(rows))
+        raise
     which: tuple[Any, ...]
     if isinstance(rows, Rows):
         rows._check_for(hold)

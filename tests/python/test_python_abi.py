@@ -204,7 +204,12 @@ def test_what_the_extension_uses_of_numpy_is_as_in_this_numpys_headers():
 
     claims = [
         "SMD_NUMPY_WRITEABLE == NPY_ARRAY_WRITEABLE",
-        "offsetof(smd_array_t, data) == offsetof(PyArrayObject_fields, data)",
+        "SMD_NUMPY_ALIGNED == NPY_ARRAY_ALIGNED",
+        "SMD_NUMPY_C_CONTIGUOUS == NPY_ARRAY_C_CONTIGUOUS",
+        *(
+            f"offsetof(smd_array_t, {member}) == offsetof(PyArrayObject_fields, {member})"
+            for member in ("data", "nd", "dimensions", "descr", "flags")
+        ),
         "sizeof(smd_handler_t) == sizeof(PyDataMem_Handler)",
         "SAME((Py_ssize_t)0, (npy_intp)0)",
     ]

@@ -328,3 +328,34 @@ def test_the_result_of_arithmetic_on_a_masked_view_takes_writes(operation):
 def test_a_likely_slip_is_answered_with_its_fix(call, words):
     with pytest.raises(shmds.Error, match=words):
         call(shmds.create(None, {"X": np.ones((3, 2)), "y": [0, 1, 2]}))
+
+
+def test_a_gather_into_out_treats_every_kind_of_array_as_one_without_out_does():
+    table, rows = np.arange(60, dtype=np.int32).reshape(10, 2, 3), np.array([7, 0, 7, 3])
+    with shmds.create(None, {"X": table}) as ds:
+        for given in rows, rows[::-1], rows.astype(np.int32), rows.astype(">i8"), list(rows):
+            out = np.zeros((4, 2, 3), np.int32)
+            assert ds.gather("X", given, out) is out
+            assert np.array_equal(out, table[given])
+        scaled = ds.gather("X", rows, np.zeros((4, 2, 3), np.float32), scale=0.5)
+        assert np.array_equal(scaled, table[rows] / 2)
+
+        out, read_only = np.zeros((2, 4, 2, 3), np.int32)
+        read_only.flags.writeable = False
+        for wrong in (
+            read_only,
+            out[::-1],
+            out[:3],
+            out.reshape(4, 6),
+            out.reshape(4, 3, 2),
+            out.view(np.float32),
+            np.zeros(out.nbytes + 1, np.uint8)[1:].view(np.int32).reshape(out.shape),
+        ):
+            with pytest.raises(shmds.InvalidError, match=r"^out "):
+                ds.gather("X", rows, wrong)
+        with pytest.raises(shmds.InvalidError, match="1 dimension"):
+            ds.gather("X", rows[:, None].copy(), out)
+        for row, message in (10, "row 10, at position 3"), (-1, "-1 is out of range"):
+            with pytest.raises(shmds.RangeError, match=message):
+                ds.gather("X", np.array([1, 2, 3, row]), out)
+        assert not out.any()

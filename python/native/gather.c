@@ -1,0 +1,74 @@
+/* The usual gather, in one call: an array of row numbers, into an array of the caller's.
+ *
+ * A gather pushes the interpreter out of the caches. Checking the arguments in Python and calling
+ * through ctypes would then take a third as long as copying 4,096 short rows. */
+#include "native.h"
+
+#include "numpy_abi.h"
+
+/* A subclass, such as a masked array, is not plain. */
+static bool is_plain_array(PyObject *object, PyObject *dtype, int flags)
+{
+    const smd_array_t *array = (const smd_array_t *)object;
+
+    flags |= SMD_NUMPY_C_CONTIGUOUS | SMD_NUMPY_ALIGNED;
+    return Py_TYPE(object) == SMD_NUMPY_TYPE(PyArray_Type) && array->descr == dtype &&
+           (array->flags & flags) == flags;
+}
+
+static bool has_shape(const smd_array_t *array, Py_ssize_t count, PyObject *row_shape)
+{
+    if (array->nd != 1 + PyTuple_Size(row_shape) || array->dimensions[0] != count)
+        return false;
+    for (int axis = 1; axis < array->nd; axis++)
+        if (array->dimensions[axis] != PyLong_AsSsize_t(PyTuple_GetItem(row_shape, axis - 1)))
+            return false;
+    return true;
+}
+
+static bool overlap(const void *a, size_t a_size, const void *b, size_t b_size)
+{
+    return (uintptr_t)a < (uintptr_t)b + b_size && (uintptr_t)b < (uintptr_t)a + a_size;
+}
+
+/* Returns False, with nothing done, for arguments that Python must convert, copy or refuse. */
+static PyObject *try_gather(PyObject *Py_UNUSED(module), PyObject *arguments)
+{
+    PyObject *hold, *given_rows, *given_out, *name, *options, *index_dtype, *dtype, *row_shape;
+    Py_ssize_t element_size;
+
+    if (!PyArg_ParseTuple(arguments, "OOOSOOOnO!", &hold, &given_rows, &given_out, &name, &options,
+                          &index_dtype, &dtype, &element_size, &PyTuple_Type, &row_shape))
+        return NULL;
+    if (!is_plain_array(given_rows, index_dtype, 0) ||
+        !is_plain_array(given_out, dtype, SMD_NUMPY_WRITEABLE))
+        Py_RETURN_FALSE;
+    const smd_array_t *rows = (smd_array_t *)given_rows, *out = (smd_array_t *)given_out;
+    if (rows->nd != 1 || !has_shape(out, rows->dimensions[0], row_shape))
+        return PyErr_Occurred() ? NULL : PyBool_FromLong(false);
+
+    size_t count = (size_t)rows->dimensions[0], size = (size_t)element_size;
+    for (int axis = 0; axis < out->nd; axis++)
+        size *= (size_t)out->dimensions[axis];
+    const uint64_t *numbers = (const void *)rows->data;
+    void *values = out->data;
+    if (overlap(numbers, count * sizeof *numbers, values, size))
+        Py_RETURN_FALSE;
+
+    const char *column = PyBytes_AsString(name);
+    const shmds_gather_options_t *how = PyLong_AsVoidPtr(options);
+    if (PyErr_Occurred())
+        return NULL;
+    PyThreadState *thread = PyEval_SaveThread();
+    shmds_status_t status =
+        shmds_gather(smd_handle_pointer(hold), column, numbers, count, values, size, how);
+    PyEval_RestoreThread(thread);
+    return smd_check(status) < 0 ? NULL : PyBool_FromLong(true);
+}
+
+int smd_add_gather(PyObject *module)
+{
+    static PyMethodDef functions[] = {{"try_gather", try_gather, METH_VARARGS, NULL}, {0}};
+
+    return PyModule_AddFunctions(module, functions);
+}
