@@ -9,18 +9,30 @@
 #include <stdio.h>
 #include <unistd.h>
 
+/* Ask this before reading the header. A builder seals the header before it lets go of the lock, so
+ * in the other order a segment that was finished meanwhile would look orphaned. */
+static bool is_being_built(int fd)
+{
+    return smd_lock_probe(fd, SMD_BEING_BUILT) == F_WRLCK;
+}
+
+static smd_state_t state_without_builder(int fd, const smd_header_t *header)
+{
+    if (!smd_header_is_ours(header))
+        return SMD_READY; /* never reaped, and refused when opened */
+    if (header->sealed == 0)
+        return SMD_ORPHANED;
+    bool kept = header->lifetime != SHMDS_HELD || smd_lock_probe(fd, SMD_HELD) == F_RDLCK;
+    return kept ? SMD_READY : SMD_ORPHANED;
+}
+
 smd_state_t smd_segment_state(int fd)
 {
     smd_header_t header;
 
-    if (smd_lock_probe(fd, SMD_BEING_BUILT) == F_WRLCK)
+    if (is_being_built(fd))
         return SMD_BUILDING;
-    if (!smd_header_peek(fd, &header))
-        return SMD_READY; /* never reaped, and refused when opened */
-    if (header.sealed == 0)
-        return SMD_ORPHANED;
-    bool kept = header.lifetime != SHMDS_HELD || smd_lock_probe(fd, SMD_HELD) == F_RDLCK;
-    return kept ? SMD_READY : SMD_ORPHANED;
+    return smd_header_peek(fd, &header) ? state_without_builder(fd, &header) : SMD_READY;
 }
 
 typedef struct {
@@ -31,9 +43,10 @@ typedef struct {
 static shmds_status_t visit_entry(smd_entry_t *entry, const walk_t *walk)
 {
     char problem[SMD_MESSAGE_SIZE];
+    bool building = is_being_built(entry->fd);
 
-    entry->state = smd_segment_state(entry->fd);
     SMD_TRY(smd_header_read(entry->fd, &entry->header));
+    entry->state = building ? SMD_BUILDING : state_without_builder(entry->fd, &entry->header);
     shmds_status_t status = smd_directory_read(entry->fd, &entry->header, &entry->directory);
     if (status != SHMDS_OK && status != SHMDS_E_FORMAT)
         return status;

@@ -1,57 +1,135 @@
 #include "listing.h"
 
 #include "audit/holders.h"
+#include "base/checked.h"
+#include "base/list.h"
+#include "base/parallel.h"
+#include "base/system.h"
 #include "copies.h"
 #include "describe.h"
 
+#include <pthread.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
 #define NOTABLE_GROWTH ((json_int_t)1 << 20)
-/* Most of a listing is the kernel's work on each process. Few threads, since a job is running. */
-#define READING_THREADS 4
+/* Most of a listing is the kernel's work on each process and file. Few threads, since a job is
+ * running. */
+#define READING_THREADS   4
+#define DATASETS_PER_STEP 32
 
 typedef struct {
     const options_t *options;
-    smd_holders_t holders;
     smd_set_t numa_nodes; /* that have memory */
-    json_t *datasets;     /* each with an "inode", until its holders are filled in */
+    size_t name_count;
+    smd_name_t *names;    /* that the options select */
+    pthread_mutex_t lock; /* for the two below, while the names are visited */
+    smd_holders_t holders;
+    json_t *datasets; /* each with an "inode", until its holders are filled in */
 } snapshot_t;
+
+static shmds_status_t for_each_dataset(size_t count, smd_loop_fn body, const void *context)
+{
+    return smd_parallel_for(
+        &(smd_loop_t){.body = body,
+                      .context = context,
+                      .items = count,
+                      .per_step = DATASETS_PER_STEP,
+                      .threads = smd_min(READING_THREADS, 1 + count / DATASETS_PER_STEP),
+                      .stage = "listing"});
+}
+
+static shmds_status_t add_name(const smd_name_t *name, void *context)
+{
+    snapshot_t *snapshot = context;
+
+    if (!options_select(snapshot->options, name->name, name->name_space))
+        return SHMDS_OK;
+    smd_name_t *grown = smd_list_grow(snapshot->names, snapshot->name_count, sizeof *grown);
+    if (grown == NULL)
+        return smd_fail_memory("a list of datasets");
+    snapshot->names = grown;
+    grown[snapshot->name_count++] = *name;
+    return SHMDS_OK;
+}
+
+/* Huge pages are counted as all that this process has mapped, so only one segment that can have
+ * any may be mapped at a time. Peers are asked for one dataset at a time as well. */
+static bool can_describe_in_parallel(const smd_entry_t *entry)
+{
+    return (uint64_t)entry->file.st_size < SMD_HUGE_PAGE &&
+           (entry->directory == NULL ||
+            (entry->directory->data_end < SMD_HUGE_PAGE && entry->directory->peers.size == 0));
+}
 
 static shmds_status_t add_dataset(smd_entry_t *entry, void *context)
 {
     snapshot_t *snapshot = context;
+    json_t *dataset = NULL;
 
-    if (!options_select(snapshot->options, entry->name->name, entry->name->name_space))
-        return SHMDS_OK;
-    json_t *dataset = describe_dataset(entry, &snapshot->numa_nodes);
+    if (can_describe_in_parallel(entry))
+        dataset = describe_dataset(entry, &snapshot->numa_nodes);
+    pthread_mutex_lock(&snapshot->lock);
+    if (dataset == NULL)
+        dataset = describe_dataset(entry, &snapshot->numa_nodes);
     json_object_set_new(dataset, "inode", json_integer((json_int_t)entry->file.st_ino));
     json_array_append_new(snapshot->datasets, dataset);
     smd_holders_match(&snapshot->holders, entry);
     if (snapshot->options->copies)
         search_holders(dataset, entry, &snapshot->holders, snapshot->options->min_bytes);
+    pthread_mutex_unlock(&snapshot->lock);
     return SHMDS_OK;
 }
 
+static shmds_status_t add_datasets_step(const void *context, uint64_t first, size_t count,
+                                        const shmds_progress_t *progress)
+{
+    snapshot_t *snapshot = *(snapshot_t *const *)context;
+
+    (void)progress;
+    for (size_t i = first; i < first + count; i++)
+        SMD_TRY(smd_catalog_visit(&snapshot->names[i], add_dataset, snapshot));
+    return SHMDS_OK;
+}
+
+static shmds_status_t add_datasets(snapshot_t *snapshot, const char *folder)
+{
+    shmds_status_t status = smd_name_each(folder, add_name, snapshot);
+
+    if (status == SHMDS_OK)
+        status = for_each_dataset(snapshot->name_count, add_datasets_step, &snapshot);
+    free(snapshot->names);
+    return status;
+}
+
+typedef struct {
+    const char *name_space, *name;
+    json_t *dataset;
+} sort_item_t;
+
 static int compare_datasets(const void *a, const void *b)
 {
-    const json_t *left = *(json_t *const *)a, *right = *(json_t *const *)b;
-    int order = strverscmp(get_text(left, "namespace"), get_text(right, "namespace"));
+    const sort_item_t *left = a, *right = b;
+    int order = strverscmp(left->name_space, right->name_space);
 
-    return order != 0 ? order : strverscmp(get_text(left, "name"), get_text(right, "name"));
+    return order != 0 ? order : strverscmp(left->name, right->name);
 }
 
 static void append_sorted(json_t *to, const json_t *datasets)
 {
     size_t count = json_array_size(datasets);
-    json_t **items = allocate(count * sizeof *items);
+    sort_item_t *items = allocate(count * sizeof *items);
 
-    for (size_t i = 0; i < count; i++)
-        items[i] = json_array_get(datasets, i);
+    for (size_t i = 0; i < count; i++) {
+        json_t *dataset = json_array_get(datasets, i);
+
+        items[i] =
+            (sort_item_t){get_text(dataset, "namespace"), get_text(dataset, "name"), dataset};
+    }
     qsort(items, count, sizeof *items, compare_datasets);
     for (size_t i = 0; i < count; i++)
-        json_array_append(to, items[i]);
+        json_array_append(to, items[i].dataset);
     free(items);
 }
 
@@ -126,7 +204,9 @@ static json_t *assemble(const snapshot_t *snapshot, const json_t *previous, cons
 
 shmds_status_t listing_take(const options_t *options, const json_t *previous, json_t **out)
 {
-    snapshot_t snapshot = {.options = options, .numa_nodes = smd_numa_nodes("has_memory")};
+    snapshot_t snapshot = {.options = options,
+                           .numa_nodes = smd_numa_nodes("has_memory"),
+                           .lock = PTHREAD_MUTEX_INITIALIZER};
     shmds_memory_report_t report = {0};
     char folder[SMD_FOLDER_SIZE];
     uint64_t removed_bytes = 0;
@@ -134,7 +214,7 @@ shmds_status_t listing_take(const options_t *options, const json_t *previous, js
     SMD_TRY(smd_name_folder(folder));
     SMD_TRY(smd_holders_find(READING_THREADS, &snapshot.holders));
     snapshot.datasets = json_array();
-    shmds_status_t status = smd_catalog_each(add_dataset, &snapshot);
+    shmds_status_t status = add_datasets(&snapshot, folder);
     if (status == SHMDS_OK) {
         smd_holders_measure(&snapshot.holders,
                             options->name == NULL && options->name_space == NULL);
@@ -156,16 +236,39 @@ size_t listing_count(const json_t *listing, const char *key)
     return count;
 }
 
-/* Prints an object without its member `last`, and leaves it open at the start of that list. */
-static void print_opening(json_t *object, const char *last)
+/* The members of an object other than `last`, without braces. Free the result. */
+static char *dump_without(json_t *object, const char *last)
 {
     json_t *list = json_incref(json_object_get(object, last));
 
     json_object_del(object, last);
     char *text = json_dumps(object, JSON_ENSURE_ASCII | JSON_EMBED);
-    printf("{%s, \"%s\": [", text, last);
-    free(text);
     json_object_set_new(object, last, list);
+    return text;
+}
+
+/* Leaves the object open at the start of the list `last`. Frees `members`. */
+static void print_opening(char *members, const char *last)
+{
+    printf("{%s, \"%s\": [", members, last);
+    free(members);
+}
+
+typedef struct {
+    const json_t *datasets;
+    char **members; /* of each dataset */
+} dump_t;
+
+/* Datasets share nothing but their holders, which no thread touches here. */
+static shmds_status_t dump_datasets_step(const void *context, uint64_t first, size_t count,
+                                         const shmds_progress_t *progress)
+{
+    const dump_t *dump = context;
+
+    (void)progress;
+    for (size_t i = first; i < first + count; i++)
+        dump->members[i] = dump_without(json_array_get(dump->datasets, i), "holders");
+    return SHMDS_OK;
 }
 
 /* A dataset's holders are in the same order as all of them. */
@@ -186,13 +289,16 @@ void listing_print(json_t *listing)
     const json_t *all = json_object_get(listing, "holders");
     size_t count = json_array_size(all);
     char **texts = allocate(count * sizeof *texts);
+    const json_t *datasets = json_object_get(listing, "datasets");
+    dump_t dump = {datasets, allocate(json_array_size(datasets) * sizeof *dump.members)};
 
+    (void)for_each_dataset(json_array_size(datasets), dump_datasets_step, &dump); /* cannot fail */
     for (size_t i = 0; i < count; i++)
         texts[i] = json_dumps(json_array_get(all, i), JSON_ENSURE_ASCII);
-    print_opening(listing, "datasets");
+    print_opening(dump_without(listing, "datasets"), "datasets");
     EACH (dataset, listing, "datasets") {
         fputs(dataset_index > 0 ? ", " : "", stdout);
-        print_opening(dataset, "holders");
+        print_opening(dump.members[dataset_index], "holders");
         print_holders(dataset, all, texts);
         fputs("]}", stdout);
     }
@@ -200,4 +306,5 @@ void listing_print(json_t *listing)
     for (size_t i = 0; i < count; i++)
         free(texts[i]);
     free(texts);
+    free(dump.members);
 }

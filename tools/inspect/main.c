@@ -8,6 +8,7 @@
 #include "table.h"
 #include "topology.h"
 
+#include <malloc.h>
 #include <signal.h>
 #include <stdlib.h>
 #include <time.h>
@@ -37,7 +38,7 @@ static int fail_absent(const options_t *options)
 
 static int list(const options_t *options)
 {
-    json_t *listing;
+    static json_t *listing; /* kept until the exit, which frees it much faster than we could */
 
     if (listing_take(options, NULL, &listing) != SHMDS_OK)
         return fail();
@@ -47,9 +48,7 @@ static int list(const options_t *options)
         listing_print(listing);
     else if (!absent)
         table_print(stdout, listing, options);
-    int status = absent ? fail_absent(options) : search_status(listing);
-    json_decref(listing);
-    return status;
+    return absent ? fail_absent(options) : search_status(listing);
 }
 
 static void show_frame(json_t *listing, const options_t *options)
@@ -194,6 +193,10 @@ int main(int argc, char **argv)
 {
     options_t options = options_parse(argc, argv);
 
+#ifdef M_TOP_PAD
+    /* Or a thread's heap grows by a page at a time, and each step holds up the other threads. */
+    mallopt(M_TOP_PAD, 16 << 20);
+#endif
     json_set_alloc_funcs(allocate, free);
     screen_start();
     int status = run(&options);
