@@ -6,6 +6,7 @@ shmdspy_LTLIBRARIES = %D%/_native.la
 	%D%/batches.c \
 	%D%/calls.c \
 	%D%/capsules.c \
+	%D%/gather.c \
 	%D%/handle.c \
 	%D%/iterator.c \
 	%D%/module.c \
