@@ -13,7 +13,7 @@ from ._columns import Column, Ragged
 from ._copies import Copy, Watch, find_copies, watch
 from ._create import create, open_or_create
 from ._dataset import Dataset, _restore_dataset, open, remove
-from ._draft import Draft, build
+from ._draft import Draft, Fill, build
 from ._errors import (
     CancelledError,
     ClosedError,
@@ -65,6 +65,7 @@ __all__ = [
     "Error",
     "ExistsError",
     "File",
+    "Fill",
     "FormatError",
     "Group",
     "GrowthError",

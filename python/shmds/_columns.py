@@ -85,7 +85,7 @@ def numpy_type(name: str) -> np.dtype[Any]:
 
 def type_name(dtype: DTypeLike) -> str:
     """The library's name for a type. The library checks later whether it supports the type."""
-    if isinstance(dtype, str) and dtype == "bfloat16":
+    if isinstance(dtype, str) and dtype in _STORED_AS:
         return dtype
     found = np.dtype(dtype)
     return found.str[1:] if found.type in (np.str_, np.bytes_, np.void) else found.name

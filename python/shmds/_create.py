@@ -14,7 +14,7 @@ import numpy as np
 from . import _errors, _native
 from ._columns import numpy_type, type_name
 from ._dataset import Dataset
-from ._draft import Draft, buffers, spec_array
+from ._draft import Draft, Fill, buffers, spec_array
 from ._group import Group
 from ._hold import Hold
 from ._inputs import describe_table
@@ -54,11 +54,14 @@ def open_or_create(
 ) -> Dataset:
     """Opens a dataset, or makes it from what `make()` returns, which is as for `create`.
 
+    It may instead return a `Fill`, to write the rows in place.
+
     Of many callers one runs `make` and the rest wait; if it fails, the next takes over. A dataset
     that was made under another `key` raises ConflictError. In a group, either no rank runs
     `make` or each does, for its own part.
     """
     arguments, hold = CreateArguments(name, **options), Hold()
+    arguments.options.from_parts = True
 
     def define_and_fill(address: int) -> None:
         # A traceback may keep arrays over the draft's buffers, which must then stay mapped.
@@ -68,9 +71,14 @@ def open_or_create(
         if arguments.group is not None:
             with _fail_together(arguments.group, {}):
                 part = make()
-            rows, specs = _describe_part(arguments.group, part)
+            rows, specs = _describe_part(arguments.group, None if isinstance(part, Fill) else part)
         else:
-            rows, sources = describe_table(make())
+            part = make()
+        if isinstance(part, Fill):
+            part._run(arguments, draft)
+            return
+        if arguments.group is None:
+            rows, sources = describe_table(part)
             specs = spec_array([source.spec._struct(column) for column, source in sources.items()])
         lib.draft_define(draft, rows, specs, len(specs))
         _fill(draft, sources, arguments)

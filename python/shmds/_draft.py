@@ -5,17 +5,30 @@ from __future__ import annotations
 import ctypes
 import dataclasses
 import threading
-from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable, Iterator, Mapping
+from typing import TYPE_CHECKING, Any, Union
+
+import numpy as np
 
 from . import _abi, _native
-from ._columns import BOOL, INDEX, Ragged, as_shape, name_list, numpy_type, type_name, with_mask
+from ._columns import (
+    BOOL,
+    INDEX,
+    STRING_TYPES,
+    Ragged,
+    as_shape,
+    name_list,
+    numpy_type,
+    type_name,
+    with_mask,
+)
 from ._dataset import Dataset
 from ._errors import ClosedError, ColumnError, InvalidError
 from ._hold import Hold
 from ._library import RELEASE, as_range, lib, text, unsigned
 from ._options import CreateArguments, CreateOptions
 from ._source import Spec
+from ._strings import Strings
 
 if TYPE_CHECKING:
     from numpy.typing import DTypeLike
@@ -23,12 +36,18 @@ if TYPE_CHECKING:
 
     from ._columns import Array
 
+    Columns = Mapping[str, Union[Spec, tuple[DTypeLike, tuple[int, ...]], DTypeLike]]
+
 
 def spec_array(structs: list[Any]) -> Any:
     """A C array of the structs. It keeps alive the memory that they point to."""
     array: Any = (_abi.ColumnSpec * len(structs))(*structs)
     array.keep_alive = structs
     return array
+
+
+def _is_text(spec: Spec) -> bool:
+    return type_name(spec.dtype) in STRING_TYPES
 
 
 def buffers(
@@ -40,7 +59,8 @@ def buffers(
     rows = lib.draft_range(draft).count
     shape = (rows if spec.entries is None else spec.entries, *spec.shape)
     values = _native.wrap(draft, found.data, shape, numpy_type(type_name(spec.dtype)), True)
-    mask = _native.wrap(draft, found.mask, shape, BOOL, True) if spec.masked else None
+    mask_shape = (rows,) if _is_text(spec) else shape
+    mask = _native.wrap(draft, found.mask, mask_shape, BOOL, True) if spec.masked else None
     if spec.entries is None:
         return values, mask, None
     return values, mask, _native.wrap(draft, found.offsets, (rows + 1,), INDEX, True)
@@ -58,6 +78,11 @@ class Draft:
         columns = spec_array([spec._struct(name) for name, spec in specs.items()])
         with arguments:
             lib.build(arguments.name, rows, columns, len(columns), arguments.pointer, handle.out)
+        self._begin(arguments, handle, specs)
+
+    def _begin(
+        self, arguments: CreateArguments, handle: _native.Handle, specs: dict[str, Spec]
+    ) -> None:
         self._arguments, self._specs = arguments, specs
         self._handle: _native.Handle | None = handle
         self._dataset: Dataset | None = None
@@ -72,6 +97,7 @@ class Draft:
     def __getitem__(self, column: str) -> Any:
         """A writable ndarray, MaskedArray or Ragged, whose row 0 is the first of `range`.
 
+        A text column gives `Strings`, whose `values`, `offsets` and `mask` can be written to.
         Once the draft is sealed, a write to it no longer reaches the dataset.
         """
         if column not in self._specs:
@@ -80,11 +106,22 @@ class Draft:
             )
         with self._lock:
             values, mask, offsets = buffers(self._open_handle(), column, self._specs[column])
+        if offsets is not None and _is_text(self._specs[column]):
+            return Strings(values, offsets, mask, type_name(self._specs[column].dtype))
         array = with_mask(values, mask)
         return array if offsets is None else Ragged(array, offsets)
 
     def __setitem__(self, column: str, values: Any) -> None:
-        self[column][...] = values
+        """Fills a column. A ragged one takes a sequence of rows; text takes str, bytes or None."""
+        target = self[column]
+        if isinstance(values, Iterator):  # rows are read twice
+            values = list(values)
+        if isinstance(target, Strings):
+            _write_strings(column, target, values)
+        elif isinstance(target, Ragged):
+            _write_rows(column, target, values.rows() if isinstance(values, Ragged) else values)
+        else:
+            target[...] = values
 
     @property
     def dataset(self) -> Dataset:
@@ -118,23 +155,116 @@ class Draft:
             self.discard()
 
 
-def _as_spec(given: Any) -> Spec:
+class _LentDraft(Draft):
+    """The draft that a Fill's function gets. `open_or_create` seals it."""
+
+    def __init__(
+        self, arguments: CreateArguments, handle: _native.Handle, specs: dict[str, Spec]
+    ) -> None:
+        self._begin(arguments, handle, specs)
+
+    def seal(self) -> Dataset:
+        raise InvalidError("open_or_create seals the draft; just return from the Fill's function")
+
+
+def _write_offsets(column: str, target: Ragged | Strings, lengths: list[int]) -> None:
+    rows, entries = len(target.offsets) - 1, len(target.values)
+    if (len(lengths), sum(lengths)) != (rows, entries):
+        unit = "bytes" if isinstance(target, Strings) else "entries"
+        raise InvalidError(
+            f"column {column!r} has room for {rows} rows of {entries} {unit} in all, but was given "
+            f"{len(lengths)} of {sum(lengths)}; its Spec's entries must be the exact sum"
+        )
+    target.offsets[0] = 0
+    target.offsets[1:] = np.cumsum(lengths, dtype=INDEX)
+
+
+def _write_rows(column: str, target: Ragged, rows: Any) -> None:
+    _write_offsets(column, target, [len(row) for row in rows])
+    for place, row in zip(target.rows(), rows):
+        if len(row):  # an empty list has no shape to match
+            place[...] = row
+
+
+def _write_strings(column: str, target: Strings, strings: Any) -> None:
+    kind = str if target.type == "utf8" else bytes
+    if isinstance(strings, (str, bytes)):
+        raise InvalidError(f"column {column!r} needs a sequence of strings, one for each row")
+
+    def encode(row: int, string: Any) -> bytes:
+        if string is None and target.mask is not None:
+            return b""
+        if not isinstance(string, kind):
+            raise InvalidError(
+                f"row {row} of column {column!r} is {type(string).__name__}; give "
+                f"{kind.__name__}, or None if its Spec is masked"
+            )
+        return string.encode() if isinstance(string, str) else bytes(string)
+
+    # Encoding twice saves holding a second copy of the column.
+    _write_offsets(column, target, [len(encode(*each)) for each in enumerate(strings)])
+    values, start = target.values.data, 0
+    for row, string in enumerate(strings):
+        data = encode(row, string)
+        values[start : start + len(data)] = data
+        start += len(data)
+    if target.mask is not None:
+        target.mask[:] = [string is None for string in strings]
+
+
+def _as_spec(column: str, given: Any) -> Spec:
     spec: Spec = given
     if not isinstance(given, Spec):
         spec = Spec(*given) if isinstance(given, tuple) else Spec(given)
+    if _is_text(spec) and spec.entries is None:
+        raise InvalidError(
+            f"column {column!r} needs its size: Spec({spec.dtype!r}, entries=the number of bytes)"
+        )
     return dataclasses.replace(spec, shape=as_shape(spec.shape))
+
+
+@dataclasses.dataclass(frozen=True)
+class Fill:
+    """What `open_or_create`'s `make` can return in place of data, to fill the dataset in place.
+
+    `rows` and `columns` are as for `build`, and `function` gets the draft. In a group, `rows` is
+    this rank's part, like `part_rows`.
+    """
+
+    rows: int
+    columns: Columns
+    function: Callable[[Draft], object]
+
+    def _run(self, arguments: CreateArguments, handle: _native.Handle) -> None:
+        specs = {column: _as_spec(column, given) for column, given in self.columns.items()}
+        columns = spec_array([spec._struct(name) for name, spec in specs.items()])
+        lib.draft_define(handle, unsigned(self.rows, "rows"), columns, len(columns))
+        draft = _LentDraft(arguments, handle, specs)
+        try:
+            self.function(draft)
+        finally:
+            draft._handle = None
 
 
 def build(
     name: str | None,
-    rows: int,
-    columns: Mapping[str, Spec | tuple[DTypeLike, tuple[int, ...]] | DTypeLike],
+    rows: int | None = None,
+    columns: Columns | None = None,
+    *,
+    part_rows: int | None = None,
     **options: Unpack[CreateOptions],
 ) -> Draft:
     """Starts a dataset to be filled in place, which takes no second copy of the data.
 
     A column is a dtype, a pair of dtype and row shape, or a `Spec`. In a group `rows` is the
-    total. `CreateOptions` has the keywords.
+    total. `part_rows`, in its place, is this rank's own number, and parts join in rank order.
+    Ragged and text columns need that in a group: their `entries` are then this rank's, and their
+    offsets run from 0. `CreateOptions` has the keywords.
     """
-    specs = {column: _as_spec(given) for column, given in columns.items()}
-    return Draft(CreateArguments(name, **options), unsigned(rows, "rows"), specs)
+    count = rows if part_rows is None else part_rows
+    if count is None or columns is None or (rows is not None and part_rows is not None):
+        raise TypeError("call build(name, rows, columns) or build(name, part_rows=, columns=)")
+    specs = {column: _as_spec(column, given) for column, given in columns.items()}
+    arguments = CreateArguments(name, **options)
+    arguments.options.from_parts = part_rows is not None
+    return Draft(arguments, unsigned(count, "rows" if part_rows is None else "part_rows"), specs)

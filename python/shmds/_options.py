@@ -59,7 +59,7 @@ def _attrs_text(attrs: Mapping[str, Any]) -> bytes:
         return json.dumps(_plain(attrs), allow_nan=False, ensure_ascii=False).encode()
     except (TypeError, ValueError, RecursionError) as error:
         raise InvalidError(
-            f"attrs cannot be stored as JSON: {error}; give strings, finite numbers, lists and dicts"
+            f"attrs cannot be stored as JSON: {error}; give text, finite numbers, lists and dicts"
         ) from None
 
 

@@ -107,6 +107,46 @@ def test_balance_weighs_ragged_rows_by_their_bytes(make_cluster, together):
     assert 250 < ranges[0][1] < 300
 
 
+@pytest.mark.parametrize(
+    ("layout", "hosts", "parts", "ranges"),
+    [
+        ("shard", [0, 0, 1, 2, 2, 2], "5,595,-,0,399,1", [(0, 600), (600, 0), (600, 400)]),
+        # The lengths of the rows are unknown when the hosts reserve, so each part stays whole.
+        ("shard", [0, 1, 0, 1], "5,395,350,250", [(0, 400), (400, 600)]),
+        ("shard", [0, 1], "0,-", [(0, 0), (0, 0)]),
+        ("replicate", [0, 1, 2, 0], "5,595,-,400", [(0, 1000)] * 3),
+    ],
+)
+def test_ragged_parts_are_filled_in_place(make_cluster, together, layout, hosts, parts, ranges):
+    cluster, rows = make_cluster(max(hosts) + 1), sum(ranges[-1])
+    assert run(cluster, hosts, [together, "fill", layout, parts], rows) == ranges
+
+
+def test_balance_moves_whole_ragged_parts_that_are_filled_in_place(make_cluster, together):
+    cluster = make_cluster(2, sizes=["1500k", "1500k"])
+    ranges = run(cluster, [0, 1, 1], [together, "spread", "shard", "20,250,4730"], 5000)
+    assert ranges == [(0, 270), (270, 4730)]
+
+
+@pytest.mark.parametrize("parts", ["5000,-,-", "3,4997,-", "1,2,4997"])
+def test_balance_splits_a_part_whose_offsets_come_in_advance(make_cluster, together, parts):
+    """The end, the middle and the start of a part leave its host."""
+    cluster = make_cluster(3, sizes=["3m"] * 3)
+    ranges = run(cluster, [0, 1, 2], [together, "cut", "shard", parts], 5000, {"WIDTH": 101})
+    assert 200 < ranges[0][1] < 400 and all(count > 0 for _, count in ranges)
+
+
+@pytest.mark.parametrize("variable", ["DIE_WHILE", "CANCEL_WHILE"])
+@pytest.mark.parametrize("stage", ["filling", "moving"])
+def test_a_rank_that_stops_filling_its_part_fails_all(make_cluster, together, variable, stage):
+    cluster, command = make_cluster(2), [together, "cut", "shard", "900,100"]
+    ranks = cluster.run_ranks(
+        [0, 1], lambda rank: ["env", f"{variable}={stage}", *command] if rank else command
+    )
+    assert reports(ranks[:1])[0]["status"] == ("PEER" if "DIE" in variable else "CANCELLED")
+    assert cluster.hosts[0].segment_files() == []
+
+
 def unfiled_memory(host):
     """What a host's processes have touched, apart from programs and the segment folder."""
     total = 0

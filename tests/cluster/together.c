@@ -1,6 +1,8 @@
 /* One rank of a job that makes the sample dataset, reads all of it, and reports in a line of JSON.
  *
  *   together create|balance|make shard|replicate PARTS    rows for each rank: 5,0,-,7 (- is none)
+ *   together fill|spread|cut shard|replicate PARTS        in place; spread adds balance, and cut
+ *                                                         also gives the offsets in advance
  *   together build shard|replicate ROWS
  *   together load shard|replicate FILE
  *   together open - -                                     without a group
@@ -49,7 +51,7 @@ static bool on_progress(void *context, const char *stage, uint64_t done, uint64_
     return strcmp(stage, setting("CANCEL_WHILE", "")) != 0;
 }
 
-static void make_part(job_t *job)
+static shmds_range_t own_part(job_t *job)
 {
     const char *at = job->what;
     uint64_t first = 0;
@@ -60,7 +62,7 @@ static void make_part(job_t *job)
     }
     job->rows = strtoull(at, NULL, 10);
     job->count = *at == '-' ? 0 : SAMPLE_COLUMNS;
-    sample_make_part(&job->sample, (shmds_range_t){first, job->rows});
+    return (shmds_range_t){first, job->rows};
 }
 
 static shmds_status_t define_part(void *context, shmds_draft_t *draft)
@@ -87,6 +89,36 @@ static shmds_status_t build(const job_t *job, shmds_dataset_t **out)
     return status;
 }
 
+/* Spoils the buffers after the seal, which must not reach the dataset. */
+static shmds_status_t fill_part(job_t *job, shmds_dataset_t **out)
+{
+    shmds_range_t rows = own_part(job);
+    shmds_draft_t *draft = NULL;
+    shmds_buffers_t x, r;
+    sample_t known = {.width = job->sample.width};
+
+    sample_describe_part(&job->sample, rows);
+    if (strcmp(job->how, "cut") == 0)
+        sample_make_part(&known, rows);
+    sample_t described = job->sample;
+    described.columns[2].offsets = known.columns[2].offsets;
+    shmds_status_t status =
+        shmds_build(job->name, rows.count, described.columns, job->count, &job->options, &draft);
+    sample_free(&known);
+    if (status == SHMDS_OK)
+        status = sample_fill_part(draft, job->sample.width);
+    if (status == SHMDS_OK && !on_progress(NULL, "filling", 0, 0))
+        status = SHMDS_E_CANCELLED;
+    if (status == SHMDS_OK && (status = shmds_draft_buffers(draft, "x", &x)) == SHMDS_OK)
+        status = shmds_draft_buffers(draft, "r", &r);
+    if (status == SHMDS_OK && (status = shmds_draft_seal(draft, out)) == SHMDS_OK) {
+        memset(x.data, 0xff, rows.count * job->sample.width * sizeof(uint32_t));
+        memset(r.data, 0xff, r.offsets[rows.count] * sizeof(uint16_t));
+    }
+    shmds_draft_release(draft);
+    return status;
+}
+
 static shmds_status_t get(job_t *job, shmds_dataset_t **out)
 {
     if (strcmp(job->how, "open") == 0)
@@ -95,6 +127,8 @@ static shmds_status_t get(job_t *job, shmds_dataset_t **out)
         return shmds_load(job->name, &job->what, 1, &job->options, out);
     if (strcmp(job->how, "build") == 0)
         return build(job, out);
+    if (job->options.from_parts)
+        return fill_part(job, out);
     if (strcmp(job->how, "make") == 0)
         return shmds_open_or_create(job->name, "v1", define_part, job, &job->options, out);
     return shmds_create(job->name, job->rows, job->sample.columns, job->count, &job->options, out);
@@ -181,13 +215,14 @@ int main(int argc, char **argv)
         .options = {.struct_size = sizeof job.options,
                     .lifetime = getenv("PERSISTENT") ? SHMDS_PERSISTENT : SHMDS_HELD,
                     .layout = strcmp(argv[2], "shard") == 0 ? SHMDS_SHARD : SHMDS_REPLICATE,
-                    .balance = strcmp(argv[1], "balance") == 0,
+                    .balance = strstr("balance spread cut", argv[1]) != NULL,
+                    .from_parts = strstr("fill spread cut", argv[1]) != NULL,
                     .progress.report = on_progress}};
     shmds_status_t status = strcmp(job.how, "open") == 0 ? SHMDS_OK : join(&job.options.group);
 
     sample_describe(&job.sample, strtoull(setting("WIDTH", "4"), NULL, 10));
     if (status == SHMDS_OK && strstr("create balance make", job.how) != NULL)
-        make_part(&job);
+        sample_make_part(&job.sample, own_part(&job));
     status = status == SHMDS_OK ? run(&job) : report(&job, status, NULL);
     sample_free(&job.sample);
 #ifdef WITH_MPI

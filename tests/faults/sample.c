@@ -45,7 +45,13 @@ shmds_status_t sample_create(const char *name, uint64_t rows, const shmds_create
         {sizeof *columns, "ragged", "int32", .data = sample_values, .offsets = offsets},
     };
 
-    return shmds_create(name, rows, columns, SMD_COUNT(columns), options, out);
+    if (options == NULL || !options->from_parts)
+        return shmds_create(name, rows, columns, SMD_COUNT(columns), options, out);
+    shmds_draft_t *draft;
+    SMD_TRY(shmds_build(name, rows, columns, SMD_COUNT(columns), options, &draft));
+    shmds_status_t status = shmds_draft_seal(draft, out);
+    shmds_draft_release(draft);
+    return status;
 }
 
 void sample_check_rows(const void *values, const uint64_t *rows, size_t count)

@@ -23,6 +23,7 @@ enum {
 
 static uint32_t own_rank;
 static shmds_layout_t layout;
+static bool in_place;
 static atomic_bool *partner_may_go;
 
 static bool carry_on(void *context, const char *stage, uint64_t done, uint64_t total)
@@ -37,7 +38,7 @@ static shmds_status_t join_and_create(uint32_t rank, shmds_dataset_t **made)
     shmds_group_options_t joining = {sizeof joining, rank, 2, .rendezvous = "meet",
                                      .progress = {.report = carry_on}};
     shmds_create_options_t options = {sizeof options, .layout = layout,
-                                      .progress = joining.progress};
+                                      .progress = joining.progress, .from_parts = in_place};
 
     SMD_TRY(shmds_group_join(&joining, &options.group));
     shmds_status_t status = sample_create("collective", rank == 0 ? FEW_ROWS : 0, &options, made);
@@ -99,6 +100,15 @@ Test(together, the_first_rank_fails_clearly_or_succeeds_and_leaks_nothing)
 Test(together, another_rank_fails_clearly_or_succeeds_and_leaks_nothing)
 {
     cr_assert_eq(child_wait(child_start(sweep_a_rank, &(uint32_t){1})), 0);
+}
+
+Test(together, a_rank_that_fills_its_part_fails_clearly_or_succeeds_and_leaks_nothing)
+{
+    in_place = true;
+    for (uint32_t rank = 0; rank < 2; rank++) {
+        cr_assert_eq(child_wait(child_start(sweep_a_rank, &rank)), 0);
+        cr_assert_eq(rmdir("meet"), 0);
+    }
 }
 
 /* ---- Two hosts, which are two segment folders on a loopback device of the test's own --------- */

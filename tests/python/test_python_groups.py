@@ -79,6 +79,77 @@ def test_a_group_builds_and_makes_once_and_one_ranks_failure_reaches_all(cluster
     assert first[3:] == second[3:] == ["[0 1 2 3 4 5] [0 1]"]
 
 
+@pytest.mark.parametrize("layout", ["shard", "replicate"])
+def test_each_rank_builds_its_own_rows_with_ragged_and_text_columns(cluster, layout):
+    code = f"""
+        group = shmds.Group()
+        text = [["é", None, ""], [], ["three"], [None, "five"]][group.rank]
+        lists = [[[1], [], [2, 3]], [], [[4, 5]], [[], [6]]][group.rank]
+        size = sum(len(each.encode()) for each in text if each)
+        columns = dict(
+            X="i4",
+            t=shmds.Spec("utf8", masked=None in text, entries=size),
+            r=shmds.Spec("i2", entries=sum(map(len, lists))),
+        )
+        options = dict(group=group, layout="{layout}", attrs=dict(unit="K"))
+        with shmds.build("d", part_rows=len(text), columns=columns, **options) as draft:
+            draft["X"], draft["t"], draft["r"] = draft.range, text, lists
+        ds = draft.dataset
+        print(ds.gather("X", ds.rows), list(ds.gather("t", ds.rows)), ds.attrs["unit"])
+        print([row.tolist() for row in ds.gather("r", ds.rows).rows()])
+    """
+    wanted = [
+        "[0 1 2 3 4 5] ['é', None, '', 'three', None, 'five'] K",
+        "[[1], [], [2, 3], [4, 5], [], [6]]",
+    ]
+    assert run_ranks(cluster, [0, 1, 0, 1], code) == [wanted] * 4
+
+
+def test_a_part_that_lies_on_two_hosts_keeps_its_own_hosts_rows_in_place(cluster):
+    code = """
+        def buffer_kib():
+            blocks = open("/proc/self/smaps").read().split("/dev/zero (deleted)")[1:]
+            return sum(int(block.split("Rss:")[1].split()[0]) for block in blocks)
+
+        group = shmds.Group()
+        rows = [1, 1 << 20, 3 << 18][group.rank]
+        options = dict(group=group, layout="shard")
+        with shmds.build("d", part_rows=rows, columns={"X": "i8"}, **options) as draft:
+            before, X = buffer_kib(), draft["X"]
+            X[:] = np.arange(draft.range.start, draft.range.stop)
+            print(round((buffer_kib() - before) / 1024))
+        X[:] = -1
+        group.barrier()
+        ds = draft.dataset
+        assert np.array_equal(ds.local("X"), np.arange(ds.local_range.start, ds.local_range.stop))
+    """
+    # Rank 1's host keeps the last 2 of its 8 MiB. Rank 2's keeps none of its 6.
+    assert run_ranks(cluster, [0, 1, 0], code) == [["0"], ["6"], ["6"]]
+
+
+def test_make_fills_or_brings_each_ranks_part_and_its_exception_reaches_all(cluster):
+    code = """
+        group = shmds.Group()
+
+        def make(divisor):
+            def fill(draft):
+                draft["X"] = [row // divisor for row in draft.range]
+
+            return [{"X": np.array([7])}, shmds.Fill(2, {"X": "i8"}, fill), None][group.rank]
+
+        try:
+            shmds.open_or_create("d", lambda: make(0), group=group, layout="shard")
+        except Exception as error:
+            print(type(error).__name__, error)
+        ds = shmds.open_or_create("d", lambda: make(1), group=group, layout="shard")
+        print(ds.gather("X", ds.rows))
+    """
+    first, second, third = run_ranks(cluster, [0, 1, 1], code)
+    assert re.match("CancelledError rank 1 .*ZeroDivisionError: .*by zero", first[0])
+    assert first == third and second[0].startswith("ZeroDivisionError")
+    assert first[1] == second[1] == "[7 1 2]"
+
+
 def test_a_communicator_joins_ranks_without_a_folder(cluster):
     pytest.importorskip("mpi4py")
     code = """
