@@ -4,6 +4,8 @@
 #include "base/error.h"
 #include "faults/inject.h"
 
+#include <errno.h>
+#include <shmds_arrow.h>
 #include <sys/mman.h>
 
 /* Makes the call unless an earlier one has failed. */
@@ -297,6 +299,81 @@ shmds_status_t path_batches(const scene_t *scene, shmds_dataset_t **made)
     THEN(iterate(scene->small, rows, 2));
     shmds_rows_release(rows);
     return status;
+}
+
+/* ---- Exporting ------------------------------------------------------------------------------ */
+
+/* Besides "x", a column for each buffer that an export makes. */
+static shmds_status_t create_to_convert(shmds_dataset_t **made)
+{
+    static const int64_t numbers[] = {1, 0, 1, 0};
+    shmds_categories_t labels = {sizeof labels, .dtype = "S1", .count = 2, .data = "ab"};
+    shmds_create_options_t options = {sizeof options, .attrs = "{\"units\": \"K\"}"};
+    shmds_column_spec_t columns[] = {
+        x_column,
+        {sizeof *columns, "flag", "bool", .data = numbers, .mask = (uint8_t[]){0, 1, 0, 0}},
+        {sizeof *columns, "half", "bfloat16", .data = numbers},
+        {sizeof *columns, "day", "datetime64[D]", .data = numbers},
+        {sizeof *columns, "kind", "int64", .data = numbers, .categories = &labels},
+        {sizeof *columns, "list", "int64", .data = numbers, .offsets = (uint64_t[]){0, 1, 2, 3, 4}}};
+
+    columns[0].data = sample_values;
+    return shmds_create(NULL, 4, columns, SMD_COUNT(columns), &options, made);
+}
+
+static shmds_status_t stream_status(struct ArrowArrayStream *stream, int code)
+{
+    if (code == 0)
+        return SHMDS_OK;
+    return smd_fail(code == ENOMEM ? SHMDS_E_NO_MEMORY : SHMDS_E_SYSTEM, "%s",
+                    stream->get_last_error(stream));
+}
+
+static void check_and_release(struct ArrowSchema *schema, struct ArrowArray *array,
+                              const uint64_t *rows)
+{
+    if (schema->release != NULL)
+        schema->release(schema);
+    if (array->release == NULL)
+        return;
+    CHILD_CHECK(array->length == 2);
+    sample_check_rows(array->children[0]->children[0]->buffers[1], rows, 2);
+    array->release(array);
+}
+
+static shmds_status_t export_two_rows(shmds_dataset_t *dataset, const uint64_t *numbers)
+{
+    struct ArrowArrayStream stream = {0};
+    struct ArrowSchema schema = {0};
+    struct ArrowArray array = {0};
+    shmds_rows_t *all = NULL, *rows = NULL;
+    shmds_batches_t *batches = NULL;
+    const shmds_batch_t *batch = NULL;
+    shmds_status_t status = shmds_rows_all(dataset, &all);
+
+    THEN(shmds_rows_take(all, numbers, 2, &rows));
+    THEN(shmds_export_arrow(dataset, rows, NULL, &stream));
+    THEN(stream_status(&stream, stream.get_schema(&stream, &schema)));
+    THEN(stream_status(&stream, stream.get_next(&stream, &array)));
+    check_and_release(&schema, &array, numbers);
+    THEN(shmds_batches(dataset, rows, 2, NULL, 0, NULL, &batches));
+    THEN(shmds_batches_next(batches, &batch));
+    THEN(shmds_export_arrow_batch(batch, &schema, &array));
+    check_and_release(&schema, &array, numbers);
+    if (stream.release != NULL)
+        stream.release(&stream);
+    shmds_batches_release(batches);
+    shmds_rows_release(rows);
+    shmds_rows_release(all);
+    return status;
+}
+
+shmds_status_t path_export(const scene_t *scene, shmds_dataset_t **made)
+{
+    (void)scene;
+    SMD_TRY(create_to_convert(made));
+    SMD_TRY(export_two_rows(*made, (uint64_t[]){1, 2}));
+    return export_two_rows(*made, (uint64_t[]){3, 1});
 }
 
 /* ---- Finding copies ------------------------------------------------------------------------- */

@@ -1,4 +1,4 @@
-"""Makes datasets through the C call alone, so that tests of reading do not rest on Python's inputs."""
+"""Makes datasets through the C call alone, so that tests of reading test nothing else."""
 
 import ctypes
 import json

@@ -171,7 +171,7 @@ def test_a_batch_that_arrow_would_misread_is_refused():
         pa.array(batch)
     with pytest.raises(shmds.RangeError, match='"kind" has the code -1'):
         pa.array(next(ds.batches(ds.rows, 6, fill=-1)))
-    with pytest.raises(shmds.InvalidError, match='"r".*padded'):
+    with pytest.raises(shmds.InvalidError, match=r'"r".*padded'):
         pa.array(next(shmds.create(None, {"r": [[1], [2, 3]]}).batches([0, 1], 2, pad=0)))
 
 

@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 import shmds
+import stored
 
 torch = pytest.importorskip("torch")
 
@@ -61,6 +62,14 @@ def test_an_epoch_resumes_where_it_stopped(ds):
     whole = list(sampler)
     sampler.set_epoch(4, start=128)
     assert list(sampler) == whole[128:]
+
+
+def test_categories_are_codes_and_text_must_be_left_out():
+    ds = stored.table()
+    batch = Dataset(ds, "kind")[[0, 2]]
+    assert (batch["kind"].tolist(), batch["kind_mask"].tolist()) == ([2, 0], [False, True])
+    with pytest.raises(shmds.InvalidError, match="leave 'text' out"):
+        Dataset(ds)
 
 
 def test_masks_ragged_rows_and_types_that_torch_lacks_become_tensors():
