@@ -13,6 +13,7 @@ AM_TESTS_ENVIRONMENT = export SHMDS_BUILD_DIR='$(abs_builddir)' \
 	SHMDS_SOURCE_DIR='$(abs_srcdir)' CRITERION_JOBS=2 CRITERION_VERBOSITY_LEVEL=1;
 EXTRA_DIST += $(SCRIPT_TESTS) tests/conftest.py
 
+include %D%/arrow/Makefile.inc
 include %D%/audit/Makefile.inc
 include %D%/backing/Makefile.inc
 include %D%/base/Makefile.inc

@@ -3,6 +3,7 @@
 
 #include "base/error.h"
 
+#include <errno.h>
 #include <inttypes.h>
 #include <jansson.h>
 #include <stdio.h>
@@ -137,13 +138,15 @@ shmds_status_t smd_export_schema(const smd_export_field_t *fields, size_t count,
                                  struct ArrowSchema *out)
 {
     struct ArrowSchema schema = {0};
-    /* The attrs were checked when the dataset was opened, so only memory can be lacking. */
-    json_t *parsed = json_loads(attrs, JSON_DECODE_INT_AS_REAL | JSON_ALLOW_NUL, NULL);
 
-    if (parsed == NULL)
-        return smd_fail_memory("a dataset's attrs");
+    /* The attrs were checked when the dataset was opened, so only memory can be lacking. Jansson
+     * does not report every failed allocation, and may then drop a character. */
+    errno = 0;
+    json_t *parsed = json_loads(attrs, JSON_DECODE_INT_AS_REAL | JSON_ALLOW_NUL, NULL);
     shmds_status_t status =
-        describe_all(&schema, fields, count, attrs, json_object_get(parsed, "time_zones"));
+        parsed == NULL || errno == ENOMEM
+            ? smd_fail_memory("a dataset's attrs")
+            : describe_all(&schema, fields, count, attrs, json_object_get(parsed, "time_zones"));
     json_decref(parsed);
     if (status == SHMDS_OK)
         *out = schema;

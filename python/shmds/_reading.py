@@ -35,6 +35,7 @@ if TYPE_CHECKING:
     from ._columns import Array
 
 _MAX_CACHED_PLANS = 64
+_SPARE_BYTES = 1024  # a few rows are often far from the mean size
 
 
 class ReadOptions(TypedDict, total=False):
@@ -87,6 +88,7 @@ class Plan:
             raise InvalidError(f"a scale or an offset gives {kind}, not {type_name(dtype)}")
         self.type, self.dtype = kind, numpy_type(kind)
         self.masked = self.column.masked and fill is None
+        self.mean_row_size = self.column.nbytes / max(lib.row_count(hold), 1) if self.strings else 0
         self.padded = pad is not None
         self._fill, self._pad = _element(fill, kind, "fill"), _element(pad, kind, "pad")
         self.options.fill = None if self._fill is None else _native.address(self._fill)
@@ -205,6 +207,23 @@ def _overlaps(numbers: Array, out: Any) -> bool:
     )
 
 
+def _read_unmeasured(
+    plan: Plan, function: Any, which: Sequence[Any], count: int, out: Any
+) -> Strings | None:
+    """Guesses the room for strings, which saves a pass over their offsets.
+
+    None if the guess was wrong, or the call is invalid; the measured read then gives that error.
+    """
+    room = int(count * plan.mean_row_size * 1.125) + _SPARE_BYTES
+    try:
+        strings: Strings = plan.read(function, which, (room,), count, out)
+    except (InvalidError, MemoryError):
+        return None
+    used = strings.values[: strings.offsets[-1]]
+    strings.values = used if 2 * len(used) > room else used.copy()
+    return strings
+
+
 def gather(
     hold: Hold,
     name: str,
@@ -233,6 +252,8 @@ def gather(
         count, function = len(numbers), lib.gather
         which = hold.pointer, plan.name, _native.address(numbers), count
     try:
+        if plan.strings and (strings := _read_unmeasured(plan, function, which, count, out)):
+            return strings
         extent = None
         if plan.column.ragged:
             extent = _abi.Extent()

@@ -11,7 +11,7 @@ import numpy as np
 
 from . import _native
 from ._columns import BOOL, STRING_TYPES, position
-from ._errors import Error, InvalidError
+from ._errors import Error, FormatError, InvalidError
 from ._export import ArrowRows
 from ._hold import Hold
 from ._library import RELEASE, lib, text
@@ -71,7 +71,8 @@ class SampleColumn:
         self._whole, self._rows = View(hold, name, lib.view_local), rows
         self._selected = _native.Handle(RELEASE["view_release"])
         lib.view_rows(hold, text(name), rows._handle, self._selected.out)
-        self.dtype = self._whole.column.dtype
+        column = self._whole.column
+        self.dtype = np.dtype(object) if column.type in STRING_TYPES else column.dtype
 
     def __len__(self) -> int:
         return len(self._rows)
@@ -81,16 +82,24 @@ class SampleColumn:
         if isinstance(index, slice):
             return SampleColumn(whole.hold, column.name, self._rows[index])
         row = self._selected, position(operator.index(index), len(self))
+        if column.type in STRING_TYPES:
+            return self._string(*row)
         shape = (lib.view_row_length(*row), *column.shape) if column.ragged else column.shape
         values = _native.wrap(whole, lib.view_row(*row), shape, column.dtype, False)
-        if column.type in STRING_TYPES:
-            if column.masked and ctypes.string_at(lib.view_row_mask(*row), 1) != b"\0":
-                return None
-            return values.tobytes().decode() if column.type == "utf8" else values.tobytes()
         mask = None
         if column.masked:
             mask = _native.wrap(whole, lib.view_row_mask(*row), shape, BOOL, False)
         return shared(values, mask) if shape else shared(values, mask)[()]
+
+    def _string(self, view: _native.Handle, row: int) -> str | bytes | None:
+        column = self._whole.column
+        if not (address := lib.view_row(view, row)):
+            raise FormatError(f"the offsets of column {column.name!r} are damaged")
+        if column.masked and ctypes.c_bool.from_address(lib.view_row_mask(view, row)):
+            return None
+        shape = (lib.view_row_length(view, row),)
+        data = _native.wrap(self._whole, address, shape, column.dtype, False).tobytes()
+        return data.decode() if column.type == "utf8" else data
 
     def __iter__(self) -> Iterator[Any]:
         return _native.BlockIterator(lambda index: [self[index]], len(self))

@@ -67,6 +67,15 @@ def test_a_gather_makes_no_object_for_a_row():
     assert used < 20 * len(words) and list(gathered) == words[::-1]
 
 
+def test_rows_far_from_the_mean_size_come_whole_and_keep_no_spare_room():
+    ds = stored.create(1000, {"text": stored.strings(["x" * 100_000, *["y"] * 999])})
+    assert ds.gather("text", [0, 1, 0]) == ["x" * 100_000, "y", "x" * 100_000]
+    short = ds.gather("text", ds.rows[1:])
+    assert short == ["y"] * 999 and short.values.base is None
+    with pytest.raises(shmds.RangeError, match="-1 is out of range"):
+        ds.gather("text", [-1])
+
+
 def test_codes_have_labels_and_a_missing_code_has_none(ds, segments):
     column = ds.column("kind")
     assert ds["kind"].tolist() == [2, 0, None, 1, 2, 1] and column.ordered
@@ -134,6 +143,8 @@ def test_text_is_a_target_for_scikit_learn_but_no_feature():
     for y in "y", ds["y"]:
         model = learners.BaggingClassifier(random_state=0).fit(ds, y, rows=ds.rows.complete())
         assert model.predict([[0], [39]]).tolist() == ["cat", "dog"]
+        scores = learners.cross_val_score(model, ds, y, rows=ds.rows.complete(), cv=2)
+        assert len(scores) == 2 and min(scores) > 0.6
         with pytest.raises(shmds.InvalidError, match="masked"):
             model.fit(ds, y)
     with pytest.raises(shmds.InvalidError, match="'X' holds strings"):
