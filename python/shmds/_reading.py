@@ -35,7 +35,7 @@ if TYPE_CHECKING:
     from ._columns import Array
 
 _MAX_CACHED_PLANS = 64
-_SPARE_BYTES = 1024  # a few rows are often far from the mean size
+_SPARE_BYTES = 4096  # a few rows are often far from the mean size
 
 
 class ReadOptions(TypedDict, total=False):
@@ -88,7 +88,7 @@ class Plan:
             raise InvalidError(f"a scale or an offset gives {kind}, not {type_name(dtype)}")
         self.type, self.dtype = kind, numpy_type(kind)
         self.masked = self.column.masked and fill is None
-        self.mean_row_size = self.column.nbytes / max(lib.row_count(hold), 1) if self.strings else 0
+        self.mean_row_size = _mean_row_size(hold, name) if self.strings else 0
         self.padded = pad is not None
         self._fill, self._pad = _element(fill, kind, "fill"), _element(pad, kind, "pad")
         self.options.fill = None if self._fill is None else _native.address(self._fill)
@@ -149,6 +149,12 @@ class Plan:
             options.offsets, options.offsets_size = _native.address(bounds), bounds.nbytes
         function(*which, _native.address(values), values.nbytes, ctypes.byref(options))
         return self.result(values, None if out_has_mask else mask, bounds)
+
+
+def _mean_row_size(hold: Hold, name: str) -> float:
+    """Of a column of strings, whose entries are bytes."""
+    entries: int = _abi.Column.from_address(hold.column_address(name)).entries
+    return entries / max(int(lib.row_count(hold)), 1)
 
 
 def _cache_key(option: tuple[str, Any]) -> tuple[Any, ...]:

@@ -196,12 +196,12 @@ Test(export, wrong_arguments_are_errors_and_hold_nothing)
 
     assert_fails(shmds_export_arrow(NULL, NULL, NULL, &stream), SHMDS_E_INVALID, "`dataset`");
     assert_fails(shmds_export_arrow(dataset, NULL, NULL, NULL), SHMDS_E_INVALID, "`out`");
-    assert_fails(shmds_export_arrow(dataset, NULL, EXPORT(NULL, .column_count = 1), &stream), SHMDS_E_INVALID,
-                 "`columns`");
-    assert_fails(shmds_export_arrow(dataset, NULL, EXPORT(names, .column_count = 2), &stream), SHMDS_E_NOT_FOUND,
-                 "nope");
-    assert_fails(shmds_export_arrow(dataset, NULL, EXPORT(names + 2, .column_count = 1), &stream), SHMDS_E_INVALID,
-                 "NULL");
+    assert_fails(shmds_export_arrow(dataset, NULL, EXPORT(NULL, .column_count = 1), &stream),
+                 SHMDS_E_INVALID, "`columns`");
+    assert_fails(shmds_export_arrow(dataset, NULL, EXPORT(names, .column_count = 2), &stream),
+                 SHMDS_E_NOT_FOUND, "nope");
+    assert_fails(shmds_export_arrow(dataset, NULL, EXPORT(names + 2, .column_count = 1), &stream),
+                 SHMDS_E_INVALID, "NULL");
     assert_fails(shmds_export_arrow_batch(NULL, NULL, NULL), SHMDS_E_INVALID, "`batch`");
     shmds_release(dataset);
     cr_assert(stream.release == NULL && segment_file_count() == 0);

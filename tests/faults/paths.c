@@ -315,7 +315,8 @@ static shmds_status_t create_to_convert(shmds_dataset_t **made)
         {sizeof *columns, "half", "bfloat16", .data = numbers},
         {sizeof *columns, "day", "datetime64[D]", .data = numbers},
         {sizeof *columns, "kind", "int64", .data = numbers, .categories = &labels},
-        {sizeof *columns, "list", "int64", .data = numbers, .offsets = (uint64_t[]){0, 1, 2, 3, 4}}};
+        {sizeof *columns, "list", "int64", .data = numbers,
+         .offsets = (uint64_t[]){0, 1, 2, 3, 4}}};
 
     columns[0].data = sample_values;
     return shmds_create(NULL, 4, columns, SMD_COUNT(columns), &options, made);
