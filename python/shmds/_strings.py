@@ -41,7 +41,7 @@ class Strings(Sequence[Any]):
         if isinstance(index, slice):
             rows = range(len(self))[index]
             return self._run(rows.start, len(rows)) if rows.step == 1 else [self[i] for i in rows]
-        if isinstance(index, list) or getattr(index, "ndim", 0):
+        if isinstance(index, list) or getattr(index, "ndim", 0) > 0:
             return self._objects_at(index)
         if index is np.ma.masked:  # the label of a missing code
             return None
