@@ -32,6 +32,7 @@ AC_ARG_VAR([TEST_PYTHON], [Python with numpy and pytest, for tests and benchmark
 AC_PATH_PROG([TEST_PYTHON], [python3], [python3], [/usr/bin:$PATH])
 
 SHMDS_UCX
+SHMDS_HDF5
 SHMDS_MPI
 SHMDS_PYTHON
 

@@ -17,7 +17,7 @@ from setuptools.command.build_ext import build_ext
 
 BUILD = Path("build", "native")
 STAGED = BUILD / "staged" / "usr" / "local"
-# In one folder, where the library and the commands look first for the server and the UCX module.
+# In one folder, where the library and the commands look first for the server and the modules.
 SHIPPED = ("lib/libshmds.so.?", "bin/*", "libexec/shmds/shmds-server", "libexec/shmds/*.so")
 
 

@@ -13,6 +13,10 @@ lib_libshmds_la_LDFLAGS = -version-info 1:0:0 -no-undefined -Wl,-z,nodelete,-z,n
 EXTRA_lib_libshmds_la_DEPENDENCIES = lib/shmds.map
 EXTRA_DIST += lib/shmds.abi lib/shmds.map
 
+# Modules lie beside the server, so that a moved tree needs only one folder to be found.
+execmoduledir = $(pkglibexecdir)
+execmodule_LTLIBRARIES =
+
 include %D%/arrow/Makefile.inc
 include %D%/audit/Makefile.inc
 include %D%/backing/Makefile.inc

@@ -6,6 +6,7 @@ lib_libinternal_la_SOURCES += \
 	%D%/half.h \
 	%D%/hash.h \
 	%D%/list.h \
+	%D%/locate.c %D%/locate.h \
 	%D%/maps.c %D%/maps.h \
 	%D%/memory.c %D%/memory.h \
 	%D%/options.c %D%/options.h \
@@ -19,3 +20,11 @@ lib_libinternal_la_SOURCES += \
 	%D%/thread.c %D%/thread.h \
 	%D%/timeout.c %D%/timeout.h \
 	%D%/wait.c %D%/wait.h
+
+# A header rather than flags, so that one file alone depends on these paths. It is made again
+# whenever configure changes the Makefile.
+%D%/locate.lo: helper-folders.h
+helper-folders.h: Makefile
+	$(AM_V_GEN)printf '#define SMD_%s_FOLDER "%s"\n' \
+		HELPER '$(pkglibexecdir)' BUILD '$(abs_builddir)' >$@
+CLEANFILES += helper-folders.h

@@ -2,8 +2,8 @@
 
 #include "base/checked.h"
 #include "base/fork.h"
+#include "base/locate.h"
 #include "cluster/control.h"
-#include "remote/locate.h"
 #include "segment/lock.h"
 
 #include <errno.h>

@@ -27,11 +27,22 @@ static void forget_files(load_t *load)
     free(load->key);
 }
 
+static shmds_status_t keep_attrs(shmds_draft_t *draft, const smd_reader_t *reader)
+{
+    char *attrs;
+
+    SMD_TRY(smd_reader_attrs(reader, &attrs));
+    shmds_status_t status = attrs != NULL ? shmds_draft_set_attrs(draft, attrs) : SHMDS_OK;
+    free(attrs);
+    return status;
+}
+
 static shmds_status_t fill(shmds_draft_t *draft, smd_reader_t *reader)
 {
     size_t count;
     const shmds_column_spec_t *columns = smd_reader_columns(reader, &count);
 
+    SMD_TRY(keep_attrs(draft, reader));
     SMD_TRY(shmds_draft_define(draft, smd_reader_rows(reader), columns, count));
     if (draft->segment ==
         NULL) /* this host has the replica already; only other hosts need to read */

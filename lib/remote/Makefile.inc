@@ -3,7 +3,6 @@ lib_libinternal_la_SOURCES += \
 	%D%/gets.c %D%/gets.h \
 	%D%/iovecs.c %D%/iovecs.h \
 	%D%/load.c \
-	%D%/locate.c %D%/locate.h \
 	%D%/network.c %D%/network.h \
 	%D%/peer_read.h \
 	%D%/socket.c %D%/socket.h \
@@ -13,18 +12,8 @@ lib_libinternal_la_SOURCES += \
 	%D%/ucx_worker.c %D%/ucx_worker.h \
 	%D%/wire.c %D%/wire.h
 
-# A header rather than flags, so that one file alone depends on these paths. It is made again
-# whenever configure changes the Makefile.
-%D%/locate.lo: remote-folders.h
-remote-folders.h: Makefile
-	$(AM_V_GEN)printf '#define SMD_%s_FOLDER "%s"\n' \
-		HELPER '$(pkglibexecdir)' BUILD '$(abs_builddir)' >$@
-CLEANFILES += remote-folders.h
-
-# The module lies beside the server, so that a moved tree needs only one folder to be found.
 if HAVE_UCX
-execmoduledir = $(pkglibexecdir)
-execmodule_LTLIBRARIES = %D%/shmds-ucx.la
+execmodule_LTLIBRARIES += %D%/shmds-ucx.la
 %C%_shmds_ucx_la_SOURCES = %D%/ucx.c %D%/ucx_defaults.c
 %C%_shmds_ucx_la_CPPFLAGS = $(AM_CPPFLAGS) $(UCX_CFLAGS)
 %C%_shmds_ucx_la_LDFLAGS = -module -avoid-version -shared -Wl,-z,initfirst

@@ -1,6 +1,6 @@
 /* Loading the UCX module. Its ucx_defaults.c keeps UCX from changing the process. */
 #include "base/error.h"
-#include "remote/locate.h"
+#include "base/locate.h"
 #include "remote/ucx.h"
 
 #include <dlfcn.h>

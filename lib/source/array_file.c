@@ -20,12 +20,13 @@ static shmds_status_t read_array(const smd_source_file_t *file, smd_schema_t *sc
     smd_stream_t stream = smd_stream_plain(file->fd, file->size);
     smd_array_t array = {0};
 
-    if (source->member != NULL)
-        return smd_fail(SHMDS_E_INVALID, "it is not an npz, so it has no members; leave out \"%s\"",
-                        source->member);
     if (memcmp(file->magic, "\x1f\x8b", 2) == 0)
         SMD_TRY(smd_stream_gzip(file->fd, file->size, &stream));
     shmds_status_t status = smd_array_read_header(&stream, &array);
+    if (status == SHMDS_OK && source->member != NULL)
+        status = smd_fail(SHMDS_E_INVALID,
+                          "it is not an npz or HDF5, so it has no members; leave out \"%s\"",
+                          source->member);
     if (status == SHMDS_OK) {
         /* The fields of a structured array have names, and do not need the file's. */
         const char *name =

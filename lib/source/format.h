@@ -41,6 +41,7 @@ typedef struct {
     void (*close)(smd_source_file_t *file);
 } smd_source_format_t;
 
-extern const smd_source_format_t smd_raw_format, smd_npz_format, smd_array_file_format;
+extern const smd_source_format_t smd_raw_format, smd_npz_format, smd_hdf5_format,
+    smd_array_file_format;
 
 #endif

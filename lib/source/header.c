@@ -1,60 +1,21 @@
 #include "source/header.h"
 
-#include "base/checked.h"
 #include "base/error.h"
+#include "source/foreign.h"
 #include "source/idx.h"
 #include "source/npy.h"
 
 #include <stdlib.h>
 #include <string.h>
 
-#define CONVERT "read it in Python, then use shmds.create() or numpy.save()"
-
 typedef struct {
-    uint8_t bytes[64];
+    uint8_t bytes[SMD_FOREIGN_START_SIZE];
     size_t size;
 } start_t;
 
 static bool starts_with(const start_t *start, const char *magic)
 {
     return start->size >= strlen(magic) && memcmp(start->bytes, magic, strlen(magic)) == 0;
-}
-
-static bool is_text(const start_t *start)
-{
-    if (starts_with(start, "\xff\xfe") || starts_with(start, "\xfe\xff")) /* UTF-16 */
-        return true;
-    for (size_t i = 0; i < start->size; i++)
-        if (start->bytes[i] < ' ' && (start->bytes[i] < '\t' || start->bytes[i] > '\r'))
-            return false;
-    return true;
-}
-
-static const char *describe_foreign(const start_t *start)
-{
-    static const struct {
-        const char *magic, *advice;
-    } known[] = {
-        {"\x89HDF", "HDF5; " CONVERT},
-        {"CDF\x01", "NetCDF; " CONVERT},
-        {"CDF\x02", "NetCDF; " CONVERT},
-        {"PAR1", "Parquet; " CONVERT},
-        {"ARROW1", "Arrow; " CONVERT},
-        {"PK\3\4", "a compressed zip archive; unpack it first"},
-        {"BZh", "bzip2 data; unpack it first"},
-        {"\3757zXZ", "xz data; unpack it first"},
-        {"\x28\xb5\x2f\xfd", "zstd data; unpack it first"},
-        {"version https://git-lfs", "a Git LFS pointer; run git lfs pull"},
-    };
-
-    for (size_t i = 0; i < SMD_COUNT(known); i++)
-        if (starts_with(start, known[i].magic))
-            return known[i].advice;
-    if (start->size == 0)
-        return "empty; copy it again";
-    if (is_text(start))
-        return "text, such as CSV; " CONVERT;
-    return "of an unknown kind; if it is a raw file, give its dtype and shape; otherwise " CONVERT;
 }
 
 /* Reads the rest of a header of `size` bytes. If the stream ends early, the parser reports it. */
@@ -103,6 +64,6 @@ shmds_status_t smd_array_read_header(smd_stream_t *stream, smd_array_t *array)
         return parse(stream, &start, size, smd_npy_parse, array);
     }
     SMD_TRY(extend(stream, &start, sizeof start.bytes));
-    return smd_fail(SHMDS_E_FORMAT, "it is not npy, npz or IDX: it is %s",
-                    describe_foreign(&start));
+    return smd_fail(SHMDS_E_FORMAT, "it is not npy, npz, IDX or HDF5: it is %s",
+                    smd_foreign(start.bytes, start.size).advice);
 }

@@ -2,6 +2,7 @@
 #include "arguments.h"
 #include "base/text.h"
 #include "console.h"
+#include "python_line.h"
 #include "signals.h"
 
 #include <inttypes.h>
@@ -92,6 +93,8 @@ static int run(arguments_t *arguments)
         exit_status = hold(arguments, dataset);
     } else {
         console_say("%s", shmds_last_error());
+        if (status == SHMDS_E_FORMAT || status == SHMDS_E_INVALID)
+            python_line_print(arguments);
     }
     shmds_release(dataset);
     return exit_status;

@@ -1,6 +1,6 @@
-/* Finding the files that come with the library: the server and the UCX module. */
-#ifndef SMD_REMOTE_LOCATE_H
-#define SMD_REMOTE_LOCATE_H
+/* Finding the files that come with the library: the server and the modules. */
+#ifndef SMD_BASE_LOCATE_H
+#define SMD_BASE_LOCATE_H
 
 #include <limits.h>
 #include <shmds.h>

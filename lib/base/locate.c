@@ -1,9 +1,9 @@
-#include "remote/locate.h"
+#include "base/locate.h"
 
 #include "base/checked.h"
 #include "base/error.h"
 #include "base/maps.h"
-#include "remote-folders.h"
+#include "helper-folders.h"
 
 #include <stdio.h>
 #include <stdlib.h>

@@ -1,0 +1,249 @@
+"""HDF5 and NetCDF-4 files, in a process that has h5py's libhdf5 too."""
+
+import os
+import shutil
+import subprocess
+import threading
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import shmds
+
+h5py = pytest.importorskip("h5py")
+
+GZIP = {"compression": "gzip"}
+STORAGE = {
+    "contiguous": {},
+    "chunked": {"chunks": (4, 3, 2)},
+    "gzip": {"chunks": (4, 3, 2), **GZIP},
+    "shuffle": {"chunks": (9, 7, 5), "shuffle": True, **GZIP},
+    "checksum": {"chunks": (4, 7, 2), "shuffle": True, "fletcher32": True, **GZIP},
+    "oversized": {"chunks": (64, 8, 5), "maxshape": (None, None, 5), **GZIP},
+}
+
+
+@pytest.fixture(autouse=True)
+def quietly_in_a_folder(tmp_path, monkeypatch, capfd, has_hdf5):
+    monkeypatch.chdir(tmp_path)
+    yield
+    assert capfd.readouterr() == ("", "")
+
+
+def save(data, path="f.h5", attrs=(), **options):
+    with h5py.File(path, "w") as file:
+        file.create_dataset("g/x", data=data, **options).attrs.update(attrs)
+    return f"X={path}:/g/x"
+
+
+def column(source):
+    dataset = shmds.load(None, source)
+    return dataset.gather("X", range(len(dataset)))
+
+
+def read_rows(build_dir, source, first, count):
+    """The bytes of these rows as a host of a shard reads them, and how many it read."""
+    command = [build_dir / "tests/cli/read-rows", str(first), str(count), source]
+    done = subprocess.run(command, capture_output=True, check=True)
+    return done.stdout, int(done.stderr)
+
+
+@pytest.mark.parametrize("storage", STORAGE)
+def test_every_type_keeps_its_bits(storage):
+    rng = np.random.default_rng(1)
+    for dtype in map(np.dtype, "i1 >i2 u4 >u8 f2 >f2 f4 >f8 c8 >c16 S3".split()):
+        data = np.frombuffer(rng.bytes(23 * 35 * dtype.itemsize), dtype).reshape(23, 7, 5)
+        got, wanted = column(save(data, **STORAGE[storage])), data.astype(dtype.newbyteorder("="))
+        assert (got.dtype, got.shape) == (wanted.dtype, wanted.shape)
+        assert got.tobytes() == wanted.tobytes(), dtype
+
+
+@pytest.mark.parametrize("storage", STORAGE)
+def test_any_range_of_rows_can_be_read(build_dir, storage):
+    data = np.arange(23 * 35, dtype="i4").reshape(23, 7, 5)
+    source = save(data, **STORAGE[storage])
+    for first, count in [(0, 0), (0, 1), (3, 2), (4, 4), (5, 18), (22, 1), (23, 0)]:
+        assert read_rows(build_dir, source, first, count)[0] == data[first:][:count].tobytes()
+
+
+@pytest.mark.parametrize("options", [{}, {"fletcher32": True}], ids=["ours", "libhdf5"])
+def test_each_chunk_is_decoded_once(build_dir, options):
+    """A chunk exceeds libhdf5's cache, so each decoding must read it."""
+    data = np.random.default_rng(2).integers(0, 999, (24, 300, 400), "i4")
+    source = save(data, chunks=(12, 150, 200), compression=1, shuffle=True, **options)
+    size = Path("f.h5").stat().st_size
+    values, read = read_rows(build_dir, source, 0, 24)
+    assert values == data.tobytes()
+    assert 0.95 * size < read < 1.05 * size
+    assert read_rows(build_dir, source, 13, 5)[1] < 0.55 * size
+
+
+def test_rows_larger_than_a_step_are_read():
+    data = np.arange(2 * 3 * 150_001, dtype="f8").reshape(2, 3, -1)
+    assert np.array_equal(column(save(data)), data)
+
+
+def test_absent_and_unfiltered_chunks_are_read_and_the_default_fill_masks_nothing():
+    for fill in (0, 5):
+        with h5py.File("f.h5", "w") as file:
+            data = file.create_dataset("X", (6,), "<i2", chunks=(2,), fillvalue=fill, **GZIP)
+            data[:2] = [0, 1]
+            data.id.write_direct_chunk((4,), b"\2\0\3\0", filter_mask=1)
+        assert column("f.h5").tolist() == [0, 1, fill, fill, 2, 3]
+        assert not shmds.load(None, "f.h5").column("X").masked
+
+
+@pytest.mark.parametrize("dtype", ["f2", ">f4", "f8"])
+@pytest.mark.parametrize("attrs", [{"_FillValue": -99.9}, {"missing_value": [7, -99.9]}])
+def test_missing_floats_are_masked_and_nan(dtype, attrs):
+    got = column(save(np.array([0, -99.9, np.nan, np.inf], dtype), attrs=attrs))
+    assert got.tolist() == [0, None, None, np.inf]
+    assert np.isnan(got.data[1:3]).all()
+
+
+def test_a_fill_value_masks_only_what_equals_it():
+    for data, fill, wanted in [
+        (np.array([0, -1, 32767], ">i2"), -1, [0, None, 32767]),
+        (np.array([0, -1, 32767], "i2"), [1e20, 0.5, np.nan], [0, -1, 32767]),
+        (np.array([0, 255], "u1"), -1, [0, 255]),
+        (np.array([2**64 - 1, 2**64 - 2], "u8"), np.uint64(2**64 - 2), [2**64 - 1, None]),
+        (np.array([0, np.inf], "f2"), [1e20, 1e-20], [0, np.inf]),
+        (np.array([0, np.nan], "f4"), np.nan, [0, None]),
+        (np.array([0, -9], "i4"), "-9", [0, None]),
+    ]:
+        assert column(save(data, attrs={"missing_value": fill})).tolist() == wanted
+
+
+def test_packed_parts_stay_packed_and_must_agree():
+    attrs = {"scale_factor": 0.25, "add_offset": 273, "units": "K"}
+    save(np.array([1, 2], "i2"), "p1.h5", attrs)
+    save(np.array([3, 2], ">i2"), "p2.h5", {**attrs, "_FillValue": 2})
+    assert column("X=p*.h5").tolist() == [1, 2, 3, None]
+    dataset = shmds.load(None, "X=p*.h5:g/x", attrs={"own": 1})
+    assert dataset.attrs == {"own": 1, "column_attrs": {"X": attrs}}
+    for name, value in {"scale_factor": 0.5, "add_offset": 0, "units": "C"}.items():
+        save(np.array([3], "i2"), "p2.h5", {**attrs, name: value})
+        with pytest.raises(shmds.InvalidError, match=r"p2\.h5.*p1\.h5"):
+            column("X=p*.h5")
+
+
+def test_a_compound_gives_a_column_for_each_field():
+    kind = h5py.enum_dtype({"cat": 1, "dog": 300}, basetype=">i2")
+    fields = [("b", "?"), ("in", [("x", ">f4", (2,))]), ("s", h5py.string_dtype()), ("k", kind)]
+    rows = [(True, ([1, 2],), "é", 300), (False, ([3, 4],), "longer", 1)]
+    dataset = shmds.load(None, save(np.array(rows, np.dtype(fields, align=True)), **GZIP))
+    assert {name: dataset[name].tolist() for name in ("X.b", "X.in.x", "X.s", "X.k")} == {
+        "X.b": [True, False],
+        "X.in.x": [[1, 2], [3, 4]],
+        "X.s": ["é".encode(), b"longer"],
+        "X.k": [300, 1],
+    }
+    assert dataset["X.b"].dtype == bool
+    assert dataset.attrs["column_attrs"] == {"X.k": {"enum": {"cat": 1, "dog": 300}}}
+
+
+def test_strings_are_what_h5py_gives(build_dir):
+    source = save(np.array(["long one", "", "b"], h5py.string_dtype()))
+    assert column(source).tolist() == [b"long one", b"", b"b"]
+    assert read_rows(build_dir, source, 1, 2)[0] == np.array([b"", b"b"], "S8").tobytes()
+    for padding in (h5py.h5t.STR_NULLTERM, h5py.h5t.STR_SPACEPAD):
+        with h5py.File("s.h5", "w") as file:
+            kind = h5py.h5t.C_S1.copy()
+            kind.set_size(3)
+            kind.set_strpad(padding)
+            data = h5py.h5d.create(file.id, b"X", kind, h5py.h5s.create_simple((3,)))
+            data.write(h5py.h5s.ALL, h5py.h5s.ALL, np.array([b"a\0x", b"b  ", b"cde"]), kind)
+            wanted = file["X"][:].tolist()
+        assert column("s.h5").tolist() == wanted
+
+
+def test_a_file_without_a_member_gives_its_datasets_or_lists_them():
+    with h5py.File("f.h5", "w", userblock_size=1024) as file:
+        file["t/X"], file["t/y"], file["one"], file["none"] = [1, 2], [3, 4], 5, np.zeros((0, 2))
+    assert shmds.load(None, "f.h5:t")["y"].tolist() == [3, 4]
+    assert shmds.load(None, "f.h5:/one")["one"].tolist() == [5]
+    assert shmds.load(None, "f.h5:none")["none"].shape == (0, 2)
+    for source in ("f.h5", "X=f.h5:/t"):
+        with pytest.raises(shmds.InvalidError, match=r"/t/X \[2\], /t/y \[2\]"):
+            shmds.load(None, source)
+    with pytest.raises(shmds.NotFoundError, match=r"/no/such.*/t/X"):
+        shmds.load(None, "f.h5:/no/such")
+
+
+def test_what_cannot_be_stored_exactly_is_refused_by_name():
+    save([1], "other.h5")
+    with h5py.File("f.h5", "w") as file:
+        file["long"], file["opaque"] = np.zeros(1, np.longdouble), np.zeros(1, "V3")
+        file["link"] = h5py.ExternalLink("other.h5", "/g/x")
+        file.create_dataset("lists", (1,), h5py.vlen_dtype("i4"))
+        file.create_dataset("references", (1,), h5py.ref_dtype)
+        file.create_virtual_dataset("virtual", h5py.VirtualLayout((1,), "i8"))
+        names = list(file)
+    for name in names:
+        with pytest.raises(shmds.FormatError, match=f'"/{name}".*(exactly|other files)'):
+            shmds.load(None, f"f.h5:/{name}")
+
+
+def test_a_missing_filter_is_named():
+    source = save(np.zeros(99), compression=400, allow_unknown_filter=True)
+    with pytest.raises(shmds.UnsupportedError, match=r"/g/x.*number 400"):
+        column(source)
+
+
+def test_damage_and_writers_are_reported():
+    source = save(np.arange(9999), chunks=(9999,), **GZIP)
+    whole = Path("f.h5").read_bytes()
+    with h5py.File("f.h5", "r"):
+        assert column(source)[-1] == 9998
+    with h5py.File("f.h5", "r+"), pytest.raises(shmds.ConflictError, match="open for writing"):
+        column(source)
+    for damaged in (whole[:-100], whole[:-999] + bytes(9) + whole[-990:]):
+        Path("f.h5").write_bytes(damaged)
+        with pytest.raises(shmds.FormatError, match="damaged"):
+            column(source)
+
+
+def test_netcdf_gives_what_its_own_library_gives():
+    netcdf = pytest.importorskip("netCDF4")
+    with netcdf.Dataset("f.nc", "w") as file:
+        file.createDimension("time", None)
+        file.createDimension("y", 2)
+        for name, kind, fill in [("a", "f4", None), ("b", "i2", None), ("c", "f8", -1)]:
+            variable = file.createVariable(name, kind, ("time", "y"), zlib=True, fill_value=fill)
+            variable[:] = np.ma.masked_equal([[0, 1], [2, 9], [9, 3]], 9)
+    dataset = shmds.load(None, "f.nc")
+    for name in "abc":
+        assert dataset.gather(name, range(3)).tolist() == [[0, 1], [2, None], [None, 3]]
+
+
+@pytest.mark.filterwarnings("ignore:.*fork")
+def test_threads_and_forks_may_load_at_once():
+    data = np.arange(40000).reshape(400, 100)
+    source, results = save(data, chunks=(4, 10), **GZIP), []
+
+    def work():
+        results.extend(np.array_equal(column(source), data) for _ in range(10))
+
+    threads = [threading.Thread(target=work) for _ in range(3)]
+    for thread in threads:
+        thread.start()
+    for _ in range(10):
+        if (child := os.fork()) == 0:
+            try:
+                os._exit(int(not np.array_equal(column(source), data)))
+            finally:
+                os._exit(2)
+        assert os.waitpid(child, 0)[1] == 0
+    for thread in threads:
+        thread.join()
+    assert results == [True] * 30
+
+
+def test_without_the_module_the_error_says_so_and_beside_the_command_it_is_found(build_dir):
+    command = [Path(shutil.copy(build_dir / "tools/shmds-load", ".")).resolve(), "t", save([1])]
+    done = subprocess.run([*command, "--", "true"], capture_output=True, text=True, check=False)
+    if done.returncode != 0:  # else an installed shmds has supplied it
+        assert "it is HDF5, but shmds-hdf5.so is neither in" in done.stderr
+    shutil.copy(build_dir / "lib/source/.libs/shmds-hdf5.so", ".")
+    subprocess.run([*command, "--", "true"], capture_output=True, check=True)
