@@ -44,12 +44,13 @@ static uint64_t row_size(const shmds_column_spec_t *column)
 int main(int argc, char **argv)
 {
     static shmds_buffers_t targets[MAX_COLUMNS];
-    shmds_source_t *source;
+    shmds_source_t *source, *files;
     smd_reader_t *reader;
-    size_t count;
+    size_t count, file_count;
 
     check(argc == 4 && smd_sources_parse((const char *[]){argv[3]}, 1, &source) == SHMDS_OK);
-    check(smd_reader_open(smd_source_formats, source, 1, &reader) == SHMDS_OK);
+    check(smd_sources_expand(source, 1, &files, &file_count) == SHMDS_OK);
+    check(smd_reader_open(smd_source_formats, files, file_count, &reader) == SHMDS_OK);
     shmds_range_t rows = {strtoull(argv[1], NULL, 10), strtoull(argv[2], NULL, 10)};
     const shmds_column_spec_t *columns = smd_reader_columns(reader, &count);
     check(count <= MAX_COLUMNS);
@@ -62,6 +63,7 @@ int main(int argc, char **argv)
     for (size_t i = 0; i < count; i++)
         fwrite(targets[i].data, 1, rows.count * row_size(&columns[i]), stdout);
     smd_reader_close(reader);
+    free(files);
     free(source);
     return 0;
 }

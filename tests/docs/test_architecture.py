@@ -24,9 +24,9 @@ def test_each_part_uses_what_the_table_says_and_only_parts_above_it():
 
 
 def test_each_outside_library_has_one_user():
-    users = {"hwloc": "place", "numa": "place", "ucp": "remote", "zip": "source"}
+    users = {"hwloc": "place", "numa": "place", "ucp": "remote", "zip": "source", "hdf5": "source"}
     for folder in ROOT.glob("lib/*/"):
-        for library in includes(folder, r"#include <(hwloc|numa|ucp|zip)"):
+        for library in includes(folder, r"#include <(hwloc|numa|ucp|zip|hdf5)"):
             assert users[library] == folder.name
 
 

@@ -19,6 +19,12 @@ def segments(segment_dir):
     return segment_dir
 
 
+@pytest.fixture
+def has_hdf5(build_dir):
+    if not (build_dir / "lib/source/shmds-hdf5.la").exists():
+        pytest.skip("built without libhdf5")
+
+
 @pytest.fixture(scope="session")
 def cluster():
     """Two hosts that are namespaces; see tests/cluster/hosts.py."""

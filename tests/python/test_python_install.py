@@ -70,6 +70,11 @@ def check_installation(workshop, cluster, prefix, python, **variables):
     load = [prefix / "bin/shmds-load", "x", "x.npy", "--"]
     assert '"rows": 3' in workshop.run(*load, prefix / "bin/shmds-inspect", "--json", **variables)
 
+    if subprocess.run(["pkg-config", "--atleast-version=1.10.7", "hdf5"]).returncode == 0:
+        workshop.run(sys.executable, "-c", "import h5py; h5py.File('x.h5', 'w')['x'] = [1, 2]")
+        workshop.run(prefix / "bin/shmds-load", "x", "x.h5", "--", "true", **variables)
+        workshop.run(python, "-c", "import shmds; shmds.load('x', 'x.h5')", **variables)
+
     del variables["SHMDS_DIR"]
     ranks = cluster.start_ranks([0, 1], [python, "-c", USE], variables)
     for rank, host in zip(ranks, cluster.hosts):
