@@ -79,7 +79,8 @@ static shmds_status_t read_files(void *context, shmds_draft_t *draft)
     /* One rank on each host reads, and the others learn the columns from it. */
     if (draft->collective != NULL && shmds_group_local_rank(draft->collective->group) != 0)
         return shmds_draft_define(draft, 0, NULL, 0);
-    SMD_TRY(smd_reader_open(smd_source_formats, load->files, load->file_count, &reader));
+    SMD_TRY(smd_reader_open(smd_source_formats, load->files, load->file_count, &draft->progress,
+                            &reader));
     shmds_status_t status = fill(draft, reader);
     smd_reader_close(reader);
     return status == SHMDS_OK ? check_unchanged(load) : status;

@@ -79,7 +79,7 @@ static shmds_status_t measure_strings(void *context, const uint8_t *items, uint6
 
 /* Strings of varying length get the width of the longest in `rows`. Free `columns` in any case. */
 static shmds_status_t make_table(const smd_hdf5_dataset_t *dataset, const char *name,
-                                 shmds_range_t rows, table_t *table)
+                                 shmds_range_t rows, smd_read_progress_t *progress, table_t *table)
 {
     uint64_t size = dataset->item_size;
 
@@ -99,7 +99,7 @@ static shmds_status_t make_table(const smd_hdf5_dataset_t *dataset, const char *
     if (!dataset->has_pointers)
         return SHMDS_OK;
 
-    SMD_TRY(smd_hdf5_read_rows(dataset, rows, measure_strings, table, NULL));
+    SMD_TRY(smd_hdf5_read_rows(dataset, rows, measure_strings, table, progress));
     for (size_t i = 0; i < dataset->field_count; i++) {
         smd_dtype_t *dtype = &table->columns[i].stored.dtype;
 
@@ -114,14 +114,15 @@ shmds_status_t smd_hdf5_describe(const smd_hdf5_dataset_t *dataset, const char *
 {
     table_t table;
     shmds_status_t status =
-        make_table(dataset, name, (shmds_range_t){0, dataset->shape[0]}, &table);
+        make_table(dataset, name, (shmds_range_t){0, dataset->shape[0]}, schema->progress, &table);
 
     for (size_t i = 0; i < dataset->field_count && status == SHMDS_OK; i++) {
         status = smd_schema_add(schema, &table.columns[i].spec, dataset->shape[0]);
         if (status == SHMDS_OK)
             status = smd_schema_add_attrs(schema, table.columns[i].name, dataset->fields[i].attrs);
     }
-    schema->row_size += table.row_size;
+    /* Strings of varying length are read twice: to measure them, and to copy them. */
+    schema->row_size += table.row_size * (dataset->has_pointers ? 2 : 1);
     free(table.columns);
     return status;
 }
@@ -219,7 +220,7 @@ static shmds_status_t store_items(void *context, const uint8_t *items, uint64_t 
 shmds_status_t smd_hdf5_fill(const smd_hdf5_dataset_t *dataset, const char *name, smd_fill_t *fill)
 {
     table_t table;
-    shmds_status_t status = make_table(dataset, name, fill->rows, &table);
+    shmds_status_t status = make_table(dataset, name, fill->rows, &fill->progress, &table);
 
     for (size_t i = 0; i < dataset->field_count && status == SHMDS_OK; i++)
         status = smd_fill_buffers(fill, &table.columns[i].spec, dataset->shape[0],

@@ -93,33 +93,38 @@ shmds_status_t smd_sources_import(const shmds_source_t *given, size_t count, shm
 
 /* Whether the text is a path as it stands. A pattern such as year=2024/part-?.npy counts if it
  * matches. */
-static bool is_path(const char *text)
+static shmds_status_t check_path(const char *text, bool *is_path)
 {
     smd_paths_t matches = {0};
-    bool found =
-        smd_paths_add_matches(&matches, text) == SHMDS_OK && access(matches.items[0], F_OK) == 0;
+    shmds_status_t status = smd_paths_add_matches(&matches, text);
 
+    *is_path = status == SHMDS_OK && access(matches.items[0], F_OK) == 0;
     smd_paths_free(&matches);
-    return found || access(text, F_OK) == 0;
+    return status == SHMDS_E_NOT_FOUND || status == SHMDS_E_INVALID ? SHMDS_OK : status;
 }
 
-/* Cuts `text` in place. */
-static shmds_source_t split(char *text)
+/* Cuts the source's path in place. */
+static shmds_status_t split(shmds_source_t *source)
 {
-    shmds_source_t source = {.struct_size = sizeof source, .path = text};
-    char *equals = strchr(text, '=');
+    char *text = (char *)source->path, *equals = strchr(text, '=');
+    bool is_path = true;
 
-    if (equals != NULL && !is_path(text)) {
+    source->struct_size = sizeof *source;
+    if (equals != NULL)
+        SMD_TRY(check_path(text, &is_path));
+    if (equals != NULL && !is_path) {
         *equals = '\0';
-        source.column = text;
-        source.path = text = equals + 1;
+        source->column = text;
+        source->path = text = equals + 1;
     }
     char *colon = strrchr(text, ':');
-    if (colon != NULL && !is_path(text)) {
+    if (colon != NULL)
+        SMD_TRY(check_path(text, &is_path));
+    if (colon != NULL && !is_path) {
         *colon = '\0';
-        source.member = colon + 1;
+        source->member = colon + 1;
     }
-    return source;
+    return SHMDS_OK;
 }
 
 shmds_status_t smd_sources_from_paths(const char *const *paths, size_t count, shmds_source_t **out)
@@ -142,8 +147,15 @@ shmds_status_t smd_sources_from_paths(const char *const *paths, size_t count, sh
 
 shmds_status_t smd_sources_parse(const char *const *texts, size_t count, shmds_source_t **out)
 {
-    SMD_TRY(smd_sources_from_paths(texts, count, out));
-    for (size_t i = 0; i < count; i++)
-        (*out)[i] = split((char *)(*out)[i].path);
-    return SHMDS_OK;
+    shmds_status_t status = SHMDS_OK;
+    shmds_source_t *sources;
+
+    SMD_TRY(smd_sources_from_paths(texts, count, &sources));
+    for (size_t i = 0; i < count && status == SHMDS_OK; i++)
+        status = split(&sources[i]);
+    if (status == SHMDS_OK)
+        *out = sources;
+    else
+        free(sources);
+    return status;
 }

@@ -55,37 +55,82 @@ static shmds_status_t add(smd_paths_t *paths, const char *path)
     return SHMDS_OK;
 }
 
-/* Skipping a folder that cannot be read would leave out its rows. */
-static int stop_at_unreadable(const char *folder, int error)
+/* glob() passes over whatever it cannot read, which would leave out rows. So it reads through these
+ * functions, which keep the error. */
+static _Thread_local int glob_error;
+
+static bool is_absent(int error)
 {
-    if (error == ENOENT || error == ENOTDIR)
-        return 0;
-    errno = error;
-    smd_set_system_error("cannot list the folder %s", folder);
-    return 1;
+    return error == ENOENT || error == ENOTDIR;
+}
+
+static int note_error(int result)
+{
+    if (result != 0 && !is_absent(errno))
+        glob_error = errno;
+    return result;
+}
+
+static void *open_folder(const char *path)
+{
+    DIR *folder = opendir(path);
+
+    note_error(folder == NULL);
+    return folder;
+}
+
+static struct dirent *read_folder(void *folder)
+{
+    errno = 0;
+    struct dirent *entry = readdir(folder);
+    note_error(entry == NULL && errno != 0);
+    return entry;
+}
+
+static void close_folder(void *folder)
+{
+    closedir(folder);
+}
+
+static int stat_target(const char *path, struct stat *out)
+{
+    return note_error(stat(path, out));
+}
+
+static int stat_link(const char *path, struct stat *out)
+{
+    return note_error(lstat(path, out));
 }
 
 shmds_status_t smd_paths_add_matches(smd_paths_t *paths, const char *text)
 {
     shmds_status_t status = SHMDS_OK;
     size_t first = paths->count;
-    glob_t found = {0};
+    glob_t found = {.gl_opendir = open_folder,
+                    .gl_readdir = read_folder,
+                    .gl_closedir = close_folder,
+                    .gl_stat = stat_target,
+                    .gl_lstat = stat_link};
 
-    if (strpbrk(text, "*?[") == NULL || lstat(text, &(struct stat){0}) == 0)
+    if (strpbrk(text, "*?[") == NULL || lstat(text, &(struct stat){0}) == 0 || !is_absent(errno))
         return add(paths, text);
     /* glob() would take it for one *, and miss the deeper files without a word. */
     if (strstr(text, "**") != NULL)
         return smd_fail(SHMDS_E_INVALID,
                         "the pattern \"%s\" has **; write one * for each level of folders", text);
 
-    int result = glob(text, GLOB_NOSORT, stop_at_unreadable, &found);
-    if (result == GLOB_NOMATCH)
+    glob_error = 0;
+    int result = glob(text, GLOB_NOSORT | GLOB_ALTDIRFUNC, NULL, &found);
+    errno = glob_error;
+    if (glob_error != 0)
+        status = smd_fail_errno("cannot search every folder of the pattern \"%s\"", text);
+    else if (result == GLOB_NOMATCH)
         status = smd_fail(SHMDS_E_NOT_FOUND,
                           "there is no file \"%s\", and none matches it as a pattern; check the "
                           "path",
                           text);
     else if (result != 0)
-        status = result == GLOB_ABORTED ? SHMDS_E_SYSTEM : smd_fail_memory("the list of files");
+        status = smd_fail_memory("the list of files");
     for (size_t i = 0; status == SHMDS_OK && i < found.gl_pathc; i++)
         status = add(paths, found.gl_pathv[i]);
     globfree(&found);

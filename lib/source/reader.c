@@ -20,6 +20,7 @@ struct smd_reader {
     uint64_t *rows; /* of each source's file */
     size_t source_count;
     smd_schema_t schema;
+    smd_read_progress_t describing;
 
     /* Between calls no file is open: the descriptor is -1 and there is no format. */
     smd_source_file_t file;
@@ -103,7 +104,9 @@ static shmds_status_t open_part(smd_reader_t *reader, size_t first, size_t index
 
 static shmds_status_t describe_part(smd_reader_t *reader, size_t index, smd_join_t *join)
 {
-    smd_schema_t part = {0};
+    smd_schema_t part = {.progress = &reader->describing};
+
+    SMD_TRY(smd_read_progress_add(part.progress, 0));
     shmds_status_t status = reader->format->describe(&reader->file, &part);
 
     reader->rows[index] = part.rows;
@@ -178,7 +181,8 @@ static shmds_status_t read_sources(smd_reader_t *reader, bool masks, smd_fill_t 
 }
 
 shmds_status_t smd_reader_open(const smd_source_format_t *const *formats,
-                               const shmds_source_t *sources, size_t count, smd_reader_t **out)
+                               const shmds_source_t *sources, size_t count,
+                               const shmds_progress_t *progress, smd_reader_t **out)
 {
     smd_reader_t *reader = malloc(sizeof *reader);
 
@@ -186,6 +190,8 @@ shmds_status_t smd_reader_open(const smd_source_format_t *const *formats,
         return smd_fail_memory("a reader");
     *reader = (smd_reader_t){
         .formats = formats, .sources = sources, .source_count = count, .file.fd = -1};
+    reader->describing.throttle.progress = progress;
+    reader->schema.progress = &reader->describing;
     shmds_status_t status = smd_sources_stat(sources, count, &reader->versions);
     if (status == SHMDS_OK && (reader->rows = calloc(count, sizeof *reader->rows)) == NULL)
         status = smd_fail_memory("the list of sources");

@@ -17,6 +17,7 @@ typedef struct {
     bool source_is_mask; /* of the source that is being described or read */
     uint64_t row_size;   /* bytes of progress that a row counts for, in all sources together */
     json_t *attrs;       /* an object for each column that has attributes; may be NULL */
+    smd_read_progress_t *progress; /* to add 0 to, where describing is slow; may be NULL */
 } smd_schema_t;
 
 /* Adds a copy of a column, or a mask for the column of that name. The spec has no data, and its

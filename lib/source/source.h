@@ -36,7 +36,8 @@ typedef struct smd_reader smd_reader_t;
  * refused here, before anything is reserved. `sources` must outlive the reader, which keeps no file
  * open between calls. */
 shmds_status_t smd_reader_open(const smd_source_format_t *const *formats,
-                               const shmds_source_t *sources, size_t count, smd_reader_t **out);
+                               const shmds_source_t *sources, size_t count,
+                               const shmds_progress_t *progress, smd_reader_t **out);
 void smd_reader_close(smd_reader_t *reader);
 
 uint64_t smd_reader_rows(const smd_reader_t *reader);

@@ -50,7 +50,7 @@ int main(int argc, char **argv)
 
     check(argc == 4 && smd_sources_parse((const char *[]){argv[3]}, 1, &source) == SHMDS_OK);
     check(smd_sources_expand(source, 1, &files, &file_count) == SHMDS_OK);
-    check(smd_reader_open(smd_source_formats, files, file_count, &reader) == SHMDS_OK);
+    check(smd_reader_open(smd_source_formats, files, file_count, NULL, &reader) == SHMDS_OK);
     shmds_range_t rows = {strtoull(argv[1], NULL, 10), strtoull(argv[2], NULL, 10)};
     const shmds_column_spec_t *columns = smd_reader_columns(reader, &count);
     check(count <= MAX_COLUMNS);

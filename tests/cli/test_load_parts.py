@@ -91,6 +91,14 @@ def test_an_existing_path_is_no_pattern_and_a_pattern_may_hold_an_equals_sign(lo
     assert "each level" in loader.refusal("X=**/x.npy")
 
 
+def test_a_folder_that_cannot_be_searched_is_not_passed_over(loader):
+    Path("a").mkdir()
+    np.save("a/x", [1])
+    Path("b").symlink_to("b")
+    for pattern in ("X=*/x.npy", "X=*/*.npy"):
+        assert "cannot search every folder" in loader.refusal(pattern)
+
+
 @pytest.mark.parametrize("change", ["add", "remove", "rewrite"])
 def test_a_change_to_any_part_is_a_conflict(loader, change):
     for number in range(3):

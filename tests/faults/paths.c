@@ -111,6 +111,20 @@ shmds_status_t path_load_raw(const scene_t *scene, shmds_dataset_t **made)
     return sample_check(*made, FEW_ROWS);
 }
 
+shmds_status_t path_load_parts(const scene_t *scene, shmds_dataset_t **made)
+{
+    const shmds_source_t source = {sizeof source, scene->source, "x",
+                                   .dtype = "i4", .ndim = 1,     .shape = x_column.shape};
+    shmds_files_t *files;
+
+    SMD_TRY(shmds_files_find(&scene->source, 1, &files));
+    if (shmds_files_path(files, 1) == NULL || shmds_files_path(files, 2) != NULL)
+        abort();
+    shmds_files_release(files);
+    SMD_TRY(shmds_load_sources(NULL, &source, 1, NULL, made));
+    return sample_check(*made, FEW_ROWS);
+}
+
 shmds_status_t path_open(const scene_t *scene, shmds_dataset_t **made)
 {
     (void)scene;

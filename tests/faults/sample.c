@@ -129,5 +129,7 @@ void sample_write_files(void)
     write_file("x.idx", idx, sizeof idx, big, sizeof big);
     write_file("x.idx.gz", idx, sizeof idx, big, sizeof big);
     write_file("x.raw", "", 0, sample_values, sizeof big);
+    write_file("part-2.raw", "", 0, sample_values, sizeof *big);
+    write_file("part-10.raw", "", 0, sample_values[1], sizeof big - sizeof *big);
     write_file("mask.raw", "", 0, nothing_missing, FEW_ROWS * WIDTH);
 }

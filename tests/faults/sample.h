@@ -29,7 +29,8 @@ void sample_check_rows(const void *values, const uint64_t *rows, size_t count);
 shmds_status_t sample_check(shmds_dataset_t *dataset, uint64_t rows);
 
 /* Writes FEW_ROWS of "x" in every format, as "x.npy", "fortran.npy", "records.npy", "stored.npz",
- * "deflated.npz", "x.idx", "x.idx.gz", "x.raw" and "mask.raw" in the current folder. */
+ * "deflated.npz", "x.idx", "x.idx.gz", "x.raw", "part-*.raw" and "mask.raw" in the current
+ * folder. */
 void sample_write_files(void);
 
 #endif

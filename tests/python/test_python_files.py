@@ -60,7 +60,7 @@ def test_a_folder_gives_its_files_in_natural_order_without_markers():
 
 SHARD = """
 import json, os, sys, shmds
-group = shmds.join()
+group = shmds.Group()
 ds = shmds.load("t", "X=" + sys.argv[1], group=group, layout="shard")
 print(json.dumps([ds.gather("X", range(len(ds))).tolist(), ds.attrs]))
 """

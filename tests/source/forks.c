@@ -41,7 +41,8 @@ static void *open_reader(void *source)
     smd_reader_t *reader;
 
     is_reader = true;
-    return smd_reader_open(smd_source_formats, source, 1, &reader) == SHMDS_OK ? reader : NULL;
+    return smd_reader_open(smd_source_formats, source, 1, NULL, &reader) == SHMDS_OK ? reader
+                                                                                     : NULL;
 }
 
 /* The child's memory shows the moment at which the fork happened. */

@@ -98,7 +98,7 @@ static shmds_dataset_t *load(const shmds_source_t *sources, size_t source_count)
     smd_reader_t *reader;
     size_t count;
 
-    assert_ok(smd_reader_open(formats, sources, source_count, &reader));
+    assert_ok(smd_reader_open(formats, sources, source_count, NULL, &reader));
     const shmds_column_spec_t *columns = smd_reader_columns(reader, &count);
     cr_assert_eq(count, SMD_COUNT(buffers));
     assert_ok(shmds_build(NULL, smd_reader_rows(reader), columns, count, NULL, &draft));
@@ -167,7 +167,7 @@ Test(formats, a_range_of_rows_goes_to_the_start_of_the_buffers)
     smd_reader_t *reader;
     result_t got = {0};
 
-    assert_ok(smd_reader_open(formats, &source, 1, &reader));
+    assert_ok(smd_reader_open(formats, &source, 1, NULL, &reader));
     assert_ok(read_rows(reader, (shmds_range_t){5, 2}, &got));
     smd_reader_close(reader);
     cr_assert_arr_eq(got.squares, ((int32_t[ROWS]){25, 36}), sizeof got.squares);
@@ -202,7 +202,7 @@ Test(formats, a_column_that_differs_from_its_description_gets_no_buffers)
     shmds_source_t source = make_source("a.computed", NULL);
     smd_reader_t *reader;
 
-    assert_ok(smd_reader_open(formats, &source, 1, &reader));
+    assert_ok(smd_reader_open(formats, &source, 1, NULL, &reader));
     for (size_t i = 0; i < SMD_COUNT(changes); i++) {
         alter = changes[i];
         assert_fails(read_rows(reader, (shmds_range_t){0, ROWS}, &(result_t){0}), SHMDS_E_CONFLICT,
@@ -219,9 +219,10 @@ Test(formats, a_mask_is_refused_for_a_column_that_is_masked_already_or_ragged)
 
     sources[1].is_mask = true;
     sources[1].column = "square";
-    assert_fails(smd_reader_open(formats, sources, 2, &reader), SHMDS_E_INVALID, "a mask already");
+    assert_fails(smd_reader_open(formats, sources, 2, NULL, &reader), SHMDS_E_INVALID,
+                 "a mask already");
     sources[1].column = "repeats";
-    assert_fails(smd_reader_open(formats, sources, 2, &reader), SHMDS_E_INVALID, "ragged");
+    assert_fails(smd_reader_open(formats, sources, 2, NULL, &reader), SHMDS_E_INVALID, "ragged");
 }
 
 Test(formats, a_file_that_no_format_recognises_is_refused)
@@ -229,5 +230,6 @@ Test(formats, a_file_that_no_format_recognises_is_refused)
     shmds_source_t source = make_source("other", NULL);
     smd_reader_t *reader;
 
-    assert_fails(smd_reader_open(formats, &source, 1, &reader), SHMDS_E_FORMAT, "unknown format");
+    assert_fails(smd_reader_open(formats, &source, 1, NULL, &reader), SHMDS_E_FORMAT,
+                 "unknown format");
 }

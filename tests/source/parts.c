@@ -28,14 +28,16 @@ Test(parts, a_host_opens_only_the_files_that_hold_its_rows)
     write_text("p4", "ef");
     write_text("p5", "gh");
     assert_ok(smd_sources_expand(&pattern, 1, &files, &count));
-    assert_ok(smd_reader_open(smd_source_formats, files, count, &reader));
+    assert_ok(smd_reader_open(smd_source_formats, files, count, NULL, &reader));
     for (size_t i = 0; i < count; i += 2)
         cr_assert_eq(unlink(files[i].path), 0);
 
-    assert_ok(smd_reader_fill(reader, (shmds_range_t){3, 3}, &(shmds_buffers_t){.data = rows}, NULL));
+    assert_ok(
+        smd_reader_fill(reader, (shmds_range_t){3, 3}, &(shmds_buffers_t){.data = rows}, NULL));
     cr_assert_str_eq(rows, "def");
-    assert_fails(smd_reader_fill(reader, (shmds_range_t){4, 3}, &(shmds_buffers_t){.data = rows}, NULL),
-                 SHMDS_E_SYSTEM, "p5: cannot open it");
+    assert_fails(
+        smd_reader_fill(reader, (shmds_range_t){4, 3}, &(shmds_buffers_t){.data = rows}, NULL),
+        SHMDS_E_SYSTEM, "p5: cannot open it");
     smd_reader_close(reader);
     free(files);
 }

@@ -68,7 +68,7 @@ static shmds_status_t read_rows(const shmds_source_t *source, shmds_range_t rows
                                 const shmds_progress_t *progress)
 {
     smd_reader_t *reader;
-    shmds_status_t status = smd_reader_open(smd_source_formats, source, 1, &reader);
+    shmds_status_t status = smd_reader_open(smd_source_formats, source, 1, NULL, &reader);
 
     if (status != SHMDS_OK)
         return status;
@@ -86,7 +86,7 @@ static void check_every_cut(const shmds_source_t *source)
     cr_assert_str_eq(values, "abcdef");
     for (off_t size = file_size(source->path); size-- > 0;) {
         cr_assert(truncate(source->path, size) == 0);
-        assert_fails(smd_reader_open(smd_source_formats, source, 1, &reader), SHMDS_E_FORMAT,
+        assert_fails(smd_reader_open(smd_source_formats, source, 1, NULL, &reader), SHMDS_E_FORMAT,
                      source->path);
     }
 }
@@ -196,7 +196,7 @@ Test(reader, a_file_replaced_after_opening_is_a_conflict)
 
     write_plain(source.path, NPY_OF_SIX, sizeof NPY_OF_SIX - 1);
     write_plain(scratch_path("new"), NPY_OF_SIX, sizeof NPY_OF_SIX - 1);
-    assert_ok(smd_reader_open(smd_source_formats, &source, 1, &reader));
+    assert_ok(smd_reader_open(smd_source_formats, &source, 1, NULL, &reader));
     cr_assert(rename(scratch_path("new"), source.path) == 0);
     assert_fails(
         smd_reader_fill(reader, (shmds_range_t){0, 3}, &(shmds_buffers_t){.data = values}, NULL),
