@@ -112,8 +112,10 @@ shmds_status_t smd_paths_add_matches(smd_paths_t *paths, const char *text)
                     .gl_stat = stat_target,
                     .gl_lstat = stat_link};
 
-    if (strpbrk(text, "*?[") == NULL || lstat(text, &(struct stat){0}) == 0 || !is_absent(errno))
+    if (strpbrk(text, "*?[") == NULL || lstat(text, &(struct stat){0}) == 0)
         return add(paths, text);
+    if (!is_absent(errno) && errno != ENAMETOOLONG)
+        return smd_fail_errno("cannot read %s", text);
     /* glob() would take it for one *, and miss the deeper files without a word. */
     if (strstr(text, "**") != NULL)
         return smd_fail(SHMDS_E_INVALID,

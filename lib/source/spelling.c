@@ -20,7 +20,7 @@ static const struct {
 shmds_status_t smd_source_spell_out(shmds_source_t *source, smd_dtype_name_t *name)
 {
     const char *given = source->dtype;
-    char order = given[0] != '\0' && strchr("<>=|", given[0]) != NULL ? *given++ : '|';
+    int order = given[0] != '\0' && strchr("<>=|", given[0]) != NULL ? *given++ : '|';
 
     if (order == '=')
         order = __BYTE_ORDER__ == __ORDER_BIG_ENDIAN__ ? '>' : '<';

@@ -146,7 +146,7 @@ def python_line(loader, *arguments):
 
 @pytest.mark.parametrize(
     "path",
-    ["a b.csv", "it's \"x\"", "back\\n", "new\nline\t\x1b", "é\u202e😀", "\udcff\udc80", "{$a}%s"],
+    ["a b.csv", 'it\'s "x"', "back\\n", "new\nline\t\x1b", "é\u202e😀", "\udcff\udc80", "{$a}%s"],
 )
 def test_the_python_line_quotes_any_path(loader, path):
     write(path, b"a,b\n1,2\n")

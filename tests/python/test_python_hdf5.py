@@ -8,7 +8,6 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-
 import shmds
 
 h5py = pytest.importorskip("h5py")
@@ -52,7 +51,9 @@ def read_rows(build_dir, source, first, count):
 @pytest.mark.parametrize("storage", STORAGE)
 def test_every_type_keeps_its_bits(storage):
     rng = np.random.default_rng(1)
-    for dtype in map(np.dtype, "i1 >i2 u4 >u8 f2 >f2 f4 >f8 c8 >c16 S3".split()):
+    for dtype in map(
+        np.dtype, ["i1", ">i2", "u4", ">u8", "f2", ">f2", "f4", ">f8", "c8", ">c16", "S3"]
+    ):
         data = np.frombuffer(rng.bytes(23 * 35 * dtype.itemsize), dtype).reshape(23, 7, 5)
         got, wanted = column(save(data, **STORAGE[storage])), data.astype(dtype.newbyteorder("="))
         assert (got.dtype, got.shape) == (wanted.dtype, wanted.shape)
@@ -178,7 +179,9 @@ def test_what_cannot_be_stored_exactly_is_refused_by_name():
         file["link"] = h5py.ExternalLink("other.h5", "/g/x")
         file.create_dataset("lists", (1,), h5py.vlen_dtype("i4"))
         file.create_dataset("references", (1,), h5py.ref_dtype)
-        file.create_virtual_dataset("virtual", h5py.VirtualLayout((1,), "i8"))
+        layout = h5py.VirtualLayout((1,), "i8")
+        layout[:] = h5py.VirtualSource("other.h5", "/g/x", (1,))
+        file.create_virtual_dataset("virtual", layout)
         names = list(file)
     for name in names:
         with pytest.raises(shmds.FormatError, match=f'"/{name}".*(exactly|other files)'):
@@ -211,7 +214,7 @@ def test_netcdf_gives_what_its_own_library_gives():
         file.createDimension("y", 2)
         for name, kind, fill in [("a", "f4", None), ("b", "i2", None), ("c", "f8", -1)]:
             variable = file.createVariable(name, kind, ("time", "y"), zlib=True, fill_value=fill)
-            variable[:] = np.ma.masked_equal([[0, 1], [2, 9], [9, 3]], 9)
+            variable[:] = np.ma.masked_equal(np.array([[0, 1], [2, 9], [9, 3]], kind), 9)
     dataset = shmds.load(None, "f.nc")
     for name in "abc":
         assert dataset.gather(name, range(3)).tolist() == [[0, 1], [2, None], [None, 3]]
