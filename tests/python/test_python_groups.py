@@ -105,6 +105,24 @@ def test_each_rank_builds_its_own_rows_with_ragged_and_text_columns(cluster, lay
     assert run_ranks(cluster, [0, 1, 0, 1], code) == [wanted] * 4
 
 
+def test_a_shard_of_hdf5_strings_has_the_width_of_the_longest_on_any_host(cluster):
+    h5py = pytest.importorskip("h5py")
+    with h5py.File(cluster.folder / "s.h5", "w") as file:
+        file["s"] = ["a", "", "bb", "the longest"]
+    code = """
+        try:
+            ds = shmds.load("d", "s=s.h5:/s", group=shmds.Group(), layout="shard")
+        except shmds.UnsupportedError as error:
+            print(error)
+        else:
+            print(len(ds.local_range), ds.gather("s", ds.rows).astype(str).tolist())
+    """
+    lines = run_ranks(cluster, [0, 1], code)
+    if "libhdf5" in lines[0][0]:
+        pytest.skip(lines[0][0])
+    assert all(re.fullmatch(r"[123] \['a', '', 'bb', 'the longest'\]", line) for (line,) in lines)
+
+
 def test_a_part_that_lies_on_two_hosts_keeps_its_own_hosts_rows_in_place(cluster):
     code = """
         def buffer_kib():
