@@ -322,6 +322,24 @@ shmds_draft_t *shmds_draft_retain(shmds_draft_t *draft);
  * or for an appended draft before the seal. A key that is already there is SHMDS_E_INVALID. */
 shmds_status_t shmds_draft_set_attrs(shmds_draft_t *draft, const char *json);
 
+/* Starts a draft without columns, like the one that `make` gets: define it or append to it, then
+ * seal it. SHMDS_E_EXISTS if the name is taken. */
+shmds_status_t shmds_draft_begin(const char *name, const shmds_create_options_t *options,
+                                 shmds_draft_t **out);
+
+/* In place of shmds_draft_define(), for rows of unknown number: copies `rows` more rows to the end
+ * of each of these columns. A new name adds a column, and all must be equally long at the seal.
+ *
+ * A column keeps its type and row shape, but any block may bring its first mask, or strings of
+ * another fixed width. The labels of category blocks are joined, and the codes are stored in the
+ * narrowest signed type. Ordered labels must include the earlier ones, or be among them, in order.
+ *
+ * One thread of the draft's maker may append at a time. A failure discards the draft. In a group,
+ * what a rank appends is its part, which may be nothing. Only the seal is collective, but a rank
+ * whose append fails waits for the others to reach the seal, and fails it. */
+shmds_status_t shmds_draft_append(shmds_draft_t *draft, uint64_t rows,
+                                  const shmds_column_spec_t *columns, size_t count);
+
 /* ---- Opening and holding -------------------------------------------------------------------- */
 
 typedef struct {
@@ -746,7 +764,24 @@ struct ArrowSchema;
 struct ArrowArray;
 struct ArrowArrayStream;
 
-/* Importing. */
+/* Importing. Both calls read the stream to its end, and release it even if they fail. Each field
+ * of a stream of structs gives a column; docs/arrow.md lists the types. */
+
+typedef struct {
+    size_t struct_size;
+    bool fixed_width; /* store strings as U and S, and a dictionary's values in place of codes */
+    /* Stores the stream as this column, or its fields as "name.field". A stream that is not of
+     * structs is otherwise named by its schema, or else "values". */
+    const char *name;
+} shmds_arrow_options_t;
+
+/* As shmds_draft_append(), for every batch. */
+shmds_status_t shmds_draft_append_arrow(shmds_draft_t *draft, struct ArrowArrayStream *stream,
+                                        const shmds_arrow_options_t *options);
+
+/* Begins a draft, appends the stream and seals it. In a group the stream is this rank's part. */
+shmds_status_t shmds_create_arrow(const char *name, struct ArrowArrayStream *stream,
+                                  const shmds_create_options_t *options, shmds_dataset_t **out);
 
 /* Exporting. A record batch is a struct array with a child for each column; docs/arrow.md lists the
  * types. Values are shared, not copied, wherever Arrow's layout allows. Every stream, array and

@@ -71,17 +71,12 @@ static shmds_status_t fail_no_space(const smd_reservation_t *reservation, uint64
                     reservation->name, SMD_SIZE(size), reservation->folder, SMD_SIZE(room));
 }
 
-/* `done` of the `size` bytes are ours already. */
-static shmds_status_t check_room(const smd_reservation_t *reservation, uint64_t size, uint64_t done)
+/* In these checks, `done` of the `size` bytes are ours already. */
+static shmds_status_t check_memory(const smd_reservation_t *reservation, uint64_t size,
+                                   uint64_t done)
 {
-    bool is_memory;
-    uint64_t room = folder_room(reservation->folder, &is_memory);
-
-    if (size - done > room)
-        return fail_no_space(reservation, size, room + done);
-    if (!is_memory)
-        return SHMDS_OK;
     smd_room_t cgroup = smd_cgroup_room(), host = smd_host_room();
+
     if (size - done > usable(cgroup))
         return smd_fail(SHMDS_E_NO_MEMORY,
                         "\"%s\" needs %s but this job's cgroup has %s to spare of its limit of %s; "
@@ -95,6 +90,30 @@ static shmds_status_t check_room(const smd_reservation_t *reservation, uint64_t 
                         reservation->name, SMD_SIZE(size), SMD_SIZE(usable(host) + done),
                         SMD_SIZE(host.limit));
     return SHMDS_OK;
+}
+
+static shmds_status_t check_room(const smd_reservation_t *reservation, uint64_t size, uint64_t done)
+{
+    bool is_memory;
+    uint64_t room = folder_room(reservation->folder, &is_memory);
+
+    if (size - done > room)
+        return fail_no_space(reservation, size, room + done);
+    return is_memory ? check_memory(reservation, size, smd_min(done + reservation->held, size))
+                     : SHMDS_OK;
+}
+
+shmds_status_t smd_reservation_check_folder(const smd_reservation_t *reservation)
+{
+    uint64_t room = folder_room(reservation->folder, &(bool){false});
+
+    return reservation->size > room ? fail_no_space(reservation, reservation->size, room)
+                                    : SHMDS_OK;
+}
+
+shmds_status_t smd_reservation_check_memory(const smd_reservation_t *reservation)
+{
+    return check_memory(reservation, reservation->size, reservation->held);
 }
 
 static shmds_status_t check_beside(const smd_reservation_t *reservation, uint64_t others)
@@ -209,11 +228,12 @@ shmds_status_t smd_reservation_allocate(smd_reservation_t *reservation,
         }
         if (length == SMD_HUGE_PAGE && failures < MOST_COLLAPSE_FAILURES)
             failures = make_huge(backing->fd, writable, offset + done, ways) ? 0 : failures + 1;
-        if (allocate(backing->fd, offset + done, length))
-            continue;
-        return errno == ENOSPC ? fail_no_space(reservation, size, done)
-                               : smd_fail_errno("cannot reserve %s for \"%s\"", SMD_SIZE(size),
-                                                reservation->name);
+        if (!allocate(backing->fd, offset + done, length))
+            return errno == ENOSPC ? fail_no_space(reservation, size, done)
+                                   : smd_fail_errno("cannot reserve %s for \"%s\"", SMD_SIZE(size),
+                                                    reservation->name);
+        if (reservation->fill != NULL)
+            reservation->held = reservation->fill(reservation->context, done + length);
     }
     return SHMDS_OK;
 }

@@ -19,8 +19,18 @@ typedef struct {
     shmds_status_t (*check)(void *context, uint64_t others);
     void *context;
 
+    /* Private memory that `fill` gives back, so that it need not be spare. If `fill` is set, it is
+     * called whenever the first `done` bytes have been allocated, and returns what is still held.
+     */
+    uint64_t held;
+    uint64_t (*fill)(void *context, uint64_t done);
+
     smd_announcement_t announcement; /* set by smd_reservation_begin() */
 } smd_reservation_t;
+
+/* Whether the folder, or memory, has room for the reservation now. It need not have begun. */
+shmds_status_t smd_reservation_check_folder(const smd_reservation_t *reservation);
+shmds_status_t smd_reservation_check_memory(const smd_reservation_t *reservation);
 
 /* Fails if there is no room. If there is room for this reservation, but not for it and those that
  * others have begun, it waits for them and looks again. After a success, end the reservation. */

@@ -5,6 +5,7 @@ lib_libinternal_la_SOURCES += \
 	%D%/fork.c %D%/fork.h \
 	%D%/half.h \
 	%D%/hash.h \
+	%D%/integer.h \
 	%D%/list.h \
 	%D%/locate.c %D%/locate.h \
 	%D%/maps.c %D%/maps.h \

@@ -10,4 +10,5 @@ lib_libinternal_la_SOURCES += \
 	%D%/part.c \
 	%D%/part.h \
 	%D%/seal.c \
-	%D%/shares.c %D%/shares.h
+	%D%/shares.c %D%/shares.h \
+	%D%/unify.c

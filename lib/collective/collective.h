@@ -16,7 +16,8 @@ typedef enum {
     SMD_CALL_CREATE,
     SMD_CALL_BUILD,
     SMD_CALL_LOAD,
-    SMD_CALL_OPEN_OR_CREATE
+    SMD_CALL_OPEN_OR_CREATE,
+    SMD_CALL_BEGIN
 } smd_call_t;
 
 struct smd_collective {
@@ -70,7 +71,12 @@ shmds_status_t smd_collective_begin(smd_call_t call, const char *name, const cha
 /* The second half of that: taking the name. */
 shmds_status_t smd_collective_claim(shmds_draft_t *draft);
 
-/* Agrees on the columns, divides the rows, reserves each host's and brings any parts there. */
+/* The first step of a define, for which a rank need not have appended anything: gives the appended
+ * parts the same columns, string widths and labels. Pass the result to the next exchange. */
+shmds_status_t smd_collective_unify(shmds_draft_t *draft, shmds_status_t status);
+
+/* Agrees on the columns, divides the rows, reserves each host's and brings any parts there. If the
+ * draft has appended rows, they take the place of the last three arguments. */
 shmds_status_t smd_collective_define(shmds_draft_t *draft, shmds_status_t status, uint64_t rows,
                                      const shmds_column_spec_t *columns, size_t count);
 
@@ -85,6 +91,14 @@ shmds_status_t smd_collective_clear(shmds_draft_t *draft, shmds_status_t failure
 
 /* Not collective. Frees the draft too, which may be NULL. */
 void smd_collective_free(shmds_draft_t *draft);
+
+/* A part of a shard that is to be balanced may end up on another host. */
+static inline smd_budget_t smd_collective_budget(const smd_collective_t *collective)
+{
+    return (smd_budget_t){.name = collective->name.name,
+                          .folder = collective->name.folder,
+                          .stays = !collective->balance};
+}
 
 static inline bool smd_collective_has_peers(const smd_collective_t *collective)
 {

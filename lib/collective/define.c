@@ -82,7 +82,8 @@ static shmds_status_t share_out(shmds_draft_t *draft, shmds_status_t status,
     static const smd_rows_given_t scopes[] = {[SMD_CALL_CREATE] = SMD_OF_PART,
                                               [SMD_CALL_BUILD] = SMD_OF_WHOLE,
                                               [SMD_CALL_LOAD] = SMD_OF_WHOLE,
-                                              [SMD_CALL_OPEN_OR_CREATE] = SMD_OF_EITHER};
+                                              [SMD_CALL_OPEN_OR_CREATE] = SMD_OF_EITHER,
+                                              [SMD_CALL_BEGIN] = SMD_OF_EITHER};
     smd_collective_t *collective = draft->collective;
     smd_shares_t *shares = &collective->shares;
 
@@ -216,6 +217,14 @@ shmds_status_t smd_collective_define(shmds_draft_t *draft, shmds_status_t status
 {
     shmds_column_spec_t *specs = NULL;
 
+    status = smd_collective_unify(draft, status);
+    if (status == SHMDS_OK && draft->appended != NULL) {
+        smd_plan_t part = {0};
+        status = smd_appended_describe(draft->appended, &part);
+        rows = part.rows;
+        columns = part.columns;
+        count = part.column_count;
+    }
     if (status == SHMDS_OK)
         status = smd_columns_import(columns, count, rows, &specs);
     status =
@@ -223,6 +232,8 @@ shmds_status_t smd_collective_define(shmds_draft_t *draft, shmds_status_t status
                &(smd_contribution_t){rows, specs, count, room_for_a_mirror(draft), draft->attrs,
                                      fills_own_part(draft->collective, specs, count)});
     free(specs);
+    smd_appended_free(draft->appended);
+    draft->appended = NULL;
     draft->collective->defined = true;
     return status == SHMDS_OK ? SHMDS_OK : smd_collective_clear(draft, status);
 }

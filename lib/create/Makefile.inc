@@ -1,5 +1,6 @@
 lib_libinternal_la_SOURCES += \
+	%D%/arrow.c \
 	%D%/create.c \
-	%D%/fill.c \
+	%D%/fill.c %D%/fill.h \
 	%D%/load.c \
 	%D%/once.c %D%/once.h

@@ -43,6 +43,19 @@ shmds_status_t shmds_build(const char *name, uint64_t rows, const shmds_column_s
     return start(SMD_CALL_BUILD, name, rows, columns, count, &own, out);
 }
 
+shmds_status_t shmds_draft_begin(const char *name, const shmds_create_options_t *options,
+                                 shmds_draft_t **out)
+{
+    shmds_create_options_t own;
+    shmds_draft_t *draft;
+
+    SMD_TRY(smd_collective_import(options, &own));
+    SMD_REQUIRE_COLLECTIVELY(&own, out);
+    SMD_TRY(claim(SMD_CALL_BEGIN, name, &own, &draft));
+    *out = draft;
+    return SHMDS_OK;
+}
+
 shmds_status_t shmds_create(const char *name, uint64_t rows, const shmds_column_spec_t *columns,
                             size_t count, const shmds_create_options_t *options,
                             shmds_dataset_t **out)

@@ -1,4 +1,5 @@
-/* The public calls on a draft, alone or in a group. */
+#include "create/fill.h"
+
 #include "base/error.h"
 #include "base/fork.h"
 #include "collective/collective.h"
@@ -32,6 +33,9 @@ shmds_status_t shmds_draft_define(shmds_draft_t *draft, uint64_t rows,
 
     SMD_REQUIRE(draft);
     SMD_TRY(check_open(draft, false));
+    if (draft->appended != NULL)
+        return smd_fail(SHMDS_E_INVALID, "the draft has appended rows, so it cannot be defined; "
+                                         "append the other columns too");
     if (draft->collective != NULL)
         return smd_collective_define(draft, SHMDS_OK, rows, columns, count);
     SMD_TRY(smd_columns_import(columns, count, rows, &specs));
@@ -56,6 +60,66 @@ shmds_status_t shmds_draft_set_attrs(shmds_draft_t *draft, const char *json)
         return smd_fail(SHMDS_E_INVALID, "it is too late to set the draft's attrs; set them before "
                                          "its columns are defined, or in the options");
     return smd_attrs_add(&draft->attrs, json);
+}
+
+static bool is_maker(const shmds_draft_t *draft)
+{
+    return smd_fork_generation() ==
+           (draft->collective != NULL ? draft->collective->generation : draft->segment->maker);
+}
+
+shmds_status_t smd_append_check(const shmds_draft_t *draft)
+{
+    SMD_TRY(check_open(draft, false));
+    return is_maker(draft)
+               ? SHMDS_OK
+               : smd_fail(SHMDS_E_INVALID, "a forked child cannot append to its parent's draft");
+}
+
+shmds_status_t smd_append_start(shmds_draft_t *draft)
+{
+    if (draft->appended != NULL)
+        return SHMDS_OK;
+    return smd_appended_new(draft->collective != NULL
+                                ? smd_collective_budget(draft->collective)
+                                : (smd_budget_t){.name = draft->segment->name.name,
+                                                 .folder = draft->segment->name.folder,
+                                                 .stays = true},
+                            &draft->appended);
+}
+
+shmds_status_t smd_append_end(shmds_draft_t *draft, shmds_status_t status)
+{
+    if (status == SHMDS_OK || draft->finished)
+        return status;
+    if (draft->collective != NULL)
+        return smd_collective_abandon(draft, status);
+    smd_draft_drop(draft);
+    return status;
+}
+
+shmds_status_t shmds_draft_append(shmds_draft_t *draft, uint64_t rows,
+                                  const shmds_column_spec_t *columns, size_t count)
+{
+    shmds_column_spec_t *specs = NULL;
+
+    SMD_REQUIRE(draft);
+    SMD_TRY(smd_append_check(draft));
+    shmds_status_t status = smd_append_start(draft);
+    if (status == SHMDS_OK)
+        status = smd_columns_import(columns, count, rows, &specs);
+    if (status == SHMDS_OK)
+        status = smd_appended_add(draft->appended, rows, specs, count, &draft->progress);
+    free(specs);
+    return smd_append_end(draft, status);
+}
+
+/* Defines the draft from what has been appended. In a group that may be nothing. */
+static shmds_status_t define_appended(shmds_draft_t *draft)
+{
+    if (draft->collective != NULL)
+        return smd_collective_define(draft, smd_append_start(draft), 0, NULL, 0);
+    return smd_append_end(draft, smd_draft_reserve_appended(draft));
 }
 
 shmds_status_t shmds_draft_buffers(shmds_draft_t *draft, const char *column, shmds_buffers_t *out)
@@ -84,11 +148,13 @@ shmds_status_t shmds_draft_seal(shmds_draft_t *draft, shmds_dataset_t **out)
 {
     SMD_REQUIRE(draft);
     SMD_REQUIRE(out);
-    SMD_TRY(check_open(draft, true));
-    uint64_t maker =
-        draft->collective != NULL ? draft->collective->generation : draft->segment->maker;
-    if (maker != smd_fork_generation())
+    bool appended =
+        draft->collective != NULL ? !draft->collective->defined : draft->appended != NULL;
+    SMD_TRY(check_open(draft, !appended));
+    if (!is_maker(draft))
         return smd_fail(SHMDS_E_INVALID, "a forked child may fill a draft, but not seal it");
+    if (appended)
+        SMD_TRY(define_appended(draft));
     if (draft->collective != NULL)
         return smd_collective_seal(draft, SHMDS_OK, out);
 

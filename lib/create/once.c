@@ -35,13 +35,14 @@ static shmds_status_t make_collectively(shmds_draft_t *draft, shmds_make_fn make
     if (collective->found_everywhere)
         return smd_collective_seal(draft, SHMDS_OK, out);
     shmds_status_t status = run_make(draft, collective->name.name, make, context);
-    if (status == SHMDS_OK && (draft->finished || !collective->defined))
-        status = smd_fail(SHMDS_E_INVALID,
-                          "the function that makes \"%s\" must call shmds_draft_define on every "
-                          "rank, and leave the draft open",
-                          collective->name.name);
+    if (status == SHMDS_OK && draft->finished)
+        status =
+            smd_fail(SHMDS_E_INVALID, "the function that makes \"%s\" must leave the draft open",
+                     collective->name.name);
     if (draft->finished)
         return status;
+    if (status == SHMDS_OK && !collective->defined)
+        return shmds_draft_seal(draft, out);
     return status == SHMDS_OK ? smd_collective_seal(draft, status, out)
                               : smd_collective_abandon(draft, status);
 }

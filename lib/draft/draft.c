@@ -53,6 +53,7 @@ void smd_draft_free(shmds_draft_t *draft)
         return;
     if (draft->mapping != NULL)
         munmap(draft->mapping, draft->mapping_size);
+    smd_appended_free(draft->appended);
     smd_segment_release(draft->segment);
     smd_backing_close(&draft->leader_backing);
     smd_directory_free(draft->leader_directory);
@@ -138,14 +139,22 @@ static shmds_status_t allocate(shmds_draft_t *draft, smd_reservation_t *reservat
 typedef struct {
     const shmds_draft_t *draft;
     uint64_t mirror_size;
-} numa_check_t;
+} reserving_t;
 
 static shmds_status_t check_numa_room(void *context, uint64_t others)
 {
-    const numa_check_t *check = context;
+    const reserving_t *check = context;
 
     return smd_policy_check_room(&check->draft->policy, check->draft->segment->name.name,
                                  check->mirror_size + others);
+}
+
+static uint64_t move_appended(void *context, uint64_t done)
+{
+    const shmds_draft_t *draft = ((const reserving_t *)context)->draft;
+
+    return smd_appended_move(draft->appended, draft->directory,
+                             draft->mapping + draft->directory->data_offset, done);
 }
 
 shmds_status_t smd_draft_reserve(shmds_draft_t *draft, smd_plan_t plan)
@@ -161,7 +170,11 @@ shmds_status_t smd_draft_reserve(shmds_draft_t *draft, smd_plan_t plan)
                                      .size = directory->data_end - directory->data_offset,
                                      .progress = &draft->progress,
                                      .check = check_numa_room,
-                                     .context = &(numa_check_t){draft, directory->mirror_size}};
+                                     .context = &(reserving_t){draft, directory->mirror_size}};
+    if (draft->appended != NULL && draft->collective == NULL) {
+        reservation.held = smd_appended_held(draft->appended);
+        reservation.fill = move_appended;
+    }
     shmds_status_t status = smd_reservation_begin(&reservation);
     if (status == SHMDS_OK) {
         status = smd_segment_define(draft->segment, directory);
@@ -173,6 +186,18 @@ shmds_status_t smd_draft_reserve(shmds_draft_t *draft, smd_plan_t plan)
         smd_directory_free(directory);
     draft->range = plan.resident;
     return status;
+}
+
+shmds_status_t smd_draft_reserve_appended(shmds_draft_t *draft)
+{
+    smd_plan_t plan;
+
+    SMD_TRY(smd_appended_describe(draft->appended, &plan));
+    SMD_TRY(smd_appended_add_zones(draft->appended, &draft->attrs));
+    SMD_TRY(smd_draft_reserve(draft, plan));
+    smd_appended_free(draft->appended);
+    draft->appended = NULL;
+    return SHMDS_OK;
 }
 
 shmds_status_t smd_draft_map_leader(shmds_draft_t *draft, const smd_name_t *name, const uint8_t *id)
@@ -245,6 +270,8 @@ void smd_draft_drop(shmds_draft_t *draft)
     if (!unmap_unless_lent(draft)) /* the caller's pointers lead to zeros from now on */
         (void)mmap(draft->mapping, draft->mapping_size, PROT_READ | PROT_WRITE,
                    MAP_PRIVATE | MAP_FIXED | MAP_NORESERVE | MAP_ANONYMOUS, -1, 0);
+    smd_appended_free(draft->appended);
+    draft->appended = NULL;
     smd_segment_release(draft->segment);
     draft->segment = NULL;
     draft->directory = NULL;

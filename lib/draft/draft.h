@@ -2,6 +2,7 @@
 #ifndef SMD_DRAFT_DRAFT_H
 #define SMD_DRAFT_DRAFT_H
 
+#include "draft/appended.h"
 #include "place/policy.h"
 #include "segment/segment.h"
 
@@ -14,6 +15,7 @@ struct shmds_draft {
     smd_segment_t *segment; /* NULL once discarded, and on a rank that does not lead its host */
     smd_collective_t *collective;     /* NULL without a group */
     const smd_directory_t *directory; /* NULL until the columns are defined */
+    smd_appended_t *appended;         /* NULL unless rows are waiting for that */
     smd_policy_t policy;
     shmds_progress_t progress;
     char *key;
@@ -50,6 +52,9 @@ shmds_status_t smd_draft_claim(const smd_name_t *name, const char *key,
 /* Lays out, places and reserves the columns. The draft supplies the plan's key, attrs and
  * mirrors. */
 shmds_status_t smd_draft_reserve(shmds_draft_t *draft, smd_plan_t plan);
+
+/* The same for the rows appended to a draft without a group. They move in as pages arrive. */
+shmds_status_t smd_draft_reserve_appended(shmds_draft_t *draft);
 
 /* In place of that, maps the segment that this host's leader has reserved. */
 shmds_status_t smd_draft_map_leader(shmds_draft_t *draft, const smd_name_t *name,

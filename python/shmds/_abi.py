@@ -412,6 +412,12 @@ class Batch(c.Structure):
     )
 
 
+class ArrowOptions(_Sized):
+    """shmds_arrow_options_t"""
+
+    _fields_ = (("struct_size", c.c_size_t), ("fixed_width", c.c_bool), ("name", c.c_char_p))
+
+
 class ExportOptions(_Sized):
     """shmds_export_options_t"""
 
@@ -597,6 +603,8 @@ FUNCTIONS: dict[str, tuple[Any, ...]] = {
     "shmds_draft_define": (STATUS, c.c_void_p, c.c_uint64, c.c_void_p, c.c_size_t),
     "shmds_draft_retain": (c.c_void_p, c.c_void_p),
     "shmds_draft_set_attrs": (STATUS, c.c_void_p, c.c_char_p),
+    "shmds_draft_begin": (STATUS, c.c_char_p, c.c_void_p, c.c_void_p),
+    "shmds_draft_append": (STATUS, c.c_void_p, c.c_uint64, c.c_void_p, c.c_size_t),
     "shmds_open": (STATUS, c.c_char_p, c.c_void_p, c.c_void_p),
     "shmds_remove": (STATUS, c.c_char_p, c.c_void_p),
     "shmds_retain": (c.c_void_p, c.c_void_p),
@@ -770,6 +778,8 @@ FUNCTIONS: dict[str, tuple[Any, ...]] = {
     "shmds_batches_take": (STATUS, c.c_void_p, c.c_void_p),
     "shmds_batch_release": (None, c.c_void_p),
     "shmds_batches_release": (None, c.c_void_p),
+    "shmds_draft_append_arrow": (STATUS, c.c_void_p, c.c_void_p, c.c_void_p),
+    "shmds_create_arrow": (STATUS, c.c_char_p, c.c_void_p, c.c_void_p, c.c_void_p),
     "shmds_export_arrow": (STATUS, c.c_void_p, c.c_void_p, c.c_void_p, c.c_void_p),
     "shmds_export_arrow_batch": (STATUS, c.c_void_p, c.c_void_p, c.c_void_p),
     "shmds_group_join": (STATUS, c.c_void_p, c.c_void_p),
