@@ -10,6 +10,7 @@
 from . import _library
 from ._batches import Batch, Batches
 from ._columns import Column, Ragged
+from ._concat import concat
 from ._copies import Copy, Watch, find_copies, watch
 from ._create import create, open_or_create
 from ._dataset import Dataset, _restore_dataset, open, remove
@@ -92,6 +93,7 @@ __all__ = [
     "Warning",
     "Watch",
     "build",
+    "concat",
     "create",
     "find_copies",
     "is_shared",

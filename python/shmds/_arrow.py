@@ -1,86 +1,186 @@
-"""Arrow arrays as columns, with nulls as masks. pyarrow is imported only once one is passed."""
+"""Hands Arrow data to the library as a C stream. No value is converted here."""
 
 from __future__ import annotations
 
-import dataclasses
-import importlib
-from typing import TYPE_CHECKING, Any
+import ctypes
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from typing import Any
 
-from ._columns import mask_absent_rows, type_name
-from ._errors import InvalidError, warn
-from ._source import Source, Spec, by_slices
+from . import _abi, _native
+from ._arrays import is_instance
+from ._columns import BOOL, INDEX, STRING_TYPES, with_mask
+from ._errors import InvalidError
+from ._hold import Hold
+from ._library import RELEASE, decode, lib, text
+from ._options import CreateArguments
+from ._source import Categories, Source, Spec, from_array
 
-if TYPE_CHECKING:
-    from ._columns import Array
-
-
-def describe(column: Any) -> Source:
-    """Lists of a fixed size give a row shape, and other lists a ragged column."""
-    arrow = importlib.import_module("pyarrow")
-    compute = importlib.import_module("pyarrow.compute")
-    kind, types = column.type, arrow.types
-    if isinstance(column, arrow.Array):
-        column = arrow.chunked_array([column])
-
-    if types.is_dictionary(kind):
-        decoded = [chunk.dictionary_decode() for chunk in column.chunks]
-        return describe(arrow.chunked_array(decoded, kind.value_type))
-    if getattr(kind, "extension_name", None) == "arrow.fixed_shape_tensor" and not kind.permutation:
-        flat = arrow.chunked_array([chunk.storage for chunk in column.chunks], kind.storage_type)
-        return _reshaped(describe(flat), tuple(kind.shape))
-    if types.is_list(kind) or types.is_large_list(kind):
-        if column.null_count:
-            warn(f"{column.null_count} null lists are stored as empty rows")
-        lengths = compute.list_value_length(column).fill_null(0).to_numpy()
-        return _entries(column, compute).ragged(lengths)
-    if types.is_fixed_size_list(kind):
-        entries = _entries(column, compute)
-        masked = entries.spec.masked or column.null_count > 0
-        spec = Spec(entries.spec.dtype, (kind.list_size, *entries.spec.shape), masked)
-    else:
-        spec = Spec(_element_type(column, types, compute), (), column.null_count > 0)
-    return by_slices(spec, len(column), lambda rows: _dense(column[rows], spec, compute))
+_POINTER = ctypes.c_void_p
+_GET = ctypes.CFUNCTYPE(ctypes.c_int, _POINTER, _POINTER)
+_GET_ERROR = ctypes.CFUNCTYPE(_POINTER, _POINTER)
+_RELEASE = ctypes.CFUNCTYPE(None, _POINTER)
+_capsule_pointer = ctypes.PYFUNCTYPE(_POINTER, ctypes.py_object, ctypes.c_char_p)(
+    ("PyCapsule_GetPointer", ctypes.pythonapi)
+)
 
 
-def _entries(lists: Any, compute: Any) -> Source:
-    entries = describe(compute.list_flatten(lists))
-    if entries.offsets is not None:
-        raise InvalidError("it is a list of lists; only a row's first dimension may vary")
-    return entries
+class _Stream(ctypes.Structure):
+    """struct ArrowArrayStream"""
 
-
-def _element_type(column: Any, types: Any, compute: Any) -> str:
-    kind = column.type
-    if types.is_string(kind) or types.is_large_string(kind):
-        return f"U{compute.max(compute.utf8_length(column)).as_py() or 1}"
-    if types.is_binary(kind) or types.is_large_binary(kind) or types.is_fixed_size_binary(kind):
-        if compute.any(compute.ends_with(column.cast("large_binary"), "\0")).as_py():
-            raise InvalidError("a value would lose the NUL at its end; cast it to a list of uint8")
-        return f"S{compute.max(compute.binary_length(column)).as_py() or 1}"
-    if types.is_null(kind):
-        return "float64"
-    dtype = column[:0].to_numpy().dtype
-    if dtype.kind == "O":
-        raise InvalidError(f"Arrow's {kind} has no counterpart; cast it to a number or a string")
-    return type_name(dtype)
-
-
-def _dense(column: Any, spec: Spec, compute: Any) -> Array:
-    """Converts only the values that are present: with nulls Arrow would make floats of integers."""
-    present = column.drop_null() if column.null_count else column
-    if spec.shape:
-        entries = _dense(
-            compute.list_flatten(present), dataclasses.replace(spec, shape=spec.shape[1:]), compute
-        )
-        values = entries.reshape(len(present), *spec.shape)
-    else:
-        values = present.to_numpy().astype(spec.dtype, copy=False)
-    return mask_absent_rows(values, column.is_valid().to_numpy()) if column.null_count else values
-
-
-def _reshaped(source: Source, shape: tuple[int, ...]) -> Source:
-    return dataclasses.replace(
-        source,
-        spec=dataclasses.replace(source.spec, shape=shape),
-        blocks=lambda: (block.reshape(len(block), *shape) for block in source.blocks()),
+    _fields_ = (
+        ("get_schema", _GET),
+        ("get_next", _GET),
+        ("get_last_error", _GET_ERROR),
+        ("release", _RELEASE),
+        ("private_data", _POINTER),
     )
+
+
+class _Schema(ctypes.Structure):
+    """struct ArrowSchema"""
+
+    _fields_ = (
+        ("strings", _POINTER * 3),
+        ("counts", ctypes.c_int64 * 2),
+        ("children", _POINTER * 2),
+        ("release", _POINTER),
+        ("private_data", _POINTER),
+    )
+
+
+class _Array(ctypes.Structure):
+    """struct ArrowArray"""
+
+    _fields_ = (
+        ("counts", ctypes.c_int64 * 5),
+        ("buffers", _POINTER * 3),
+        ("release", _POINTER),
+        ("private_data", _POINTER),
+    )
+
+
+def is_arrow(value: Any) -> bool:
+    if is_instance(value, "xarray", "DataArray"):
+        return False  # its stream is a table of all its elements and their coordinates
+    return (
+        hasattr(type(value), "__arrow_c_stream__")
+        or hasattr(type(value), "__arrow_c_array__")
+        or is_instance(value, "pyarrow", "Table", "RecordBatch", "Array", "ChunkedArray")
+        or is_instance(value, "pyarrow", "RecordBatchReader")
+    )
+
+
+def frame_columns(value: Any) -> list[str] | None:
+    """The names of a table's columns, if it is of a library that tells them."""
+    if is_instance(value, "pyarrow", "Table", "RecordBatch", "RecordBatchReader"):
+        return list(value.schema.names)
+    return list(value.columns) if is_instance(value, "polars", "DataFrame") else None
+
+
+@dataclass(frozen=True)
+class ArrowInput:
+    """One column called `name`, or a table. It may be readable only once."""
+
+    data: Any
+    name: str | None
+    compact: bool
+
+    @property
+    def rows(self) -> int | None:
+        return len(self.data) if hasattr(self.data, "__len__") else None
+
+    def append_to(self, draft: _native.Handle) -> None:
+        data, name = self.data, self.name
+        # Before version 16, not all of pyarrow's classes have a capsule, but a reader can export.
+        if is_instance(data, "pyarrow", "Array", "ChunkedArray"):
+            data, name = sys.modules["pyarrow"].table([data], [name or "values"]), None
+        options = _abi.ArrowOptions(fixed_width=not self.compact, name=text(name))
+        with _stream(data) as address:
+            lib.draft_append_arrow(draft, address, ctypes.byref(options))
+
+    def sources(self) -> list[tuple[str, Source]]:
+        """The columns as arrays, for when their sizes must be known before they are stored.
+
+        The library converts them into a dataset of their own, which goes with the last source.
+        """
+        arguments, hold = CreateArguments(None, progress=False), Hold()
+        draft = _native.Handle(RELEASE["draft_release"])
+        lib.draft_begin(None, arguments.pointer, draft.out)
+        try:
+            self.append_to(draft)
+            lib.draft_seal(draft, hold.out)
+        finally:
+            lib.draft_discard(draft)
+        return [(name, _stored(hold, name)) for name in hold.names]
+
+
+@contextmanager
+def _stream(data: Any) -> Iterator[int]:
+    """The address of an ArrowArrayStream, which the library releases."""
+    if hasattr(data, "__arrow_c_stream__"):
+        capsule = data.__arrow_c_stream__()
+        yield _capsule_pointer(capsule, b"arrow_array_stream")
+    elif hasattr(data, "__arrow_c_array__"):
+        with _stream_of_one(*data.__arrow_c_array__()) as address:
+            yield address
+    else:
+        if not hasattr(data, "read_next_batch"):
+            batches = data.to_batches() if hasattr(data, "to_batches") else [data]
+            data = sys.modules["pyarrow"].ipc.RecordBatchReader.from_batches(data.schema, batches)
+        stream = _Stream()
+        data._export_to_c(ctypes.addressof(stream))
+        yield ctypes.addressof(stream)
+
+
+@contextmanager
+def _stream_of_one(schema_capsule: Any, array_capsule: Any) -> Iterator[int]:
+    schema = _Schema.from_address(_capsule_pointer(schema_capsule, b"arrow_schema"))
+    array = _Array.from_address(_capsule_pointer(array_capsule, b"arrow_array"))
+
+    def mover(struct: Any) -> Any:
+        def move(_: int, out: int) -> int:
+            # What has been moved has no `release`, which also marks the end of a stream.
+            ctypes.memmove(out, ctypes.addressof(struct), ctypes.sizeof(struct))
+            struct.release = None
+            return 0
+
+        return _GET(move)
+
+    def release(_: int) -> None:
+        stream.release = _RELEASE()
+
+    callbacks = mover(schema), mover(array), _GET_ERROR(lambda _: None), _RELEASE(release)
+    stream = _Stream(*callbacks)
+    yield ctypes.addressof(stream)
+    if array.release:  # ctypes swallows an exception in a callback, such as KeyboardInterrupt
+        raise InvalidError("the import of an Arrow array was interrupted; try again")
+
+
+def _stored(hold: Hold, name: str) -> Source:
+    view = _native.Handle(RELEASE["view_release"])
+    lib.view(hold, text(name), view.out)
+    info, rows = _abi.Column.from_address(lib.view_column(view)), lib.view_row_count(view)
+    shape = hold.column(name).shape
+
+    def source(dtype: str, count: int, shape: tuple[int, ...], *parts: int | None) -> Source:
+        data, mask, offsets = parts
+        ends = None if not offsets else _native.wrap(view, offsets, (count + 1,), INDEX, False)
+        spec = Spec(dtype, shape, bool(mask), None if ends is None else int(ends[-1]))
+        found = Source(spec, count, tuple, ends)
+        values = _native.wrap(view, data, found.shape, found.dtype, False)
+        if mask and dtype in STRING_TYPES:
+            found = replace(found, missing_rows=_native.wrap(view, mask, (count,), BOOL, False))
+        elif mask:
+            values = with_mask(values, _native.wrap(view, mask, found.shape, BOOL, False))
+        return replace(found, blocks=from_array(values).blocks, array=values)
+
+    parts = lib.view_data(view), lib.view_mask(view), lib.view_offsets(view)
+    column = source(decode(info.dtype), rows, shape, *parts)
+    if info.categories:
+        stored = _abi.Categories.from_address(info.categories)
+        labels = source(decode(stored.dtype), stored.count, (), stored.data, None, stored.offsets)
+        column = replace(column, categories=Categories(labels, stored.ordered))
+    return replace(column, missing_as_nan=info.missing_as_nan)

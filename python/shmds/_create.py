@@ -2,55 +2,76 @@
 
 from __future__ import annotations
 
-import contextlib
 import ctypes
-import dataclasses
-import json
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from . import _errors, _native
-from ._columns import numpy_type, type_name
+from . import _native, _storing
 from ._dataset import Dataset
-from ._draft import Draft, Fill, buffers, spec_array
-from ._group import Group
+from ._draft import Fill
+from ._errors import InvalidError, warn
 from ._hold import Hold
-from ._inputs import describe_table
+from ._inputs import Table, describe_table, is_iterator
 from ._library import RELEASE, lib, text
 from ._options import CreateArguments, CreateOptions
-from ._source import Source
+from ._parts import describe_part, fail_together
+from ._progress import size_text
+from ._source import LateMaskError, Source, row_slices
+from ._views import View
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
 
+# Strings of fixed width get a warning if they take this much room, and this many times too much.
+WIDE_BYTES, WIDE_FACTOR = 16 << 20, 4
 
-def create(name: str | None, columns: Any, **options: Unpack[CreateOptions]) -> Dataset:
+
+def create(
+    name: str | None, columns: Any, *, compact: bool = False, **options: Unpack[CreateOptions]
+) -> Dataset:
     """Copies columns into a new dataset. A `name` of None gives a fresh one.
 
-    `columns` is a mapping, a pandas frame, an Arrow table or a structured array. A column is an
-    array, a masked array, something to read by slices such as an h5py or zarr array, or a list:
-    of numbers, of strings, or of arrays for a ragged column. In a group each rank passes its part,
-    or None, and the parts join in rank order. `CreateOptions` has the keywords.
+    `columns` is a mapping, a pandas frame, an xarray Dataset, a structured array, anything with
+    `__arrow_c_stream__`, or an iterator of these. A column is an array, a masked array, something
+    to read by slices such as an h5py or zarr array, a `concat`, a series, a frame for a matrix, or
+    a list. What cannot be stored exactly raises InvalidError. With `compact`, strings are stored
+    end to end and categories as codes. In a group each rank passes its part, or None, and the
+    parts join in rank order. `CreateOptions` has the other keywords.
     """
     with CreateArguments(name, **options) as arguments:
-        if arguments.group is not None:
-            rows, specs = _describe_part(arguments.group, columns)
-            hold = Hold()
-            lib.create(arguments.name, rows, specs, len(specs), arguments.pointer, hold.out)
-            return Dataset(hold.opened())
-        rows, sources = describe_table(columns)
-    with (
-        Draft(arguments, rows, {name: each.spec for name, each in sources.items()}) as draft,
-        arguments,
-    ):
-        _fill(draft._open_handle(), sources, arguments)
-    return draft.dataset
+        arguments.options.from_parts = arguments.group is not None
+        contents = _Contents(columns, compact, arguments)
+        try:
+            hold = _begin_and_seal(contents, arguments)
+        except LateMaskError:
+            if not contents.can_retry:
+                raise
+            hold = _begin_and_seal(contents, arguments)
+    return contents.dataset(hold)
+
+
+def _begin_and_seal(contents: _Contents, arguments: CreateArguments) -> Hold:
+    draft, hold = _native.Handle(RELEASE["draft_release"]), Hold()
+    lib.draft_begin(arguments.name, arguments.pointer, draft.out)
+    try:
+        if contents.define(draft):
+            with fail_together(arguments.group):
+                contents.fill(draft)
+        lib.draft_seal(draft, hold.out)
+    finally:
+        lib.draft_discard(draft)  # a traceback may keep the draft, but must not keep its name
+    return hold
 
 
 def open_or_create(
-    name: str, make: Callable[[], Any], key: str | None = None, **options: Unpack[CreateOptions]
+    name: str,
+    make: Callable[[], Any],
+    key: str | None = None,
+    *,
+    compact: bool = False,
+    **options: Unpack[CreateOptions],
 ) -> Dataset:
     """Opens a dataset, or makes it from what `make()` returns, which is as for `create`.
 
@@ -61,92 +82,106 @@ def open_or_create(
     `make` or each does, for its own part.
     """
     arguments, hold = CreateArguments(name, **options), Hold()
-    arguments.options.from_parts = True
+    arguments.options.from_parts = arguments.group is not None
+    contents: _Contents | None = None
 
     def define_and_fill(address: int) -> None:
+        nonlocal contents
         # A traceback may keep arrays over the draft's buffers, which must then stay mapped.
         draft = _native.Handle(RELEASE["draft_release"])
         ctypes.c_void_p.from_address(draft.out).value = lib.draft_retain(address)
-        sources: dict[str, Source] = {}
-        if arguments.group is not None:
-            with _fail_together(arguments.group, {}):
-                part = make()
-            rows, specs = _describe_part(arguments.group, None if isinstance(part, Fill) else part)
-        else:
-            part = make()
-        if isinstance(part, Fill):
-            part._run(arguments, draft)
-            return
-        if arguments.group is None:
-            rows, sources = describe_table(part)
-            specs = spec_array([source.spec._struct(column) for column, source in sources.items()])
-        lib.draft_define(draft, rows, specs, len(specs))
-        _fill(draft, sources, arguments)
+        if contents is None:
+            with fail_together(arguments.group):
+                data = make()
+            if isinstance(data, Fill):
+                _run_fill(data, draft, arguments)
+                return
+            contents = _Contents(data, compact, arguments)
+        if contents.define(draft):
+            contents.fill(draft)
 
-    with arguments:
+    def call() -> None:
         maker = _native.MAKE, id(define_and_fill)
         lib.open_or_create(arguments.name, text(key), *maker, arguments.pointer, hold.out)
-    return Dataset(hold.opened())
+
+    with arguments:
+        try:
+            call()
+        except LateMaskError:
+            if contents is None or not contents.can_retry:
+                raise
+            call()
+    return Dataset(hold.opened()) if contents is None else contents.dataset(hold)
 
 
-def _fill(draft: _native.Handle, sources: dict[str, Source], arguments: CreateArguments) -> None:
-    targets = {name: buffers(draft, name, source.spec) for name, source in sources.items()}
-    done, total = 0, sum(values.nbytes for values, _, _ in targets.values())
-    for name, (values, mask, offsets) in targets.items():
-        if offsets is not None:
-            offsets[:] = sources[name].offsets
-        for size in sources[name].copy_to(values, mask):
-            done += size
-            arguments.report("copying", done, total)
+def _run_fill(fill: Fill, draft: _native.Handle, arguments: CreateArguments) -> None:
+    """Other ranks may have data, so this takes part in their exchanges."""
+    if arguments.group is not None:
+        if describe_part(arguments.group, None, False)[1]:
+            raise InvalidError(
+                "a Fill cannot join another rank's Arrow data or iterator; return the same kind "
+                "on every rank"
+            )
+        with fail_together(arguments.group):
+            pass
+    fill._run(arguments, draft)
 
 
-def _describe_part(group: Group, part: Any) -> tuple[int, Any]:
-    """This rank's rows and specs. The specs have the data, which may go to other hosts."""
-    mine: dict[str, Any] = {}
-    with _fail_together(group, mine) as everyone:
-        rows, sources = (0, {}) if part is None else describe_table(part)
-        for name, source in sources.items():
-            mine[name] = source.spec.dtype, source.spec.shape, source.spec.masked
-    with _fail_together(group, {}):
-        specs = spec_array(
-            [
-                _with_data(name, _with_common_type(name, source, everyone))
-                for name, source in sources.items()
-            ]
+class _Contents:
+    """What is to be stored. In a group, making one is collective."""
+
+    def __init__(self, data: Any, compact: bool, arguments: CreateArguments) -> None:
+        self._iterator = data if is_iterator(data) else None
+        self._compact, self._arguments = compact, arguments
+        if arguments.group is not None:
+            self._table, self._appends = describe_part(arguments.group, data, compact)
+        elif self._iterator is not None:
+            self._table, self._appends = Table({}), True
+        else:
+            self._table = describe_table(data, compact)
+            self._appends = self._table.has_arrow and _storing.can_append(self._table)
+        self.can_retry = arguments.group is None and not self._appends
+        # The library itself warns of the strings that come from Arrow.
+        inputs = self._table.inputs.items()
+        self._strings = [n for n, it in inputs if isinstance(it, Source) and it.dtype.kind in "SU"]
+
+    def define(self, draft: _native.Handle) -> bool:
+        """Appends the rows, or else reserves their room and says that `fill` must follow."""
+        table, arguments = self._table, self._arguments
+        _storing.set_attrs(draft, table.attrs, arguments)
+        if self._iterator is not None:
+            _storing.append_each(draft, self._iterator, self._compact, arguments)
+        elif self._appends:
+            _storing.append(draft, table, arguments)
+        else:
+            with fail_together(arguments.group):
+                specs = _storing.column_specs(table, arguments.group is not None)
+            lib.draft_define(draft, table.rows, specs, len(specs))
+        return not self._appends
+
+    def fill(self, draft: _native.Handle) -> None:
+        _storing.fill(draft, self._table, self._arguments)
+
+    def dataset(self, hold: Hold) -> Dataset:
+        """The dataset that has been made, after a look at how much room its strings take."""
+        names = hold.opened().names
+        for name in names if self._iterator is not None else self._strings:
+            column = hold.column(name)
+            if column.dtype.kind in "SU" and not (column.shape or column.ragged):
+                _warn_if_wide(name, View(hold, name, lib.view_local).parts()[0])
+        return Dataset(hold)
+
+
+def _warn_if_wide(name: str, strings: Any) -> None:
+    if strings.nbytes <= WIDE_BYTES:
+        return
+    needed = 8 * len(strings)  # an offset for each row, and about a byte for each that is not 0
+    for part in row_slices(len(strings), strings.itemsize):
+        if WIDE_FACTOR * needed > strings.nbytes:
+            return
+        needed += int(np.count_nonzero(strings[part].view(np.uint8)))
+    if WIDE_FACTOR * needed <= strings.nbytes:
+        warn(
+            f"column {name!r} takes {size_text(strings.nbytes)}, since each string is as wide as "
+            f"the longest; with compact=True it would take about {size_text(needed)}"
         )
-    return rows, specs
-
-
-@contextlib.contextmanager
-def _fail_together(group: Group, mine: dict[str, Any]) -> Iterator[list[dict[str, Any]]]:
-    """Exchanges `mine` after the block. If the block raised on any rank, every rank raises."""
-    everyone: list[dict[str, Any]] = []
-    try:
-        yield everyone
-    except Exception as error:
-        group.allgather(json.dumps(f"{type(error).__name__}: {error}").encode())
-        raise
-    for rank, answer in enumerate(map(json.loads, group.allgather(json.dumps(mine).encode()))):
-        if isinstance(answer, str):
-            raise _errors.InvalidError(f"rank {rank} cannot give its part: {answer}")
-        everyone.append(answer)
-
-
-def _with_common_type(name: str, source: Source, everyone: list[dict[str, Any]]) -> Source:
-    """All ranks must agree on a column's string width, and on whether it has a mask."""
-    specs = [part[name] for part in everyone if name in part]
-    dtype = numpy_type(type_name(source.spec.dtype))
-    spec = dataclasses.replace(source.spec, masked=any(masked for _, _, masked in specs))
-    if dtype.kind in "SU":
-        strings = [other for other, _, _ in specs if other[0] == dtype.kind]
-        spec = dataclasses.replace(spec, dtype=np.result_type(*strings))
-    return dataclasses.replace(source, spec=spec)
-
-
-def _with_data(name: str, source: Source) -> Any:
-    struct = source.spec._struct(name)
-    for field, array in zip(("data", "mask", "offsets"), (*source.whole(), source.offsets)):
-        if array is not None:
-            setattr(struct, field, _native.address(array))
-            struct.keep_alive.append(array)
-    return struct

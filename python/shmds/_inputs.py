@@ -1,185 +1,244 @@
-"""What users pass as columns: arrays, array-likes, lists, pandas and Arrow."""
+"""Sorts what users pass into arrays, which Python copies, and Arrow, which the library reads."""
 
 from __future__ import annotations
 
-import dataclasses
-import itertools
+import array
+import contextlib
 import sys
-from collections.abc import Iterable, Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING, Any, Union
 
 import numpy as np
 
-from . import _arrow
-from ._columns import INDEX, Ragged, mask_absent_rows, type_name
+from . import _arrays, _frames, _objects, _xarray
+from ._arrays import is_instance
+from ._arrow import ArrowInput, frame_columns, is_arrow
+from ._columns import INDEX, Ragged
+from ._concat import Concat
 from ._errors import Error, InvalidError
-from ._source import Source, Spec, by_slices
+from ._source import Source, with_gaps
 from ._views import RaggedView
 
 if TYPE_CHECKING:
     from ._columns import Array
 
-
-def describe_table(table: Any) -> tuple[int, dict[str, Source]]:
-    """The number of rows, and the source of each column."""
-    sources: dict[str, Source] = {}
-    for name, column in _named_columns(table):
-        if name in sources:
-            raise InvalidError(f"two columns are named {name!r}; rename one")
-        if not isinstance(name, str):
-            raise InvalidError(f"a column's name must be a string, not {name!r}")
-        sources[name] = describe(f"column {name!r}", column)
-    counts = {source.rows: name for name, source in sources.items()}
-    if len(counts) > 1:
-        found = ", ".join(f"{name!r} has {rows}" for rows, name in counts.items())
-        raise InvalidError(f"the columns must have equal numbers of rows, but {found}")
-    return next(iter(counts), 0), sources
+    Input = Union[Source, ArrowInput]
 
 
-def _is_instance(value: object, module: str, *classes: str) -> bool:
-    """Imports nothing: if the library has not been imported, the value is not from it."""
-    library = sys.modules.get(module)
-    return library is not None and isinstance(value, tuple(getattr(library, c) for c in classes))
+@dataclass
+class Table:
+    """Inputs by name. An Arrow table has the name "", and is then the only one."""
+
+    inputs: dict[str, Input]
+    attrs: dict[str, Any] = field(default_factory=dict)
+
+    @property
+    def rows(self) -> int:
+        return next((each.rows for each in self.inputs.values() if each.rows is not None), 0)
+
+    @property
+    def has_arrow(self) -> bool:
+        return any(isinstance(each, ArrowInput) for each in self.inputs.values())
+
+    def sources(self) -> dict[str, Source]:
+        """Converts the Arrow inputs, which takes room for a second copy of them."""
+        if self.has_arrow:
+            self.inputs = _checked(pair for item in self.inputs.items() for pair in _sources(*item))
+        return {name: each for name, each in self.inputs.items() if isinstance(each, Source)}
 
 
-def _named_columns(table: Any) -> Iterable[tuple[Any, Any]]:
-    if _is_instance(table, "pyarrow", "Table", "RecordBatch"):
-        return zip(table.schema.names, table.columns)
-    if _is_instance(table, "pandas", "DataFrame"):
-        return ((str(name), column) for name, column in table.items())
-    if isinstance(table, Mapping):
-        return table.items()
-    if isinstance(table, np.ndarray) and table.dtype.names:
-        return ((name, table[name]) for name in table.dtype.names)
-    raise InvalidError(
-        f"cannot take columns from a {type(table).__name__}; give a dictionary such as "
-        '{"X": array}, a structured array, a pandas frame or an Arrow table'
-    )
+def _sources(name: str, given: Input) -> list[tuple[str, Source]]:
+    return given.sources() if isinstance(given, ArrowInput) else [(name, given)]
 
 
-def describe(what: str, column: Any) -> Source:
-    """The source of one column; `what` names it in errors."""
+@contextlib.contextmanager
+def naming(what: str) -> Iterator[None]:
+    """Adds the column's name to the errors that its values cause."""
     try:
-        return _describe(column)
-    except (TypeError, ValueError) as error:
+        yield
+    except (TypeError, ValueError, OverflowError) as error:
+        if isinstance(error, InvalidError) and str(error).startswith("cannot store "):
+            raise  # a field of the column has been named
         cause = None if isinstance(error, Error) else error
         raise InvalidError(f"cannot store {what}: {error}") from cause
 
 
-def _describe(column: Any) -> Source:
+def is_iterator(data: Any) -> bool:
+    return isinstance(data, Iterator) and not is_arrow(data)
+
+
+def describe_table(table: Any, compact: bool) -> Table:
+    attrs: dict[str, Any] = {}
+    if is_instance(table, "xarray", "Dataset"):
+        table, attrs = _xarray.split(table, compact)
+    if is_instance(table, "pandas", "DataFrame"):
+        columns = [(str(name), column) for name, column in table.items()]
+    elif is_instance(table, "polars", "DataFrame") and any(map(_holds_objects, table)):
+        columns = [(column.name, column) for column in table]
+    elif is_arrow(table) and not _frames.is_pandas(table):
+        return Table({"": ArrowInput(table, None, compact)})
+    elif isinstance(table, Mapping):
+        columns = list(table.items())
+    elif getattr(getattr(table, "dtype", None), "names", None):
+        source = table._source if isinstance(table, Concat) else _arrays.describe(table)
+        columns = list(_arrays.fields(source))
+    else:
+        raise InvalidError(
+            f"cannot take columns from a {type(table).__name__}; give a dictionary such as "
+            '{"X": array}, a structured array, a frame, an Arrow table, or an iterator of these'
+        )
+    for name, _ in columns:
+        if not isinstance(name, str):
+            raise InvalidError(f"a column's name must be a string, not {name!r}")
+    aligned = {
+        name: _arrays.transposed(_arrays.describe(table[name]), axes)
+        for name, axes in _xarray.axis_orders(dict(columns)).items()
+    }
+    inputs = (_inputs(name, aligned.get(name, column), compact) for name, column in columns)
+    return Table(_checked(pair for pairs in inputs for pair in pairs), attrs)
+
+
+def _checked(pairs: Iterable[tuple[str, Input]]) -> dict[str, Input]:
+    inputs: dict[str, Input] = {}
+    for name, each in pairs:
+        if name in inputs:
+            raise InvalidError(f"two columns are named {name!r}; rename one")
+        inputs[name] = each
+    counts = {each.rows: name for name, each in inputs.items() if each.rows is not None}
+    if len(counts) > 1:
+        found = ", ".join(f"{name!r} has {rows}" for rows, name in counts.items())
+        raise InvalidError(f"the columns must have equal numbers of rows, but {found}")
+    return inputs
+
+
+def describe(what: str, column: Any) -> Source:
+    """The source of one column of fixed width; `what` names it in errors."""
+    with naming(what):
+        return _only_source(_describe(what, what, column, False))
+
+
+def _only_source(pairs: list[tuple[str, Input]]) -> Source:
+    sources = [source for pair in pairs for _, source in _sources(*pair)]
+    if len(sources) != 1:
+        raise InvalidError("it has several fields; give one of them")
+    return sources[0]
+
+
+def _inputs(name: str, column: Any, compact: bool) -> list[tuple[str, Input]]:
+    with naming(what := f"column {name!r}"):
+        return _describe(name, what, column, compact)
+
+
+def _holds_objects(column: Any) -> bool:
+    """polars exports the addresses of Python objects as if they were bytes."""
+    return is_instance(column, "polars", "Series") and str(column.dtype) == "Object"
+
+
+def _is_buffer(sequence: Sequence[Any]) -> bool:
+    """Such a sequence has a type of its own, which its items would not show."""
+    buffers = str, bytes, bytearray, memoryview, array.array
+    return isinstance(sequence, buffers) or hasattr(sequence, "__array_interface__")
+
+
+def _describe(name: str, what: str, column: Any, compact: bool) -> list[tuple[str, Input]]:
     """Offsets and lists are read several times, so this copies them: the caller may change them."""
     if isinstance(column, (Ragged, RaggedView)):
-        return _from_offsets(column.values, np.array(column.offsets))
-    if _is_instance(column, "pyarrow", "Array", "ChunkedArray"):
-        return _arrow.describe(column)
-    if _is_instance(column, "pandas", "Series", "Index"):
-        return _from_pandas(column)
-    if _is_instance(column, "pandas", "DataFrame"):
-        return _from_array(column.to_numpy())
+        return [(name, _from_offsets(name, what, column.values, np.array(column.offsets)))]
+    if is_instance(column, "pandas", "DataFrame") or frame_columns(column) is not None:
+        return [(name, _matrix(what, column, compact))]
+    if _frames.is_pandas(column):
+        column = _frames.unwrapped(column)
+        if _frames.is_pandas(column):
+            return [(name, _frames.describe(what, column, compact))]
+    if _holds_objects(column):
+        column = column.to_list()
+    if is_arrow(column):
+        return [(name, ArrowInput(column, name, compact))]
     if (sparse := sys.modules.get("scipy.sparse")) and sparse.issparse(column):
         raise InvalidError("it is sparse; use toarray(), or store its parts as ragged columns")
-    if isinstance(column, (list, tuple)):
-        return _from_objects(tuple(column))
-    if isinstance(column, np.ndarray) or not getattr(column, "shape", None):
-        return _from_array(np.atleast_1d(np.asanyarray(column)))
-    return _from_array_like(column)
+    if isinstance(column, Sequence) and not _is_buffer(column):
+        return _from_objects(name, what, tuple(column), compact)
+    if isinstance(column, Mapping):
+        return _fields(name, column.items(), compact)
+    if isinstance(column, Concat):
+        column = column._source
+    source = column if isinstance(column, Source) else _arrays.describe(column)
+    return _finished(name, what, source, compact)
 
 
-def _from_array(array: Array) -> Source:
-    if array.dtype.kind in "OT":  # objects, or numpy 2's strings of any length
-        if array.ndim > 1:
-            raise InvalidError("it holds Python objects; convert it with astype()")
-        return _from_objects(array.tolist())
-    spec = Spec(type_name(array.dtype), array.shape[1:], isinstance(array, np.ma.MaskedArray))
-    return dataclasses.replace(by_slices(spec, len(array), array.__getitem__), array=array)
+def _fields(name: str, fields: Iterable[tuple[Any, Any]], compact: bool) -> list[tuple[str, Input]]:
+    found = [pair for key, each in fields for pair in _inputs(f"{name}.{key}", each, compact)]
+    if not found:
+        raise InvalidError("it is a struct without fields; leave it out")
+    return found
 
 
-def _from_array_like(column: Any) -> Source:
-    """Anything with a shape and slices, such as an h5py or zarr array. It is read in blocks."""
-    first = np.asanyarray(column[:1])
-    if first.dtype.kind in "OT":
-        return _from_array(np.asanyarray(column[:]))
-    spec = Spec(type_name(first.dtype), first.shape[1:], isinstance(first, np.ma.MaskedArray))
-    chunks = getattr(column, "chunks", None)  # a chunk that is cut in two is decompressed twice
-    unit = chunks[0] if isinstance(chunks, tuple) and isinstance(chunks[0], int) else 1
-    return by_slices(spec, column.shape[0], lambda rows: np.asanyarray(column[rows]), unit)
+def _from_objects(
+    name: str, what: str, items: Sequence[Any], compact: bool
+) -> list[tuple[str, Input]]:
+    items, kinds = _objects.with_none_for_missing(items)
+    if kinds and all(issubclass(kind, Mapping) for kind in kinds):
+        rows = [{} if item is None else item for item in items]
+        keys = dict.fromkeys(key for row in rows for key in row)
+        return _fields(name, ((key, [row.get(key) for row in rows]) for key in keys), compact)
+    return [(name, _objects.describe(what, items, compact))]
 
 
-def _from_offsets(values: Any, offsets: Array) -> Source:
+def _finished(name: str, what: str, source: Source, compact: bool) -> list[tuple[str, Input]]:
+    """Takes fields and objects apart, and settles whether there is a mask."""
+    if source.dtype.names:
+        return _fields(name, _arrays.fields(source), compact)
+    if source.may_be_masked or (compact and source.spec.masked):
+        masked = (source.spec.masked and not compact) or source.has_missing()
+        source = replace(source.with_spec(masked=masked), may_be_masked=False)
+    kind = source.dtype.kind
+    if kind in "SU" and compact and not source.spec.shape:
+        dtype = "utf8" if kind == "U" else "binary"
+        return [(name, _objects.text_column(_items(source), dtype))]
+    if kind not in "OT":  # objects, or numpy 2's strings of any length
+        return [(name, source)]
+    # h5py gives bytes for all strings of any length, and notes in the type which of them are text.
+    notes: Mapping[str, Any] = source.dtype.metadata or {}
+    of = notes.get("vlen")
+    if (
+        compact
+        and not source.spec.shape
+        and (of in (str, bytes) or (kind == "T" and not source.rows))
+    ):
+        return [(name, _objects.text_column(_items(source), "binary" if of is bytes else "utf8"))]
+    return _from_objects(name, what, list(_items(source)), compact)
+
+
+def _items(source: Source) -> Iterator[Any]:
+    """Each row as Python objects, with None for what is masked."""
+    for block in (it for _, it in source.blocks()) if source.by_rows else [source.as_array()]:
+        yield from block.tolist()
+
+
+def _from_offsets(name: str, what: str, values: Any, offsets: Array) -> Source:
     if offsets.ndim != 1 or offsets.dtype.kind not in "iu" or not len(offsets):
         raise InvalidError("its offsets must be integers, one more than there are rows")
     lengths = np.diff(offsets.astype(INDEX))
     if offsets[0] < 0 or offsets[-1] > len(values) or (lengths < 0).any():
         raise InvalidError(f"its offsets must never fall, and must lie from 0 to {len(values)}")
-    return _describe(values[offsets[0] : offsets[-1]]).ragged(lengths)
+    entries = values[int(offsets[0]) : int(offsets[-1])]
+    return _only_source(_describe(name, what, entries, False)).ragged(lengths)
 
 
-def _from_pandas(series: Any) -> Source:
-    if hasattr(series.array, "_pa_array") or hasattr(series.dtype, "pyarrow_dtype"):
-        return _arrow.describe(series.array.__arrow_array__())
-    missing = np.asarray(series.isna())
-    present = series.array[~missing] if missing.any() else series.array
-    # A time zone's times are stored in UTC.
-    dtype = series.dtype.base if getattr(series.dtype, "tz", None) else None
-    values = present.to_numpy(dtype or getattr(series.dtype, "numpy_dtype", None))
-    if values.dtype.kind == "O" and missing.any():
-        return _from_objects([None if gap else item for item, gap in zip(series, missing)])
-    return _from_array(mask_absent_rows(values, ~missing) if missing.any() else values)
-
-
-def _from_objects(items: Sequence[Any]) -> Source:
-    """A list of strings, of numbers, or of arrays for a ragged column. None is a missing value."""
-    kinds = set(map(type, items))
-    masked = type(None) in kinds
-    kinds.discard(type(None))
-    for base, letter in (str, "U"), (bytes, "S"):
-        if kinds and all(issubclass(kind, base) for kind in kinds):
-            return _from_strings(items, base(), letter, masked)
-    if any(issubclass(kind, (str, bytes)) for kind in kinds):
-        raise InvalidError("it mixes strings with other values; convert them to one type")
-    if any(hasattr(kind, "__len__") and not issubclass(kind, np.generic) for kind in kinds):
-        if masked:
-            raise InvalidError("a row is None; give an empty or a masked array for it")
-        if kinds <= {list, tuple} and len(set(map(len, items))) == 1:
-            return _from_array(np.asarray(items))
-        return _from_rows([np.asanyarray(item) for item in items])
-    present = np.asarray([item for item in items if item is not None] if masked else items)
-    if present.dtype.kind == "O":
-        names = ", ".join(sorted(kind.__name__ for kind in kinds))
-        raise InvalidError(f"it holds Python objects ({names}); convert them to numpy's types")
-    return _from_array(
-        mask_absent_rows(present, [item is not None for item in items]) if masked else present
-    )
-
-
-def _from_strings(items: Sequence[Any], empty: Any, letter: str, masked: bool) -> Source:
-    nul = "\0" if letter == "U" else b"\0"
-    if any(item and item.endswith(nul) for item in items):
-        raise InvalidError("a string would lose the NUL at its end; give arrays of uint8 instead")
-    dtype = f"{letter}{max(len(item) if item else 1 for item in items)}"
-
-    def read(rows: slice) -> Array:
-        block = items[rows]
-        if not masked:
-            return np.array(block, dtype)
-        values = np.array([item or empty for item in block], dtype)
-        return np.ma.MaskedArray(values, [item is None for item in block])
-
-    return by_slices(Spec(dtype, masked=masked), len(items), read)
-
-
-def _from_rows(rows: list[Array]) -> Source:
-    if any(row.ndim == 0 for row in rows):
-        raise InvalidError("its rows must all be arrays or lists, or all be single values")
-    filled = [row for row in rows if len(row)]  # numpy makes float64 of an empty list
-    shapes = {row.shape[1:] for row in filled or rows[:1]}
-    if len(shapes) > 1:
-        two = " and ".join(map(str, itertools.islice(shapes, 2)))
-        raise InvalidError(f"rows may differ only in their first dimension, but the rest is {two}")
-    dtype = np.result_type(*{row.dtype for row in filled or rows[:1]})
-    masked = any(isinstance(row, np.ma.MaskedArray) for row in rows)
-    lengths = np.fromiter(map(len, rows), INDEX, len(rows))
-    entries = Source(
-        Spec(type_name(dtype), shapes.pop(), masked), int(lengths.sum()), lambda: filled
-    )
-    return entries.ragged(lengths)
+def _matrix(what: str, frame: Any, compact: bool) -> Source:
+    columns: list[tuple[str, Source]] = []
+    if _frames.is_pandas(frame):
+        dtypes = set(frame.dtypes)
+        if len(dtypes) == 1 and isinstance(dtype := dtypes.pop(), np.dtype) and dtype.kind != "O":
+            values = frame.to_numpy()
+            return with_gaps(values, values != values) if compact else _arrays.describe(values)
+        for label, column in frame.items():
+            if isinstance(column.dtype, np.dtype) and column.dtype.kind in "fc":
+                column = column.to_numpy()  # whether NaN is masked is decided for the whole matrix
+            pairs = _describe(str(label), f"column {label!r} of {what}", column, False)
+            columns += (pair for each in pairs for pair in _sources(*each))
+        return _frames.matrix(what, len(frame), columns, compact)
+    table = describe_table(frame, False)
+    columns += table.sources().items()
+    return _frames.matrix(what, table.rows, columns, compact)

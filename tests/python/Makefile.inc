@@ -1,4 +1,5 @@
 if HAVE_PYTHON
+SCRIPT_TESTS += %D%/test_python_chunks.py %D%/test_python_inputs.py %D%/test_python_round_trip.py
 SCRIPT_TESTS += %D%/test_python_abi.py %D%/test_python_arrow.py \
 	%D%/test_python_changing_inputs.py %D%/test_python_copies.py %D%/test_python_filling.py \
 	%D%/test_python_groups.py \
@@ -14,3 +15,4 @@ endif
 %D%/test_python_export.log: TEST_PYTHON = $(srcdir)/%D%/with-pyarrow @TEST_PYTHON@
 
 EXTRA_DIST += %D%/stored.py %D%/conftest.py %D%/with-pyarrow %D%/workers.py
+EXTRA_DIST += %D%/round_trip.py

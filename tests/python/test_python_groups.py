@@ -203,3 +203,63 @@ def test_a_process_alone_is_a_group_and_gets_its_own_cpus():
     )
     with pytest.raises(shmds.ClosedError):
         group.barrier()
+
+
+@pytest.mark.parametrize("layout", ["shard", "replicate"])
+def test_a_group_streams_parts_that_are_not_in_memory(cluster, layout):
+    code = f"""
+        import tracemalloc
+        group = shmds.Group()
+        half = (np.arange(4096, dtype="i4")[:, None] + 8192 * group.rank).repeat(2048, axis=1)
+        part = {{"X": shmds.concat([half, half + 4096]), "s": ["x" * group.rank] * 8192}}
+        tracemalloc.start()
+        ds = shmds.create("d", part, compact=True, group=group, layout="{layout}")
+        assert tracemalloc.get_traced_memory()[1] < 16 << 20  # a part has 64 MiB
+        rows = [0, 4095, 4096, 8191, 8192, 16383]
+        print(ds.gather("X", rows)[:, -1].tolist() == rows, list(ds.gather("s", [0, 8192])))
+        group.barrier()
+    """
+    assert run_ranks(cluster, [0, 1], code) == [["True ['', 'x']"]] * 2
+
+
+def test_iterators_join_other_parts_and_an_exception_in_one_fails_the_group(cluster):
+    code = """
+        group = shmds.Group()
+        together = {"group": group, "layout": "shard"}
+
+        def part(*divisors):
+            blocks = ({"n": [6 // n], "s": ["x" * n], "x": [0.5]} for n in divisors)
+            return blocks if group.rank else {"n": [7], "s": [""], "x": [None]}
+
+        for make, data in (shmds.create, part(1, 0)), (shmds.open_or_create, lambda: part(1, 0)):
+            try:
+                make("bad", data, **together)
+            except Exception as error:
+                print(type(error).__name__)
+        try:
+            shmds.create("bad", {"n": [[0.5], np.array([2**53 + group.rank])]}, **together)
+        except shmds.InvalidError as error:
+            print("column 'n'" in str(error))
+        ds = shmds.create("d", part(1, 3), compact=True, **together)
+        print(ds.gather("n", ds.rows), list(ds.gather("s", ds.rows)), ds.gather("x", ds.rows).data)
+        ds = shmds.create("e", {"s": ["x" if group.rank else None]}, **together)
+        print(ds.gather("s", ds.rows).tolist())
+        group.barrier()
+    """
+    rest = ["True", "[7 6 2] ['', 'x', 'xxx'] [nan 0.5 0.5]", "[None, 'x']"]
+    assert run_ranks(cluster, [0, 1], code) == [
+        ["CancelledError"] * 2 + rest,
+        ["ZeroDivisionError"] * 2 + rest,
+    ]
+
+
+def test_the_ranks_categories_keep_their_labels(cluster):
+    pytest.importorskip("pandas")
+    code = """
+        import pandas as pd
+        group = shmds.Group()
+        part = {"k": pd.Categorical([["b", "a"], ["c", None, "b"]][group.rank])}
+        ds = shmds.create("d", part, compact=True, group=group, layout="replicate")
+        print(ds.column("k").categories[ds["k"]].tolist())
+    """
+    assert run_ranks(cluster, [0, 1], code) == [["['b', 'a', 'c', None, 'b']"]] * 2

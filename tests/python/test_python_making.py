@@ -71,7 +71,7 @@ def test_a_structured_array_gives_a_column_for_each_field():
         ({"a": [np.ones((1, 2)), np.ones((1, 3))]}, "first dimension"),
         ({"a": shmds.Ragged(np.ones(3), [0, 4])}, "offsets"),
         ({"a": np.ones(2, np.longdouble)}, "not an element type"),
-        ({"a": np.ones(2, [("f", "i2")])}, "not an element type"),
+        ({"a": np.ones(2, "V3")}, "not an element type"),
         ({1: X}, "must be a string"),
         (X, "give a dictionary"),
     ],

@@ -9,11 +9,14 @@ import pytest
 TOPICS = (
     "abi",
     "changing_inputs",
+    "chunks",
     "copies",
+    "inputs",
     "interrupts",
     "lifetime",
     "making",
     "reading",
+    "round_trip",
     "sending",
     "strings",
 )
