@@ -1,5 +1,6 @@
 #include "read/deliver.h"
 
+#include "base/checked.h"
 #include "base/outcome.h"
 #include "cluster/fetch.h"
 #include "read/resolve.h"
@@ -9,7 +10,9 @@
 
 enum {
     STREAM_SIZE = 8 << 20, /* a result this large would only flush the caches */
-    SPANS_AHEAD = 8
+    SPANS_AHEAD = 24,
+    MOVE = 16, /* bytes that any CPU copies in one step */
+    SHORT_ROW = 8 * MOVE
 };
 
 /* The values or the mask of a delivery, and where they are to go. */
@@ -48,6 +51,60 @@ static void copy_spans(const load_t *load, const uint8_t *base)
     }
 }
 
+/* The two ends of a short row cover most of it, and the hardware follows a long one by itself. */
+static inline void prefetch_span(const uint8_t *base, const smd_row_span_t *span, size_t entry)
+{
+    const uint8_t *start = base + span->begin * entry;
+    size_t size = span->length * entry;
+
+    __builtin_prefetch(start);
+    __builtin_prefetch(start + size / 2);
+    __builtin_prefetch(start + size - (size > 0));
+}
+
+/* Copies up to SHORT_ROW bytes, but at least MOVE. The moves overlap, and their number is fixed,
+ * because a branch on the size is mispredicted for almost every row of text. */
+static inline void copy_short(uint8_t *to, const uint8_t *from, size_t size)
+{
+    memcpy(to, from, MOVE);
+    if (size <= MOVE)
+        return;
+#pragma GCC unroll 8
+    for (size_t step = MOVE; step < SHORT_ROW; step += MOVE) {
+        size_t at = smd_min(step, size - MOVE);
+
+        memcpy(to + at, from + at, MOVE);
+    }
+}
+
+/* As copy_spans(), for rows that are all local and need no conversion. Rows of text are so short
+ * that anything more for each would show. */
+static void copy_plain_spans(const load_t *load, const uint8_t *base)
+{
+    const smd_row_span_t *spans = load->delivery->spans;
+    size_t entry = load->read->column.info->row_elements * load->unit;
+    size_t count = load->delivery->count;
+    uint64_t origin = spans[0].place;
+    uint64_t stored_size = load->read->column.parts[load->part].size;
+    uint64_t out_size = load->delivery->elements * load->unit;
+    uint8_t *out = load->out;
+
+    for (size_t i = 0; i < count && i < SPANS_AHEAD; i++)
+        prefetch_span(base, &spans[i], entry);
+    for (size_t i = 0; i < count; i++) {
+        uint64_t to = (spans[i].place - origin) * entry, from = spans[i].begin * entry;
+        size_t size = spans[i].length * entry;
+
+        if (i + SPANS_AHEAD < count)
+            prefetch_span(base, &spans[i + SPANS_AHEAD], entry);
+        /* Bytes too many stay within this delivery, where later rows or padding replace them. */
+        if (size <= SHORT_ROW && to + MOVE <= out_size && from + MOVE <= stored_size)
+            copy_short(out + to, base + from, size);
+        else
+            memcpy(out + to, base + from, size);
+    }
+}
+
 static void copy_local(const load_t *load, bool is_final)
 {
     const smd_read_t *read = load->read;
@@ -66,10 +123,12 @@ static void copy_local(const load_t *load, bool is_final)
         runs.stride = load->unit;
         runs.size = delivery->length * load->unit;
     }
-    if (delivery->kind == SMD_SPANS)
-        copy_spans(load, runs.base);
-    else
+    if (delivery->kind != SMD_SPANS)
         smd_move_runs(&runs, load->conversion);
+    else if (load->conversion == NULL && load->resolved->remote_count == 0)
+        copy_plain_spans(load, runs.base);
+    else
+        copy_spans(load, runs.base);
 }
 
 static smd_piece_t piece_at(const load_t *load, size_t i)

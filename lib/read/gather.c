@@ -14,7 +14,7 @@ shmds_status_t smd_gather_measure(smd_gather_t *gather)
     smd_read_t *read = &gather->read;
 
     if (read->column.info->ragged)
-        return smd_ragged_measure(&gather->ragged, read, &gather->rows);
+        return smd_ragged_measure(&gather->ragged, read, &gather->rows, gather->only_measure);
     SMD_TRY(smd_read_measure(read, gather->rows.count, read->column.info->row_elements));
     return smd_row_list_check(&gather->rows, read);
 }
@@ -85,8 +85,8 @@ shmds_status_t smd_gather_run(smd_gather_t *gather, void *out, size_t out_size)
 
 static shmds_status_t give_extent(smd_gather_t *gather, shmds_extent_t *out)
 {
+    gather->only_measure = true;
     shmds_status_t status = smd_gather_measure(gather);
-
     if (status == SHMDS_OK)
         *out = gather->read.extent;
     smd_gather_end(gather);

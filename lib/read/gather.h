@@ -8,6 +8,7 @@
 typedef struct {
     smd_read_t read;
     smd_row_list_t rows;
+    bool only_measure;
     smd_ragged_t ragged;
 } smd_gather_t;
 

@@ -12,7 +12,8 @@
 #include <string.h>
 
 enum {
-    BLOCK_ROWS = 16384
+    BLOCK_ROWS = 16384,
+    OFFSETS_AHEAD = 32
 };
 
 /* A row's two offsets. */
@@ -28,30 +29,11 @@ static shmds_status_t start_remote_pairs(const smd_read_t *read, const smd_resol
     if (pieces == NULL)
         return smd_fail_memory("a list of remote reads");
     for (size_t i = 0; i < rows->remote_count; i++)
-        pieces[i] =
-            (smd_piece_t){rows->index[rows->remote[i]], 0, sizeof *pairs, &pairs[rows->remote[i]]};
+        pieces[i] = (smd_piece_t){rows->index[rows->remote[i]], 0, sizeof *pairs, &pairs[i]};
     shmds_status_t status = smd_fetch_pieces(read->dataset, &read->column, SMD_OFFSETS, pieces,
                                              rows->remote_count, fetch);
     free(pieces);
     return status;
-}
-
-static shmds_status_t read_pairs(const smd_read_t *read, const smd_resolved_t *rows, size_t count,
-                                 pair_t *pairs)
-{
-    smd_runs_t local = {.base = read->column.parts[SMD_OFFSETS].bytes,
-                        .stride = sizeof(uint64_t),
-                        .range = rows->local,
-                        .index = rows->index,
-                        .count = count,
-                        .size = sizeof *pairs,
-                        .out = (uint8_t *)pairs};
-    smd_fetch_t *fetch = NULL;
-
-    if (rows->remote_count > 0)
-        SMD_TRY(start_remote_pairs(read, rows, pairs, &fetch));
-    smd_move_runs(&local, NULL);
-    return fetch != NULL ? smd_fetch_finish(fetch, &read->options.progress) : SHMDS_OK;
 }
 
 static shmds_status_t fail_damaged(const smd_read_t *read, uint64_t row)
@@ -62,20 +44,55 @@ static shmds_status_t fail_damaged(const smd_read_t *read, uint64_t row)
                     row, read->column.info->name, shmds_name(read->dataset));
 }
 
-/* A remote row is checked again, against its own host's size, when it is fetched. */
-static shmds_status_t pairs_to_spans(const smd_read_t *read, const smd_resolved_t *rows,
-                                     size_t count, const pair_t *pairs, smd_row_span_t *spans)
+/* The offsets may be damaged, or change, so each is read once and then checked. */
+static inline bool set_span(smd_row_span_t *span, pair_t pair, uint64_t limit)
 {
-    for (size_t i = 0; i < count; i++) {
-        uint64_t limit = smd_resolved_is_local(rows, i) ? read->column.resident_entries
-                                                        : read->column.info->entries;
+    span->begin = pair.begin;
+    span->length = pair.end - pair.begin;
+    return pair.begin <= pair.end && pair.end <= limit;
+}
 
-        if (pairs[i].begin > pairs[i].end || pairs[i].end > limit)
-            return fail_damaged(read, rows->index[i]);
-        spans[i] =
-            (smd_row_span_t){.begin = pairs[i].begin, .length = pairs[i].end - pairs[i].begin};
+static shmds_status_t read_local_spans(const smd_read_t *read, const smd_resolved_t *resolved,
+                                       size_t count, smd_row_span_t *spans)
+{
+    const volatile uint64_t *offsets = (const uint64_t *)read->column.parts[SMD_OFFSETS].bytes;
+    const smd_resolved_t rows = *resolved; /* a copy, which no store to a span can change */
+    uint64_t limit = read->column.resident_entries;
+
+    for (size_t i = 0; i < count; i++) {
+        uint64_t row = rows.index[i] - rows.local.first;
+
+        if (i + OFFSETS_AHEAD < count && smd_resolved_is_local(&rows, i + OFFSETS_AHEAD)) {
+            const uint64_t *next =
+                (const uint64_t *)offsets + (rows.index[i + OFFSETS_AHEAD] - rows.local.first);
+
+            __builtin_prefetch(next);
+            __builtin_prefetch(next + 1);
+        }
+        if (smd_resolved_is_local(&rows, i) &&
+            !set_span(&spans[i], (pair_t){offsets[row], offsets[row + 1]}, limit))
+            return fail_damaged(read, rows.index[i]);
     }
     return SHMDS_OK;
+}
+
+/* A remote row is checked again, against its own host's size, when it is fetched. */
+static shmds_status_t read_remote_spans(const smd_read_t *read, const smd_resolved_t *rows,
+                                        smd_row_span_t *spans)
+{
+    pair_t *pairs = malloc(rows->remote_count * sizeof *pairs);
+    smd_fetch_t *fetch;
+
+    if (pairs == NULL)
+        return smd_fail_memory("a block of ragged rows");
+    shmds_status_t status = start_remote_pairs(read, rows, pairs, &fetch);
+    if (status == SHMDS_OK)
+        status = smd_fetch_finish(fetch, &read->options.progress);
+    for (size_t i = 0; i < rows->remote_count && status == SHMDS_OK; i++)
+        if (!set_span(&spans[rows->remote[i]], pairs[i], read->column.info->entries))
+            status = fail_damaged(read, rows->index[rows->remote[i]]);
+    free(pairs);
+    return status;
 }
 
 /* Only an empty row can be missing, so the mask of the others is never read. */
@@ -123,15 +140,12 @@ static shmds_status_t locate(smd_ragged_t *ragged, uint64_t first)
         return SHMDS_OK;
     SMD_TRY(smd_row_list_copy(&ragged->list, read, first, count, ragged->block.rows));
     SMD_TRY(smd_resolve(&read->column, ragged->block.rows, count, 1, &rows));
-    pair_t *pairs = malloc(count * sizeof *pairs);
-    shmds_status_t status = pairs != NULL ? read_pairs(read, &rows, count, pairs)
-                                          : smd_fail_memory("a block of ragged rows");
-    if (status == SHMDS_OK)
-        status = pairs_to_spans(read, &rows, count, pairs, ragged->block.spans);
+    shmds_status_t status = read_local_spans(read, &rows, count, ragged->block.spans);
+    if (status == SHMDS_OK && rows.remote_count > 0)
+        status = read_remote_spans(read, &rows, ragged->block.spans);
     if (status == SHMDS_OK && ragged->block.missing != NULL)
         status = read_missing(ragged, &rows, count);
     ragged->block.range = (shmds_range_t){first, count};
-    free(pairs);
     free(rows.remote);
     return status;
 }
@@ -140,7 +154,7 @@ static shmds_status_t locate(smd_ragged_t *ragged, uint64_t first)
 static shmds_status_t measure_block(const smd_ragged_t *ragged, uint64_t *entries,
                                     uint64_t *longest)
 {
-    uint64_t width = ragged->read->options.width;
+    uint64_t width = ragged->read->options.width, sum = *entries, most = *longest;
 
     for (size_t i = 0; i < ragged->block.range.count; i++) {
         uint64_t length = length_of(ragged, i);
@@ -150,10 +164,12 @@ static shmds_status_t measure_block(const smd_ragged_t *ragged, uint64_t *entrie
                             "row %" PRIu64 " of column \"%s\" has %" PRIu64 " entries, but the "
                             "width is %" PRIu64 "; raise it, or leave it out",
                             ragged->block.rows[i], ragged->read->column.info->name, length, width);
-        *longest = smd_max(*longest, length);
-        if (!smd_add(*entries, length, entries))
-            *entries = UINT64_MAX;
+        most = smd_max(most, length);
+        if (!smd_add(sum, length, &sum))
+            sum = UINT64_MAX;
     }
+    *entries = sum;
+    *longest = most;
     return SHMDS_OK;
 }
 
@@ -171,7 +187,7 @@ static shmds_status_t keep_own_list(smd_ragged_t *ragged)
 }
 
 shmds_status_t smd_ragged_measure(smd_ragged_t *ragged, smd_read_t *read,
-                                  const smd_row_list_t *list)
+                                  const smd_row_list_t *list, bool only_measure)
 {
     size_t room = smd_min(list->count, BLOCK_ROWS) + 1;
     uint64_t entries = 0, longest = read->options.width;
@@ -184,7 +200,8 @@ shmds_status_t smd_ragged_measure(smd_ragged_t *ragged, smd_read_t *read,
     if (smd_read_is_of_strings(read) && read->column.info->masked &&
         (ragged->block.missing = malloc(room)) == NULL)
         return smd_fail_memory("a block of ragged rows");
-    SMD_TRY(keep_own_list(ragged));
+    if (!only_measure)
+        SMD_TRY(keep_own_list(ragged));
     for (uint64_t at = 0; at < ragged->list.count; at += BLOCK_ROWS) {
         if (at > 0)
             SMD_TRY(smd_report(&read->options.progress, "measuring", at, ragged->list.count));
@@ -205,25 +222,29 @@ shmds_status_t smd_ragged_measure(smd_ragged_t *ragged, smd_read_t *read,
 /* Gives the block's rows their places, from `*place` on, and one more place to mark their end. */
 static shmds_status_t place_block(const smd_ragged_t *ragged, uint64_t *place)
 {
+    /* Copies, which the compiler would otherwise load again after each store. */
     const smd_read_t *read = ragged->read;
-    shmds_range_t range = ragged->block.range;
+    const shmds_range_t range = ragged->block.range;
+    const shmds_extent_t extent = read->extent;
+    uint64_t *offsets = read->options.offsets, *lengths = read->options.lengths, next = *place;
+    smd_row_span_t *spans = ragged->block.spans;
+    bool padded = read->options.pad != NULL, filled = read->fill_size > 0;
 
     for (size_t i = 0; i < range.count; i++) {
-        smd_row_span_t *span = &ragged->block.spans[i];
-        uint64_t length = length_of(ragged, i);
-        uint64_t taken = read->options.pad != NULL ? read->extent.width : length;
+        uint64_t length = filled ? length_of(ragged, i) : spans[i].length;
+        uint64_t taken = padded ? extent.width : length;
 
         /* The offsets were read again, and may have been overwritten since they were measured. */
-        if (length > taken || !smd_within(*place, taken, read->extent.entries))
+        if (length > taken || taken > extent.entries - next)
             return fail_damaged(read, ragged->block.rows[i]);
-        span->place = *place;
-        *place += taken;
-        if (read->options.offsets != NULL)
-            read->options.offsets[range.first + i + 1] = *place;
-        if (read->options.lengths != NULL)
-            read->options.lengths[range.first + i] = length;
+        spans[i].place = next;
+        next += taken;
+        if (offsets != NULL)
+            offsets[range.first + i + 1] = next;
+        if (lengths != NULL)
+            lengths[range.first + i] = length;
     }
-    ragged->block.spans[range.count].place = *place;
+    *place = spans[range.count].place = next;
     return SHMDS_OK;
 }
 

@@ -22,9 +22,10 @@ typedef struct {
     } block;
 } smd_ragged_t;
 
-/* Checks the rows and sets the read's extent. End the gather afterwards, even if this fails. */
+/* Checks the rows and sets the read's extent. End the gather afterwards, even if this fails. With
+ * `only_measure` it may not be delivered. */
 shmds_status_t smd_ragged_measure(smd_ragged_t *ragged, smd_read_t *read,
-                                  const smd_row_list_t *list);
+                                  const smd_row_list_t *list, bool only_measure);
 shmds_status_t smd_ragged_deliver(smd_ragged_t *ragged);
 void smd_ragged_end(smd_ragged_t *ragged);
 

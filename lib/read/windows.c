@@ -31,6 +31,10 @@ typedef struct {
 
 static shmds_status_t check_axes(const shmds_column_t *column, size_t ndim)
 {
+    if (smd_type_is_string(column->type))
+        return smd_fail(SHMDS_E_INVALID,
+                        "column \"%s\" is %s, so it has no windows; gather its rows instead",
+                        column->name, column->dtype);
     if (column->ragged)
         return smd_fail(SHMDS_E_INVALID,
                         "column \"%s\" is ragged, so it has no windows; gather its rows instead",

@@ -395,3 +395,27 @@ Test(found, halves_are_rounded_to_nearest_even_and_widened_exactly)
             cr_assert_fail("%#x does not come back", bits);
     }
 }
+
+Test(found, a_copy_of_a_column_of_text_is_found)
+{
+    shmds_column_spec_t spec = {sizeof spec, "X", "utf8", .entries = 8 * MIB};
+    sample_t sample = {.label = "text", .size = spec.entries};
+    uint64_t rows = spec.entries / 32, state = 1;
+    shmds_buffers_t buffers;
+    shmds_draft_t *draft;
+    shmds_view_t *view;
+
+    assert_ok(shmds_build(NULL, rows, &spec, 1, NULL, &draft));
+    assert_ok(shmds_draft_buffers(draft, "X", &buffers));
+    for (size_t i = 0; i < sample.size; i++)
+        ((char *)buffers.data)[i] = (char)('a' + next_random(&state) % 26);
+    for (uint64_t row = 0; row <= rows; row++)
+        buffers.offsets[row] = 32 * row;
+    assert_ok(shmds_draft_seal(draft, &sample.dataset));
+    shmds_draft_release(draft);
+    assert_ok(shmds_view(sample.dataset, "X", &view));
+    sample.values = shmds_view_data(view);
+    check_memcpy(&sample);
+    shmds_view_release(view);
+    shmds_release(sample.dataset);
+}

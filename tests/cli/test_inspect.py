@@ -473,3 +473,19 @@ def test_every_option_of_the_help_is_in_the_manual(host):
             re.findall(r"--[a-z-]+", (root / page).read_text().replace("\\-", "-"))
         )
     assert re.fullmatch(r"shmds-inspect \d+\.\d+\.\d+\n", host.run("--version").stdout)
+
+
+def test_strings_categories_and_attrs_are_shown_unchanged(host):
+    stored = Path(__file__).parents[1] / "format/format-2.segment"
+    host.path("stored").write_bytes(stored.read_bytes())
+    host.path("stored").chmod(0o600)
+    line = host.run("--json").stdout
+    assert line.isascii() and line.count("\n") == 1
+    (dataset,) = json.loads(line)["datasets"]
+    assert dataset["attrs"] == {"units": "\xb0C \U0001f642\x1b", "id": 2**64 + 1}
+    text, blob, kind, _, level = dataset["columns"]
+    assert (text["dtype"], blob["dtype"], level["missing_as_nan"]) == ("utf8", "binary", True)
+    assert kind["categories"] == {"count": 2, "dtype": "utf8", "ordered": True}
+    table = host.run("stored").stdout
+    assert "int8, 2 ordered categories" in table
+    assert r'\x0a"id": 18446744073709551617}' in table

@@ -4,7 +4,7 @@ import hosts
 import pytest
 
 
-@pytest.mark.parametrize("check", ["gathers", "windows", "batches", "forks"])
+@pytest.mark.parametrize("check", ["gathers", "windows", "batches", "forks", "tables"])
 def test_reads_of_a_shard_match_the_model_on_every_host(make_cluster, build_dir, check):
     """The parts are small, so windows often span hosts. One host has 3 rows, and one none."""
     cluster = make_cluster(4)

@@ -10,6 +10,6 @@ FAULT_CALLS = \
 SUITES += %D%/suite
 %C%_suite_SOURCES = %D%/endurance.c %D%/failures.c %D%/forks.c %D%/inject.c %D%/inject.h \
 	%D%/limits.c %D%/paths.c %D%/paths.h %D%/races.c %D%/sample.c %D%/sample.h %D%/sweep.c \
-	%D%/sweep.h %D%/together.c
+	%D%/sweep.h %D%/together.c tests/read/table.c
 %C%_suite_LDFLAGS = $(FAULT_CALLS:%=-Wl,--wrap=%)
 %C%_suite_LDADD = $(SUITE_LIBS)

@@ -3,6 +3,7 @@
 #include "base/checked.h"
 #include "base/error.h"
 #include "faults/inject.h"
+#include "read/table.h"
 
 #include <errno.h>
 #include <shmds_arrow.h>
@@ -90,6 +91,28 @@ shmds_status_t path_open_or_create(const scene_t *scene, shmds_dataset_t **made)
     (void)scene;
     SMD_TRY(shmds_open_or_create("on-demand", "key", make, NULL, NULL, made));
     return sample_check(*made, FEW_ROWS);
+}
+
+static shmds_status_t make_with_attrs(void *unused, shmds_draft_t *draft)
+{
+    SMD_TRY(shmds_draft_set_attrs(draft, "{\"b\": 2}"));
+    return make(unused, draft);
+}
+
+shmds_status_t path_table(const scene_t *scene, shmds_dataset_t **made)
+{
+    shmds_create_options_t options = {sizeof options, .attrs = "{\"a\": 1}"};
+    shmds_dataset_t *first;
+    uint64_t seed = 1;
+
+    (void)scene;
+    SMD_TRY(shmds_open_or_create("attrs", NULL, make_with_attrs, NULL, &options, &first));
+    CHILD_CHECK(strcmp(shmds_attrs(first), "{\"a\": 1,\"b\": 2}") == 0);
+    shmds_release(first);
+    SMD_TRY(table_create((shmds_range_t){0, 20}, options, made));
+    for (int i = 0; i < 3; i++)
+        SMD_TRY(table_check_gather(*made, 10, &seed));
+    return SHMDS_OK;
 }
 
 shmds_status_t path_load(const scene_t *scene, shmds_dataset_t **made)

@@ -50,7 +50,7 @@ Test(damage, a_damaged_or_newer_segment_is_refused_by_name_and_kept)
 
     for (size_t i = 0; i < SMD_COUNT(cases); i++) {
         int fd = stored_segment();
-        cr_assert(smd_write_at(fd, "\2", 1, cases[i].offset));
+        cr_assert(smd_write_at(fd, "\3", 1, cases[i].offset));
         assert_refused_and_kept(fd, cases[i].cause);
     }
 }

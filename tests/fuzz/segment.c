@@ -20,6 +20,7 @@ static void keep_plan(keep_fn keep, const smd_plan_t *plan)
     MUST(smd_header_init(&header, SHMDS_HELD) == SHMDS_OK);
     MUST(smd_directory_plan(plan, &directory) == SHMDS_OK);
     memset(header.id, 1, sizeof header.id);
+    header.version = smd_directory_format(directory);
     header.sealed = 1;
     header.created = directory->data_end;
     header.directory_size = smd_directory_encode(directory, file + sizeof header);
@@ -30,10 +31,18 @@ static void keep_plan(keep_fn keep, const smd_plan_t *plan)
 
 static void seed(keep_fn keep)
 {
+    const shmds_categories_t kinds = {sizeof kinds,         true, "utf8", 2, "low\xc3\xa9",
+                                      (uint64_t[]){0, 3, 5}};
+    const shmds_categories_t years = {sizeof years, false, "int16", 3,
+                                      .data = (int16_t[]){1, 2, 3}};
     const shmds_column_spec_t columns[] = {
         {.name = "X", .dtype = "float32", .ndim = 2, .shape = (uint64_t[]){28, 28}, .masked = true},
         {.name = "tokens", .dtype = "U3", .ragged = true, .entries = 500},
         {.name = "time", .dtype = "datetime64[15m]"},
+        {.name = "level", .dtype = "float16", .masked = true, .missing_as_nan = true},
+        {.name = "text", .dtype = "utf8", .masked = true, .entries = 700},
+        {.name = "kind", .dtype = "int8", .categories = &kinds},
+        {.name = "year", .dtype = "uint16", .categories = &years},
     };
     smd_plan_t plan = {.rows = 100,
                        .resident = {0, 100},
@@ -46,8 +55,22 @@ static void seed(keep_fn keep)
     plan.resident = (shmds_range_t){30, 50};
     plan.mirrors = (smd_mirrors_t){.count = 2, .nodes = {0, 1}};
     plan.key = "version 2";
+    plan.column_count = 4;
+    keep_plan(keep, &plan);
+    plan.attrs = "{\"units\": [\"K\", 1.5]}";
     plan.column_count = SMD_COUNT(columns);
     keep_plan(keep, &plan);
+}
+
+/* Callers trust that every label lies in the labels' own memory. */
+static void check_labels(const smd_categories_t *categories)
+{
+    const shmds_categories_t *info = &categories->info;
+
+    for (uint64_t i = 0; info->offsets != NULL && i < info->count; i++)
+        MUST(info->offsets[i] <= info->offsets[i + 1]);
+    MUST(categories->data_size == (info->offsets != NULL ? info->offsets[info->count]
+                                                         : info->count * categories->dtype.size));
 }
 
 /* Views trust that every part of every copy lies in the file, and is as long as its rows. */
@@ -61,6 +84,10 @@ static void check_directory(const smd_directory_t *directory, uint64_t file_size
         MUST(smd_directory_find(directory, column->name) == column);
         MUST(smd_multiply(column->resident_entries, column->info.row_size, &size));
         MUST(column->parts[SMD_VALUES].size == size);
+        if (smd_type_is_string(column->info.type) && column->info.masked)
+            MUST(column->parts[SMD_MASK].size == directory->resident.count);
+        if (column->categories != NULL)
+            check_labels(column->categories);
         for (smd_part_t part = 0; part < SMD_PART_COUNT; part++)
             MUST(smd_within(
                 smd_directory_offset(directory, directory->mirrors.count - 1, column, part),

@@ -3,6 +3,7 @@
  * usage: across CHECK END...    where rank r brings the rows from END[r - 1], or 0, to END[r] */
 #include "read/changing.h"
 #include "read/model.h"
+#include "read/table.h"
 #include "support/support.h"
 
 #include <stdio.h>
@@ -108,6 +109,46 @@ static void check_silence(void)
     expect_failure(SHMDS_E_PEER, (shmds_progress_t){0});
 }
 
+static void check_table(shmds_range_t part, shmds_create_options_t options)
+{
+    shmds_release(dataset);
+    CHILD_CHECK(table_create(part, options, &dataset) == SHMDS_OK);
+    for (size_t i = 0; i < 200; i++)
+        CHILD_CHECK(table_check_gather(dataset, i % 50 == 0 ? 40000 : i % 40, &seed) == SHMDS_OK);
+    CHILD_CHECK(table_check_batches(dataset, 17) == SHMDS_OK);
+    CHILD_CHECK(table_check_selections(dataset) == SHMDS_OK);
+    CHILD_CHECK(shmds_group_allgather(options.group, "", 1, (char[4]){0}, 4, NULL) == SHMDS_OK);
+}
+
+/* The last rank's attrs differ, and then its labels. */
+static void check_disagreements(shmds_create_options_t options)
+{
+    bool last = shmds_group_rank(options.group) == 3;
+    shmds_categories_t labels = {sizeof labels, false, "S1", 2, .data = last ? "ba" : "ab"};
+    shmds_column_spec_t spec = {sizeof spec, "kind", "int8", .data = ""};
+    shmds_dataset_t *none;
+
+    options.attrs = last ? "{\"a\": 1}" : "{\"a\": 2}";
+    CHILD_CHECK(shmds_create(NULL, 1, &spec, 1, &options, &none) == SHMDS_E_INVALID);
+    CHILD_CHECK(strstr(shmds_last_error(), "rank 3 has other attrs than rank 0") != NULL);
+    options.attrs = NULL;
+    spec.categories = &labels;
+    CHILD_CHECK(shmds_create(NULL, 1, &spec, 1, &options, &none) == SHMDS_E_INVALID);
+    CHILD_CHECK(strstr(shmds_last_error(), "other labels on rank 3 than on rank 0") != NULL);
+}
+
+static void check_tables(shmds_range_t part, shmds_create_options_t options)
+{
+    shmds_create_options_t balanced = options, replicated = options;
+
+    balanced.balance = true;
+    replicated.layout = SHMDS_REPLICATE;
+    check_disagreements(options);
+    check_table(part, replicated);
+    check_table(part, balanced);
+    check_table(part, options);
+}
+
 int main(int argc, char **argv)
 {
     shmds_create_options_t options = {sizeof options, .layout = SHMDS_SHARD};
@@ -122,6 +163,8 @@ int main(int argc, char **argv)
     if (strcmp(argv[1], "changing") == 0) {
         dataset = changing_create(part, &options);
         changing_check(dataset);
+    } else if (strcmp(argv[1], "tables") == 0) {
+        check_tables(part, options);
     } else {
         model_init(strtoull(argv[argc - 1], NULL, 10));
         dataset = model_create("model", part, &options);

@@ -108,6 +108,14 @@ static void describe_column(json_t *object, const shmds_column_t *column)
     set_flag(object, "masked", column->masked);
     set_flag(object, "ragged", column->ragged);
     set_number(object, "bytes", column->bytes);
+    set_flag(object, "missing_as_nan", column->missing_as_nan);
+    if (column->categories != NULL) {
+        json_t *categories = set_object(object, "categories");
+
+        set_number(categories, "count", column->categories->count);
+        set_text(categories, "dtype", column->categories->dtype);
+        set_flag(categories, "ordered", column->categories->ordered);
+    }
 }
 
 static void describe_directory(json_t *dataset, const smd_entry_t *entry)
@@ -116,6 +124,8 @@ static void describe_directory(json_t *dataset, const smd_entry_t *entry)
     const smd_directory_t *directory = entry->directory;
     json_t *columns = set_array(dataset, "columns");
 
+    set_text(dataset, "attrs",
+             directory != NULL && directory->attrs != NULL ? directory->attrs : "{}");
     if (directory == NULL)
         return;
     for (size_t i = 0; i < directory->column_count; i++)

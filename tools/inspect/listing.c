@@ -5,6 +5,7 @@
 #include "base/list.h"
 #include "base/parallel.h"
 #include "base/system.h"
+#include "base/text.h"
 #include "copies.h"
 #include "describe.h"
 
@@ -236,21 +237,44 @@ size_t listing_count(const json_t *listing, const char *key)
     return count;
 }
 
-/* The members of an object other than `last`, without braces. Free the result. */
+/* Prints valid JSON as it is spelled, but on one line and in ASCII. Only its strings can have other
+ * characters, and only the space between its tokens can have line breaks. */
+static void print_verbatim(const char *json)
+{
+    for (uint32_t code = 0; *json != '\0';) {
+        json += smd_text_decode(json, &code);
+        if (code < 0x7f)
+            putchar(code < ' ' ? ' ' : (int)code);
+        else if (code < 0x10000)
+            printf("\\u%04X", code);
+        else
+            printf("\\u%04X\\u%04X", 0xd800 + ((code - 0x10000) >> 10), 0xdc00 + (code & 0x3ff));
+    }
+}
+
+/* The members of an object other than `last` and "attrs", without braces. Free the result. */
 static char *dump_without(json_t *object, const char *last)
 {
-    json_t *list = json_incref(json_object_get(object, last));
+    json_t *members = json_object(), *value;
+    const char *key;
 
-    json_object_del(object, last);
-    char *text = json_dumps(object, JSON_ENSURE_ASCII | JSON_EMBED);
-    json_object_set_new(object, last, list);
+    json_object_foreach (object, key, value)
+        if (strcmp(key, last) != 0 && strcmp(key, "attrs") != 0)
+            json_object_set_nocheck(members, key, value);
+    char *text = json_dumps(members, JSON_ENSURE_ASCII | JSON_EMBED);
+    json_decref(members);
     return text;
 }
 
 /* Leaves the object open at the start of the list `last`. Frees `members`. */
-static void print_opening(char *members, const char *last)
+static void print_opening(char *members, const char *attrs, const char *last)
 {
-    printf("{%s, \"%s\": [", members, last);
+    printf("{%s", members);
+    if (*attrs != '\0') {
+        fputs(", \"attrs\": ", stdout);
+        print_verbatim(attrs);
+    }
+    printf(", \"%s\": [", last);
     free(members);
 }
 
@@ -295,10 +319,10 @@ void listing_print(json_t *listing)
     (void)for_each_dataset(json_array_size(datasets), dump_datasets_step, &dump); /* cannot fail */
     for (size_t i = 0; i < count; i++)
         texts[i] = json_dumps(json_array_get(all, i), JSON_ENSURE_ASCII);
-    print_opening(dump_without(listing, "datasets"), "datasets");
+    print_opening(dump_without(listing, "datasets"), "", "datasets");
     EACH (dataset, listing, "datasets") {
         fputs(dataset_index > 0 ? ", " : "", stdout);
-        print_opening(dump.members[dataset_index], "holders");
+        print_opening(dump.members[dataset_index], get_text(dataset, "attrs"), "holders");
         print_holders(dataset, all, texts);
         fputs("]}", stdout);
     }

@@ -97,6 +97,18 @@ static void print_layout(FILE *out, const json_t *dataset)
         fputs("no rows\n", out);
 }
 
+static void print_attrs(FILE *out, const json_t *dataset)
+{
+    const char *attrs = get_text(dataset, "attrs");
+    char start[512];
+
+    /* One character takes at most four bytes, so a cut text ends close to the buffer's end. */
+    smd_text_escape(start, sizeof start, attrs);
+    bool cut = strlen(start) + 4 >= sizeof start;
+    start_note(out, dataset);
+    fprintf(out, "attrs %s%s\n", start, cut ? "... (--json has all)" : "");
+}
+
 /* What is unusual about a dataset, or with `all` whatever there is to say. */
 static void print_notes(FILE *out, const json_t *dataset, bool all)
 {
@@ -119,6 +131,8 @@ static void print_notes(FILE *out, const json_t *dataset, bool all)
         print_placement(out, dataset);
     if (strcmp(layout, "single") != 0)
         print_layout(out, dataset);
+    if (all && strcmp(get_text(dataset, "attrs"), "{}") != 0)
+        print_attrs(out, dataset);
 }
 
 static void print_peers(FILE *out, const json_t *dataset)
@@ -139,6 +153,18 @@ static void print_peers(FILE *out, const json_t *dataset)
     grid_finish(grid, out);
 }
 
+static void add_type(grid_t *grid, const json_t *column)
+{
+    const json_t *categories = json_object_get(column, "categories");
+
+    if (categories == NULL)
+        grid_cell(grid, PLAIN, "%s", get_text(column, "dtype"));
+    else
+        grid_cell(grid, PLAIN, "%s, %" PRIu64 " %scategories", get_text(column, "dtype"),
+                  get_number(categories, "count"),
+                  get_flag(categories, "ordered") ? "ordered " : "");
+}
+
 static void add_shape(grid_t *grid, const json_t *column)
 {
     char text[24 * (SHMDS_MAX_DIMS + 1)] = "";
@@ -156,7 +182,7 @@ static void print_columns(FILE *out, const json_t *dataset)
 
     EACH (column, dataset, "columns") {
         grid_cell(grid, PLAIN, "%s", get_text(column, "name"));
-        grid_cell(grid, PLAIN, "%s", get_text(column, "dtype"));
+        add_type(grid, column);
         add_shape(grid, column);
         grid_cell(grid, PLAIN, "%s", SIZE_OF(column, "bytes"));
         grid_cell(grid, PLAIN, "%s", get_flag(column, "masked") ? "masked" : "");
