@@ -152,3 +152,13 @@ def test_a_reader_of_unknown_length_is_read_to_its_end_or_leaves_nothing(segment
 def test_a_selection_takes_its_values_from_arrow():
     ds = shmds.create(None, {"x": np.arange(3)})
     assert list(ds.rows.where(pa.array([True, False, True]))) == [0, 2]
+
+
+def test_a_table_of_a_pyarrow_without_capsules_is_exported_through_a_reader(monkeypatch):
+    table = pa.table({"a": [1, None]})
+
+    class OldTable:
+        schema, to_batches = table.schema, staticmethod(table.to_batches)
+
+    monkeypatch.setattr(pa, "Table", OldTable)
+    assert shmds.create(None, OldTable())["a"].tolist() == [1, None]
