@@ -47,14 +47,6 @@ void smd_arrow_scratch_free(smd_arrow_scratch_t *scratch)
     }
 }
 
-shmds_status_t smd_arrow_fail_damaged(const smd_arrow_cursor_t *cursor, const char *fault)
-{
-    return smd_fail(SHMDS_E_FORMAT,
-                    "the Arrow array of column \"%s\" is not valid: %s; correct the program or "
-                    "the file that it came from",
-                    cursor->column->name, fault);
-}
-
 static bool has_extent(const struct ArrowArray *array, int64_t buffers)
 {
     return array != NULL && (uint64_t)array->length < MAX_LENGTH &&

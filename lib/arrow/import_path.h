@@ -4,6 +4,7 @@
 #define SMD_ARROW_IMPORT_PATH_H
 
 #include "arrow/import_schema.h"
+#include "base/error.h"
 
 #define SMD_ARROW_SCRATCH_BYTES ((uint64_t)4 << 20)
 
@@ -41,7 +42,14 @@ shmds_status_t smd_arrow_enter(smd_arrow_cursor_t *cursor, const smd_arrow_step_
 shmds_status_t smd_arrow_descend(smd_arrow_cursor_t *cursor, const smd_arrow_step_t *step);
 
 /* SHMDS_E_FORMAT, for an array that breaks Arrow's rules. */
-shmds_status_t smd_arrow_fail_damaged(const smd_arrow_cursor_t *cursor, const char *fault);
+static inline shmds_status_t smd_arrow_fail_damaged(const smd_arrow_cursor_t *cursor,
+                                                    const char *fault)
+{
+    return smd_fail(SHMDS_E_FORMAT,
+                    "the Arrow array of column \"%s\" is not valid: %s; correct the program or "
+                    "the file that it came from",
+                    cursor->column->name, fault);
+}
 
 static inline uint64_t smd_arrow_position(const smd_arrow_cursor_t *cursor, uint64_t i)
 {

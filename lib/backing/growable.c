@@ -58,7 +58,7 @@ static void move_to(smd_growable_t *buffer, uint8_t *bytes, uint64_t capacity, b
 {
     uint64_t size = buffer->size;
 
-    if (size > 0)
+    if (buffer->bytes != NULL)
         memcpy(bytes, buffer->bytes, size);
     free_block(buffer);
     *buffer = (smd_growable_t){bytes, size, capacity, 0, mapped};

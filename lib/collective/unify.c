@@ -59,8 +59,8 @@ static shmds_status_t join_all(shmds_draft_t *draft, const smd_bytes_t *all)
         first++;
     if (first == ranks)
         return smd_fail(SHMDS_E_INVALID,
-                        "\"%s\" has no columns here, and no rank has appended any; the ranks must "
-                        "call shmds_draft_define, all of them, or append their parts",
+                        "the draft of \"%s\" has no columns, and no rank has appended any; call "
+                        "shmds_draft_define on every rank, or append the ranks' parts",
                         collective->name.name);
     SMD_TRY(smd_appended_add_zones(own, &draft->attrs));
     SMD_TRY(smd_appended_new(smd_collective_budget(collective), &joined));

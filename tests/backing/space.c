@@ -59,6 +59,39 @@ Test(space, a_small_folder_is_an_error_with_both_sizes_and_the_ways_out)
     run_mounted(overfill);
 }
 
+static shmds_status_t append_mebibytes(int count, int *done, shmds_dataset_t **out)
+{
+    static uint8_t block[1 << 20];
+    shmds_column_spec_t column = {sizeof column, "x", "uint8", .data = block};
+    shmds_draft_t *draft = NULL;
+    shmds_status_t status = shmds_draft_begin(NULL, NULL, &draft);
+
+    for (*done = 0; *done < count && status == SHMDS_OK; ++*done)
+        status = shmds_draft_append(draft, sizeof block, &column, 1);
+    if (status == SHMDS_OK)
+        status = shmds_draft_seal(draft, out);
+    shmds_draft_release(draft);
+    return status;
+}
+
+static int append_too_much(void *unused)
+{
+    shmds_dataset_t *dataset;
+    int done;
+
+    (void)unused;
+    if (!mount_folder("size=64m"))
+        return SKIPPED;
+    CHILD_CHECK(append_mebibytes(256, &done, &dataset) == SHMDS_E_NO_SPACE && done < 100);
+    CHILD_CHECK(append_mebibytes(60, &done, &dataset) == SHMDS_OK);
+    return 0;
+}
+
+Test(space, appending_stops_soon_after_the_folder_is_too_small)
+{
+    run_mounted(append_too_much);
+}
+
 /* As another program would, which announces nothing. */
 static bool take_the_space(void *unused, const char *stage, uint64_t done, uint64_t total)
 {
@@ -213,6 +246,9 @@ static int exceed_the_cgroup(void *folder)
     write_setting(folder, "cgroup.procs", "0");
     CHILD_CHECK(counting_create("a", 300 * MIB_ROWS, 1, NULL, &first) == SHMDS_E_NO_MEMORY);
     CHILD_CHECK(strstr(shmds_last_error(), "limit of 256 MiB") != NULL);
+    CHILD_CHECK(append_mebibytes(300, &(int){0}, &first) == SHMDS_E_NO_MEMORY);
+    CHILD_CHECK(append_mebibytes(210, &(int){0}, &first) == SHMDS_OK); /* never held twice */
+    shmds_release(first);
     CHILD_CHECK(counting_create("a", 32 * MIB_ROWS, 1, NULL, &first) == SHMDS_OK);
     CHILD_CHECK(counting_create("b", 230 * MIB_ROWS, 1, NULL, &second) == SHMDS_E_NO_MEMORY);
     return 0;

@@ -406,6 +406,36 @@ static shmds_status_t export_two_rows(shmds_dataset_t *dataset, const uint64_t *
     return status;
 }
 
+shmds_status_t path_append(const scene_t *scene, shmds_dataset_t **made)
+{
+    shmds_categories_t labels = {sizeof labels, true, "utf8", 2, "lowhigh", (uint64_t[]){0, 3, 7}};
+    shmds_column_spec_t columns[] = {
+        {sizeof *columns, "x", "int32", 1, (uint64_t[]){WIDTH}, .data = sample_values},
+        {sizeof *columns, "time", "datetime64[s]", .data = (int64_t[]){1, 2}},
+        {sizeof *columns, "kind", "int8", .data = (int8_t[]){1, 0}, .categories = &labels},
+        {sizeof *columns, "text", "utf8", .data = "cat", .mask = (uint8_t[]){0, 1},
+         .offsets = (uint64_t[]){0, 3, 3}}};
+    shmds_draft_t *draft = NULL;
+    shmds_status_t status = shmds_draft_begin(NULL, NULL, &draft);
+
+    (void)scene;
+    THEN(shmds_draft_append(draft, 2, columns, SMD_COUNT(columns)));
+    columns[0].data = sample_values[2];
+    THEN(shmds_draft_append(draft, 2, columns, SMD_COUNT(columns)));
+    THEN(shmds_draft_seal(draft, made));
+    shmds_draft_release(draft);
+    return THEN(sample_check(*made, 4));
+}
+
+shmds_status_t path_import(const scene_t *scene, shmds_dataset_t **made)
+{
+    struct ArrowArrayStream stream;
+
+    SMD_TRY(shmds_export_arrow(scene->large, NULL, NULL, &stream));
+    SMD_TRY(shmds_create_arrow(NULL, &stream, NULL, made));
+    return sample_check(*made, MANY_ROWS);
+}
+
 shmds_status_t path_export(const scene_t *scene, shmds_dataset_t **made)
 {
     (void)scene;
