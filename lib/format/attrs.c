@@ -1,40 +1,185 @@
+/* The syntax is checked here because jansson's parser aborts when an allocation fails. */
 #include "format/attrs.h"
 
 #include "base/error.h"
+#include "base/text.h"
 
-#include <errno.h>
-#include <jansson.h>
 #include <stdlib.h>
 #include <string.h>
 
+enum {
+    MOST_DEPTH = 100
+};
+
+typedef struct {
+    const char *at;
+    const char **keys; /* of the outermost object, each from after its opening quote */
+    size_t key_count;
+} parser_t;
+
+static bool take(const char **at, const char *word)
+{
+    bool found = strncmp(*at, word, strlen(word)) == 0;
+
+    *at += found ? strlen(word) : 0;
+    return found;
+}
+
+static size_t take_any(const char **at, const char *characters)
+{
+    size_t count = strspn(*at, characters);
+
+    *at += count;
+    return count;
+}
+
+static bool take_token(const char **at, const char *word)
+{
+    take_any(at, " \t\r\n");
+    return take(at, word);
+}
+
+static bool take_unit(const char **at, uint32_t *unit)
+{
+    char digits[5] = "";
+
+    if (!take(at, "\\u") || strspn(*at, "0123456789abcdefABCDEF") < 4)
+        return false;
+    *unit = (uint32_t)strtoul(memcpy(digits, *at, 4), NULL, 16);
+    *at += 4;
+    return true;
+}
+
+/* One character of a string. False at its closing quote, and at a fault. */
+static bool take_character(const char **at, uint32_t *code)
+{
+    static const char escapes[] = "\"\\/bfnrt", meanings[] = "\"\\/\b\f\n\r\t";
+    const char *next = *at;
+    uint32_t low;
+
+    if (*next != '\\') {
+        size_t length = smd_text_decode(next, code);
+        if (length == 0 || *code < ' ' || *code == '"')
+            return false;
+        next += length;
+    } else if (next[1] != '\0' && strchr(escapes, next[1]) != NULL) {
+        *code = (uint32_t)meanings[strchr(escapes, next[1]) - escapes];
+        next += 2;
+    } else if (!take_unit(&next, code)) {
+        return false;
+    } else if (*code >= 0xd800 && *code < 0xe000) {
+        if (*code >= 0xdc00 || !take_unit(&next, &low) || low < 0xdc00 || low >= 0xe000)
+            return false;
+        *code = 0x10000 + ((*code - 0xd800) << 10) + (low - 0xdc00);
+    }
+    *at = next;
+    return true;
+}
+
+static bool take_rest_of_string(const char **at)
+{
+    uint32_t code;
+
+    while (take_character(at, &code))
+        continue;
+    return take(at, "\"");
+}
+
+static bool take_number(const char **at)
+{
+    static const char digits[] = "0123456789";
+
+    take(at, "-");
+    if (!take(at, "0") && take_any(at, digits) == 0)
+        return false;
+    if (take(at, ".") && take_any(at, digits) == 0)
+        return false;
+    if (!take(at, "e") && !take(at, "E"))
+        return true;
+    if (!take(at, "+"))
+        take(at, "-");
+    return take_any(at, digits) > 0;
+}
+
+static bool take_key(parser_t *parser, unsigned depth)
+{
+    if (!take_token(&parser->at, "\""))
+        return false;
+    if (depth == 0)
+        parser->keys[parser->key_count++] = parser->at;
+    return take_rest_of_string(&parser->at) && take_token(&parser->at, ":");
+}
+
+static bool take_value(parser_t *parser, unsigned depth) /* NOLINT(misc-no-recursion) */
+{
+    const char **at = &parser->at;
+    bool is_object = take_token(at, "{");
+
+    if (!is_object && (depth == 0 || !take(at, "[")))
+        return depth > 0 && (take(at, "\"") ? take_rest_of_string(at)
+                                            : take(at, "true") || take(at, "false") ||
+                                                  take(at, "null") || take_number(at));
+    const char *end = is_object ? "}" : "]";
+    if (take_token(at, end))
+        return true;
+    do {
+        if (depth == MOST_DEPTH || (is_object && !take_key(parser, depth)) ||
+            !take_value(parser, depth + 1))
+            return false;
+    } while (take_token(at, ","));
+    return take(at, end);
+}
+
+/* By their characters, however those are escaped. */
+static int compare_keys(const void *first, const void *second)
+{
+    const char *a = *(const char *const *)first, *b = *(const char *const *)second;
+
+    for (uint32_t x = 0, y = 0;;) {
+        int more_a = take_character(&a, &x), more_b = take_character(&b, &y);
+
+        if (!more_a || !more_b)
+            return more_a - more_b;
+        if (x != y)
+            return x < y ? -1 : 1;
+    }
+}
+
+static shmds_status_t parse(parser_t *parser)
+{
+    const char *json = parser->at;
+
+    if (!take_value(parser, 0) || !take_token(&parser->at, "") || *parser->at != '\0')
+        return smd_fail(SHMDS_E_INVALID,
+                        "attrs must be a JSON object in UTF-8, at most %d levels deep and without "
+                        "NaN or infinity; the fault is at byte %td: %.20s",
+                        MOST_DEPTH, parser->at - json, parser->at);
+    qsort(parser->keys, parser->key_count, sizeof *parser->keys, compare_keys);
+    for (size_t i = 1; i < parser->key_count; i++)
+        if (compare_keys(&parser->keys[i - 1], &parser->keys[i]) == 0)
+            return smd_fail(
+                SHMDS_E_INVALID,
+                "attrs must be a JSON object with each key once; \"%.*s\" is a duplicate",
+                (int)strcspn(parser->keys[i], "\""), parser->keys[i]);
+    return SHMDS_OK;
+}
+
 static shmds_status_t count_keys(const char *json, size_t *keys)
 {
-    json_error_t error;
+    size_t size = strnlen(json, SHMDS_MAX_ATTRS + 1);
 
-    if (strnlen(json, SHMDS_MAX_ATTRS + 1) > SHMDS_MAX_ATTRS)
+    if (size > SHMDS_MAX_ATTRS)
         return smd_fail(SHMDS_E_INVALID,
                         "attrs may have at most %d bytes of JSON; store larger things as columns",
                         SHMDS_MAX_ATTRS);
-    /* The values are thrown away, so integers are read as reals, which have the wider range. */
-    errno = 0;
-    json_t *parsed = json_loads(
-        json, JSON_REJECT_DUPLICATES | JSON_ALLOW_NUL | JSON_DECODE_INT_AS_REAL | JSON_DECODE_ANY,
-        &error);
-    /* Jansson reports some failed allocations as faults of syntax. */
-    if (parsed == NULL && errno == ENOMEM)
+    /* Every key but the last takes five bytes or more, with its value and its comma. */
+    parser_t parser = {.at = json, .keys = malloc((size / 5 + 1) * sizeof *parser.keys)};
+    if (parser.keys == NULL)
         return smd_fail_memory("attrs");
-    if (parsed == NULL)
-        return smd_fail(SHMDS_E_INVALID,
-                        "attrs must be a JSON object with each key once and no NaN or infinity: %s",
-                        error.text);
-    bool is_object = json_is_object(parsed);
-    *keys = json_object_size(parsed);
-    json_decref(parsed);
-    return is_object
-               ? SHMDS_OK
-               : smd_fail(SHMDS_E_INVALID,
-                          "attrs must be a JSON object, such as {\"units\": \"K\"}, not %.40s",
-                          json);
+    shmds_status_t status = parse(&parser);
+    free(parser.keys);
+    *keys = parser.key_count;
+    return status;
 }
 
 /* Both are objects with keys. A comma takes the place of the braces between them. */

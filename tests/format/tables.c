@@ -176,9 +176,20 @@ Test(tables, missing_floats_are_nan_if_asked_and_otherwise_zero)
 
 Test(tables, attrs_come_back_as_spelled_or_are_refused)
 {
-    static const char exact[] = "{\"n\": 18446744073709551617, \"x\": 0.10, \"s\": \"a\\u0000b\"}";
-    static const char *const wrong[] = {"",      "[1]",          "3", "{\"a\":1,\"a\":2}",
-                                        "{} {}", "{\"a\": NaN}", "{", "{\"a\":\"\xff\"}"};
+    static const char exact[] =
+        "{\"n\": 18446744073709551617, \"x\": [-0.10e+2, null, {}], \"s\": \"a\\u0000b\"}";
+    static const char *const wrong[] = {"",
+                                        "[1]",
+                                        "3",
+                                        "{\"a\":1,\"a\":2}",
+                                        "{} {}",
+                                        "{\"a\":1,\"\\u0061\":2}",
+                                        "{\"a\":01}",
+                                        "{\"a\":[1,]}",
+                                        "{\"a\":\"\\ud800\"}",
+                                        "{\"a\": NaN}",
+                                        "{",
+                                        "{\"a\":\"\xff\"}"};
     char *large = calloc(SHMDS_MAX_ATTRS + 2, 1);
 
     assert_ok(CREATE(0, exact, .dtype = "bool"));
