@@ -189,7 +189,7 @@ static shmds_status_t join_strings(const smd_arrow_cursor_t *cursor, strings_t s
     if ((out->data = bytes) == NULL)
         return SHMDS_E_NO_MEMORY;
     for (uint64_t i = 0; i < cursor->count; i++)
-        if (offsets[i + 1] > offsets[i])
+        if (strings.starts[i] != NULL)
             memcpy(bytes + offsets[i], strings.starts[i], offsets[i + 1] - offsets[i]);
     return SHMDS_OK;
 }
