@@ -21,7 +21,7 @@ static shmds_status_t check_offsets(const shmds_categories_t *given)
 }
 
 /* Sets the type and the sizes. */
-static shmds_status_t measure(const shmds_categories_t *given, smd_categories_t *out)
+static shmds_status_t measure(const shmds_categories_t *given, smd_label_table_t *out)
 {
     SMD_TRY(smd_dtype_parse(given->dtype, &out->dtype));
     if (given->count > SHMDS_MAX_CATEGORIES)
@@ -52,16 +52,16 @@ static shmds_status_t measure(const shmds_categories_t *given, smd_categories_t 
 }
 
 shmds_status_t smd_categories_new(const char *column, const shmds_categories_t *given,
-                                  smd_categories_t **out)
+                                  smd_label_table_t **out)
 {
-    smd_categories_t head = {.references = 1};
+    smd_label_table_t head = {.references = 1};
     shmds_status_t status = SMD_IMPORT(&head.info, given);
 
     if (status == SHMDS_OK)
         status = measure(&head.info, &head);
     if (status != SHMDS_OK)
         return smd_fail(status, "the labels of column \"%s\": %s", column, shmds_last_error());
-    smd_categories_t *made = calloc(1, sizeof head + head.offsets_size + head.data_size);
+    smd_label_table_t *made = calloc(1, sizeof head + head.offsets_size + head.data_size);
     if (made == NULL)
         return smd_fail_memory("the labels of a column");
     memcpy(made, &head, sizeof head);
@@ -82,7 +82,7 @@ typedef struct {
     size_t size;
 } label_t;
 
-static label_t label_at(const smd_categories_t *categories, uint64_t index)
+static label_t label_at(const smd_label_table_t *categories, uint64_t index)
 {
     const uint8_t *data = categories->info.data;
     const uint64_t *offsets = categories->info.offsets;
@@ -93,7 +93,7 @@ static label_t label_at(const smd_categories_t *categories, uint64_t index)
 }
 
 /* A slot holds a label's number plus one, or 0. Finds the slot of an equal label, or a free one. */
-static uint32_t *find_slot(const smd_categories_t *categories, uint32_t *slots, size_t count,
+static uint32_t *find_slot(const smd_label_table_t *categories, uint32_t *slots, size_t count,
                            label_t label)
 {
     for (size_t at = smd_hash(0, label.bytes, label.size);; at++) {
@@ -107,7 +107,7 @@ static uint32_t *find_slot(const smd_categories_t *categories, uint32_t *slots, 
     }
 }
 
-shmds_status_t smd_categories_check_unique(const char *column, const smd_categories_t *categories)
+shmds_status_t smd_categories_check_unique(const char *column, const smd_label_table_t *categories)
 {
     shmds_status_t status = SHMDS_OK;
     size_t count = 1;
@@ -130,20 +130,20 @@ shmds_status_t smd_categories_check_unique(const char *column, const smd_categor
     return status;
 }
 
-smd_categories_t *smd_categories_retain(smd_categories_t *categories)
+smd_label_table_t *smd_categories_retain(smd_label_table_t *categories)
 {
     if (categories != NULL)
         categories->references++;
     return categories;
 }
 
-void smd_categories_release(smd_categories_t *categories)
+void smd_categories_release(smd_label_table_t *categories)
 {
     if (categories != NULL && --categories->references == 0)
         free(categories);
 }
 
-bool smd_categories_equal(const smd_categories_t *a, const smd_categories_t *b)
+bool smd_categories_equal(const smd_label_table_t *a, const smd_label_table_t *b)
 {
     if (a == NULL || b == NULL)
         return a == b;

@@ -13,16 +13,16 @@ typedef struct {
     smd_dtype_t dtype;
     uint64_t data_size, offsets_size;
     uint64_t storage[]; /* the offsets, if any, and then the data */
-} smd_categories_t;
+} smd_label_table_t;
 
 /* Checks and copies the labels of `column`. It does not look for repeats. */
 shmds_status_t smd_categories_new(const char *column, const shmds_categories_t *given,
-                                  smd_categories_t **out);
-shmds_status_t smd_categories_check_unique(const char *column, const smd_categories_t *categories);
+                                  smd_label_table_t **out);
+shmds_status_t smd_categories_check_unique(const char *column, const smd_label_table_t *categories);
 
 /* These three accept NULL. */
-smd_categories_t *smd_categories_retain(smd_categories_t *categories);
-void smd_categories_release(smd_categories_t *categories);
-bool smd_categories_equal(const smd_categories_t *a, const smd_categories_t *b);
+smd_label_table_t *smd_categories_retain(smd_label_table_t *categories);
+void smd_categories_release(smd_label_table_t *categories);
+bool smd_categories_equal(const smd_label_table_t *a, const smd_label_table_t *b);
 
 #endif

@@ -30,7 +30,7 @@ typedef struct {
     smd_dtype_t dtype;
     uint64_t *shape; /* one allocation, with the name after it */
     char *name;
-    smd_categories_t *categories; /* or NULL */
+    smd_label_table_t *categories; /* or NULL */
 } smd_column_entry_t;
 
 /* How the pages were placed. */

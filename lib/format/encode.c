@@ -68,7 +68,7 @@ static void end_section(const writer_t *writer, writer_t place)
     put(&place, writer->size - place.size - sizeof(uint64_t));
 }
 
-static void put_categories(writer_t *writer, size_t index, const smd_categories_t *categories)
+static void put_categories(writer_t *writer, size_t index, const smd_label_table_t *categories)
 {
     writer_t place = begin_section(writer, SMD_SECTION_CATEGORIES);
 

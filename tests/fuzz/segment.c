@@ -63,7 +63,7 @@ static void seed(keep_fn keep)
 }
 
 /* Callers trust that every label lies in the labels' own memory. */
-static void check_labels(const smd_categories_t *categories)
+static void check_labels(const smd_label_table_t *categories)
 {
     const shmds_categories_t *info = &categories->info;
 
