@@ -193,8 +193,8 @@ shmds_status_t smd_ragged_measure(smd_ragged_t *ragged, smd_read_t *read,
     uint64_t entries = 0, longest = read->options.width;
 
     *ragged = (smd_ragged_t){.read = read, .list = *list};
-    ragged->block.rows = malloc(room * sizeof *ragged->block.rows);
-    ragged->block.spans = malloc(room * sizeof *ragged->block.spans);
+    ragged->block.rows = calloc(room, sizeof *ragged->block.rows);
+    ragged->block.spans = calloc(room, sizeof *ragged->block.spans);
     if (ragged->block.rows == NULL || ragged->block.spans == NULL)
         return smd_fail_memory("a block of ragged rows");
     if (smd_read_is_of_strings(read) && read->column.info->masked &&
