@@ -141,7 +141,9 @@ def test_balance_splits_a_part_whose_offsets_come_in_advance(make_cluster, toget
 def test_a_rank_that_stops_filling_its_part_fails_all(make_cluster, together, variable, stage):
     cluster, command = make_cluster(2), [together, "cut", "shard", "900,100"]
     ranks = cluster.run_ranks(
-        [0, 1], lambda rank: ["env", f"{variable}={stage}", *command] if rank else command
+        [0, 1],
+        lambda rank: ["env", f"{variable}={stage}", *command] if rank else command,
+        {"SHMDS_TIMEOUT": 3},
     )
     assert reports(ranks[:1])[0]["status"] == ("PEER" if "DIE" in variable else "CANCELLED")
     assert cluster.hosts[0].segment_files() == []
