@@ -13,6 +13,7 @@ all-local: pythonpath
 pythonpath: python/native/_native.la
 	@$(MKDIR_P) pythonpath/shmds
 	@for file in '$(abs_srcdir)'/python/shmds/[!_]* '$(abs_srcdir)'/python/shmds/_*.py* \
+	    '$(abs_srcdir)'/python/shmds/_tables \
 	    '$(abs_builddir)'/python/native/.libs/_native.abi3.so; do \
 	    test -e "pythonpath/shmds/$${file##*/}" || ln -sf "$$file" pythonpath/shmds/; \
 	done

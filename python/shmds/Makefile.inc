@@ -9,6 +9,10 @@ dist_shmdspy_DATA = %D%/__init__.py %D%/_abi.py %D%/_arrow.py %D%/_batches.py %D
 dist_shmdspy_DATA += %D%/_arrays.py %D%/_concat.py %D%/_exact.py %D%/_frames.py %D%/_objects.py \
 	%D%/_parts.py %D%/_storing.py %D%/_xarray.py
 
+tablesdir = $(shmdspydir)/_tables
+dist_tables_DATA = %D%/_tables/__init__.py %D%/_tables/binary.py %D%/_tables/detect.py \
+	%D%/_tables/load.py %D%/_tables/schema.py %D%/_tables/stream.py %D%/_tables/text.py
+
 sklearndir = $(shmdspydir)/sklearn
 dist_sklearn_DATA = %D%/sklearn/__init__.py %D%/sklearn/_bagging.py %D%/sklearn/_fitting.py \
 	%D%/sklearn/_table.py %D%/sklearn/_validation.py

@@ -18,6 +18,8 @@ from ._files import is_path
 from ._hold import Hold
 from ._library import extents, lib, text, texts, unsigned
 from ._options import CreateArguments, CreateOptions
+from ._tables.detect import are_tables
+from ._tables.load import Choices, load_tables
 
 if TYPE_CHECKING:
     from numpy.typing import DTypeLike
@@ -47,6 +49,11 @@ class File:
 def load(
     name: str | None,
     sources: Path | Sequence[Path] | Mapping[str, Files] | Mapping[None, Files],
+    *,
+    columns: Sequence[str] | None = None,
+    read_options: Any = None,
+    parse_options: Any = None,
+    convert_options: Any = None,
     **options: Unpack[CreateOptions],
 ) -> Dataset:
     """Loads npy, npz, IDX and HDF5 files. Of many callers one reads; the rest wait and attach.
@@ -55,16 +62,26 @@ def load(
     `COLUMN=FILE:MEMBER`; or a mapping from columns to files or lists of files, whose rows join. A
     file may be a pattern. If the name holds other sources, or the files have changed, it raises
     ConflictError. `CreateOptions` has the keywords.
+
+    With pyarrow it also loads Parquet, Arrow and CSV files, or folders of them, as one compact
+    table. `columns` chooses its columns, and the three options are those of `pyarrow.csv`.
     """
+    choices = Choices(columns, read_options, parse_options, convert_options)
+    if not isinstance(sources, Mapping):
+        sources = [sources] if isinstance(sources, (str, bytes, os.PathLike, File)) else list(sources)
+        if any(isinstance(path, File) for path in sources):
+            raise InvalidError('a File needs the name of its column; give {"X": File(...)}')
+        paths = [os.fsdecode(path) for path in sources]
+        if paths and (choices.for_csv or columns is not None or are_tables(paths)):
+            return load_tables(name, paths, choices, options)
+    elif choices.for_csv or columns is not None:
+        raise InvalidError("columns= and the options for CSV need table files, not a mapping")
     function = lib.load
     array: ctypes.Array[Any]
     if isinstance(sources, Mapping):
         structs = [each for column, file in sources.items() for each in _structs(column, file)]
         function, array = lib.load_sources, (_abi.Source * len(structs))(*structs)
     else:
-        paths = [sources] if isinstance(sources, (str, bytes, os.PathLike, File)) else list(sources)
-        if any(isinstance(path, File) for path in paths):
-            raise InvalidError('a File needs the name of its column; give {"X": File(...)}')
         array = texts(paths)
     hold = Hold()
     with CreateArguments(name, **options) as arguments:

@@ -16,3 +16,9 @@ endif
 
 EXTRA_DIST += %D%/stored.py %D%/conftest.py %D%/with-pyarrow %D%/workers.py
 EXTRA_DIST += %D%/round_trip.py
+
+if HAVE_PYTHON
+SCRIPT_TESTS += %D%/test_python_csv.py %D%/test_python_table_files.py
+endif
+%D%/test_python_csv.log %D%/test_python_table_files.log: \
+	TEST_PYTHON = $(srcdir)/%D%/with-pyarrow @TEST_PYTHON@

@@ -1,0 +1,52 @@
+"""Telling table files from the files that the library reads itself."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import re
+from collections.abc import Sequence
+
+from .._errors import Error
+from .._files import find_files
+
+_MAGIC = {
+    b"PAR1": "Parquet",
+    b"ARROW1": "Arrow",
+    b"FEA1": "Arrow",
+    b"\xff\xff\xff\xff": "Arrow",
+    b"\x93NUMPY": None,
+    b"PK\x03\x04": None,
+    b"\x89HDF": None,
+    b"\0\0": None,  # IDX
+}
+_SUFFIXES = {
+    r"\.(parquet|parq|pq)$": "Parquet",
+    r"\.(arrows?|feather|ipc)$": "Arrow",
+    r"\.(csv|tsv|txt)(\.(gz|bz2|lz4|zst))?$": "CSV",
+}
+
+
+def format_of(path: str) -> str | None:
+    """Goes by the first bytes, and then by the suffix. None if it is not a table."""
+    start = b""
+    if os.path.isfile(path):  # opening a pipe could wait for ever
+        with contextlib.suppress(OSError), open(path, "rb") as file:
+            start = file.read(8)
+    for magic, name in _MAGIC.items():
+        if start.startswith(magic):
+            return name
+    return next((name for end, name in _SUFFIXES.items() if re.search(end, path, re.I)), None)
+
+
+def are_tables(sources: Sequence[str]) -> bool:
+    """Whether one of the paths, patterns and folders is a table's. Reading reports any error."""
+    for source in sources:
+        try:
+            paths = find_files([source]).paths
+        except Error:
+            paths = [] if re.match("[^/]*=", source) else [source]  # COLUMN=FILE is the library's
+        # A folder may begin with a file of another kind; a pattern's files are all of one kind.
+        if any(map(format_of, paths if os.path.isdir(source) else paths[:1])):
+            return True
+    return False
