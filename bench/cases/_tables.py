@@ -6,7 +6,7 @@ Parquet files with pyarrow's defaults, so they are in the page cache.
 
 Stored size is what the segment takes in SHMDS_DIR. Peak memory is that of a new process, with its
 interpreter and pyarrow: every 2 ms, its resident pages that are not shared memory are added to all
-pages of the shared files that it has made, mapped or not. The kernel's own high-water mark counts if
+pages of the shared files that it has made, mapped or not. The kernel's high-water mark counts if
 it is higher. Loads and gathers take turns with their peers, and each side's best round counts.
 Neither is charged for giving memory back. Every result is compared with pyarrow's.
 """
@@ -53,7 +53,9 @@ def reviews(part: int, rows: int) -> Any:
 
     def sentences(mean: int) -> Any:
         tokens = lists(mean)
-        return pc.binary_join(pa.ListArray.from_arrays(tokens.offsets, words.take(tokens.values)), " ")
+        return pc.binary_join(
+            pa.ListArray.from_arrays(tokens.offsets, words.take(tokens.values)), " "
+        )
 
     def category(labels: int, dtype: str) -> Any:
         codes = rng.integers(0, labels, rows).astype(dtype)

@@ -68,7 +68,9 @@ def load(
     """
     choices = Choices(columns, read_options, parse_options, convert_options)
     if not isinstance(sources, Mapping):
-        sources = [sources] if isinstance(sources, (str, bytes, os.PathLike, File)) else list(sources)
+        sources = (
+            [sources] if isinstance(sources, (str, bytes, os.PathLike, File)) else list(sources)
+        )
         if any(isinstance(path, File) for path in sources):
             raise InvalidError('a File needs the name of its column; give {"X": File(...)}')
         paths = [os.fsdecode(path) for path in sources]

@@ -81,7 +81,11 @@ def test_partition_folders_give_columns():
     write("run=1/d/year=2020/zip=007/a.parquet", {"x": [1, 2]})
     write("run=1/d/year=2021/zip=a%2Fb/a.parquet", {"x": [3]})
     write("run=1/d/year=__HIVE_DEFAULT_PARTITION__/zip=7/a.parquet", {"x": [4]})
-    wanted = {"x": [1, 2, 3, 4], "year": [2020, 2020, 2021, None], "zip": ["007", "007", "a/b", "7"]}
+    wanted = {
+        "x": [1, 2, 3, 4],
+        "year": [2020, 2020, 2021, None],
+        "zip": ["007", "007", "a/b", "7"],
+    }
     for source in "run=1/d", "run=1/d/*/*/a.parquet", sorted(Path().rglob("a.parquet")):
         assert values(shmds.load(None, source)) == wanted
     assert values(shmds.load(None, "run=1/d", columns=["zip"])) == {"zip": wanted["zip"]}
@@ -123,12 +127,13 @@ def test_parts_may_lay_out_the_same_values_differently():
     }
 
 
-def test_old_style_timestamps_beyond_the_year_2262_keep_their_values():
+def test_old_style_timestamps_beyond_the_year_2262_are_refused_instead_of_wrapped():
     times = np.array(["2020-01-01", "9999-12-31"], "M8[us]")
     write("1.parquet", {"t": times[:1]}, use_deprecated_int96_timestamps=True, store_schema=False)
     write("2.parquet", {"t": times[1:]}, use_deprecated_int96_timestamps=True, store_schema=False)
-    assert shmds.load(None, "1.parquet")["t"].dtype == "M8[ns]"
-    assert shmds.load(None, "*.parquet")["t"].tolist() == times.tolist()
+    assert shmds.load(None, "1.parquet")["t"][0] == times[0]
+    with pytest.raises(shmds.FormatError, match=r'2.parquet: column "t".*coerce_int96'):
+        shmds.load(None, "*.parquet")
 
 
 def test_a_second_caller_attaches_without_pyarrow_and_a_first_is_told_to_install_it():

@@ -27,9 +27,33 @@ def read_parquet(path: str, names: Sequence[str], pieces: range) -> Iterator[Any
         file = pq.ParquetFile(
             source, buffer_size=1 << 16, pre_buffer=False, page_checksum_verification=True
         )
+        _check_int96(source, file, names, pieces)
         for piece in pieces:
             rows = max(BATCH_BYTES // _row_bytes(file.metadata.row_group(piece)), 1)
             yield from file.iter_batches(rows, [piece], names)
+
+
+def _check_int96(source: Any, file: Any, names: Sequence[str], pieces: range) -> None:
+    """pyarrow reads Spark's old timestamps as nanoseconds, and lets those that overflow wrap."""
+    for leaf in file.schema:
+        wanted = leaf.physical_type == "INT96" and (
+            leaf.path in names or leaf.path.startswith(tuple(f"{name}." for name in names))
+        )
+        if not wanted:
+            continue
+        coarse = pq.ParquetFile(source, metadata=file.metadata, coerce_int96_timestamp_unit="ms")
+        for batch in coarse.iter_batches(row_groups=pieces, columns=[leaf.path]):
+            times = batch.column(0)
+            while pa.types.is_nested(times.type):
+                times = times.flatten()[0] if pa.types.is_struct(times.type) else times.flatten()
+            try:
+                times.cast(pa.timestamp("ns"))
+            except pa.ArrowInvalid:
+                raise ValueError(
+                    f'column "{leaf.path}" has INT96 times outside the years 1677 to 2262; leave '
+                    "it out with columns=[...], or give shmds.create the result of "
+                    'pyarrow.parquet.read_table(..., coerce_int96_timestamp_unit="us")'
+                ) from None
 
 
 def _row_bytes(group: Any) -> int:

@@ -50,3 +50,14 @@ def are_tables(sources: Sequence[str]) -> bool:
         if any(map(format_of, paths if os.path.isdir(source) else paths[:1])):
             return True
     return False
+
+
+def shared_folder(sources: Sequence[str]) -> str:
+    """The deepest folder that holds all the sources, whatever their wildcards match."""
+    folders = []
+    for source in sources:
+        folder = source
+        while not os.path.isdir(folder or "."):
+            folder = os.path.dirname(folder)
+        folders.append(os.path.abspath(folder))
+    return os.path.commonpath(folders)

@@ -8,7 +8,7 @@ import importlib
 import json
 import os
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, cast
 
 from .. import _errors
 from .._create import open_or_create
@@ -16,6 +16,7 @@ from .._dataset import Dataset
 from .._errors import ConflictError, InvalidError, UnsupportedError
 from .._files import find_files
 from .._group import Group
+from .detect import shared_folder
 
 _KEY_PREFIX = "table files "
 
@@ -37,8 +38,12 @@ class Choices:
     def settings(self) -> dict[str, Any]:
         """All that decides the result, in a form that is the same in every process."""
         columns = self.columns
-        if columns is not None and (isinstance(columns, str) or len(columns) == 0):
-            raise InvalidError(f'columns is {columns!r}; give a list of names, such as ["a", "b"]')
+        if columns is not None and (
+            isinstance(columns, str)
+            or not 0 < len(set(columns)) == len(columns)
+            or not all(isinstance(name, str) for name in columns)
+        ):
+            raise InvalidError(f"columns is {columns!r}; give a list of names, each once")
         found: dict[str, Any] = {"columns": None if columns is None else list(columns)}
         for name in "read_options", "parse_options", "convert_options":
             given, wanted = getattr(self, name), name.title().replace("_", "")
@@ -71,13 +76,22 @@ def gather(group: Group | None, work: Callable[[], Any]) -> list[Any]:
 
 
 def load_tables(name: str | None, sources: list[str], choices: Choices, options: Any) -> Dataset:
+    options = {"compact": True, **options}
     group, paths = options.get("group"), list[str]()
 
     def look() -> list[str]:
+        for source in sources:
+            if os.path.isdir(os.path.join(source, "_delta_log")):
+                raise UnsupportedError(
+                    f"{source} is a Delta table, whose files may hold deleted rows; give "
+                    "shmds.create the stream of a Delta reader"
+                )
         found = find_files(sources)
         paths[:] = found.paths
-        sizes = [(os.path.basename(path), os.path.getsize(path)) for path in paths]
-        return [_digest([choices.settings(), options.get("attrs"), sizes]), found.key]
+        root = shared_folder(sources)
+        sizes = [(os.path.relpath(path, root), os.path.getsize(path)) for path in paths]
+        stored = options.get("attrs"), options["compact"]
+        return [_digest([choices.settings(), stored, sizes]), found.key]
 
     # Each host may have its own copy of the files, so the key is made of all the hosts' keys.
     seen = gather(group, look)
@@ -97,11 +111,12 @@ def load_tables(name: str | None, sources: list[str], choices: Choices, options:
         gather(group, lambda: _require_pyarrow(paths[0]))
         from . import stream
 
-        return stream.read(sources, paths, choices, group, check_unchanged, failures)
+        return stream.read(shared_folder(sources), paths, choices, group, check_unchanged, failures)
 
     key = _KEY_PREFIX + _digest([seen[0][0], sorted({key for _, key in seen})])
     try:
-        return open_or_create(name, make, key, **{"compact": True, **options})
+        # The library takes None for a fresh name, as it does in any load.
+        return open_or_create(cast(str, name), make, key, **options)
     except _errors.Error as error:
         if failures:  # Arrow's C stream keeps only an exception's text
             raise failures.pop() from None

@@ -29,9 +29,8 @@ class Part:
     keys: dict[str, Any] = dataclasses.field(default_factory=dict)
 
 
-def add_partition_keys(parts: Sequence[Part], sources: Sequence[str]) -> None:
-    """Folders named KEY=VALUE count if they lie below the folder that all the sources share."""
-    root = os.path.commonpath([_fixed_folder(source) for source in sources])
+def add_partition_keys(parts: Sequence[Part], root: str) -> None:
+    """Folders named KEY=VALUE count if they lie below `root`."""
     found: dict[str, list[tuple[Part, str | None]]] = {}
     for part in parts:
         for folder in os.path.relpath(part.path, root).split(os.sep)[:-1]:
@@ -45,13 +44,6 @@ def add_partition_keys(parts: Sequence[Part], sources: Sequence[str]) -> None:
         for index, (part, _) in enumerate(pairs):
             part.keys[key] = values.slice(index, 1)
             part.schema = part.schema.append(pa.field(key, values.type))
-
-
-def _fixed_folder(source: str) -> str:
-    """The source if it is a folder; otherwise the last folder before its name or its wildcard."""
-    while not os.path.isdir(source or "."):
-        source = os.path.dirname(source)
-    return os.path.abspath(source)
 
 
 def join_schemas(parts: Sequence[Part], columns: Sequence[str] | None) -> Any:
@@ -110,7 +102,10 @@ def _common_type(one: Any, other: Any, text: bool) -> Any:
         return other
     if text and set(both) == {pa.int64(), pa.float64()}:
         return pa.float64()  # the text of each number is checked later
-    for family in ("large_string", "string", "string_view"), ("large_binary", "binary", "binary_view"):
+    for family in (
+        ("large_string", "string", "string_view"),
+        ("large_binary", "binary", "binary_view"),
+    ):
         if all(str(kind) in family for kind in both):
             return pa.type_for_alias(family[0])
     if all(types.is_list(kind) or types.is_large_list(kind) for kind in both):

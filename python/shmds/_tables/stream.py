@@ -22,7 +22,7 @@ from .text import Csv
 
 
 def read(
-    sources: Sequence[str],
+    root: str,
     paths: Sequence[str],
     choices: Choices,
     group: Group | None,
@@ -35,8 +35,10 @@ def read(
     parts = []
     for index, path in enumerate(paths):
         kind, schema, pieces = surveys[index % ranks][index // ranks]
-        parts.append(Part(path, kind, pa.ipc.read_schema(pa.py_buffer(bytes.fromhex(schema))), pieces))
-    add_partition_keys(parts, sources)
+        parts.append(
+            Part(path, kind, pa.ipc.read_schema(pa.py_buffer(bytes.fromhex(schema))), pieces)
+        )
+    add_partition_keys(parts, root)
     joined = join_schemas(parts, choices.columns)
     total = sum(sum(part.pieces) for part in parts)
     first, stop = total * rank // ranks, total * (rank + 1) // ranks
@@ -75,7 +77,9 @@ def _survey(path: str, choices: Choices) -> tuple[str, str, list[int]]:
         if kind == "CSV":
             schema, pieces = Csv(path, choices).survey()
         else:
-            schema, pieces = (binary.survey_arrow if kind == "Arrow" else binary.survey_parquet)(path)
+            schema, pieces = (binary.survey_arrow if kind == "Arrow" else binary.survey_parquet)(
+                path
+            )
         return kind, schema.remove_metadata().serialize().to_pybytes().hex(), pieces
 
 
@@ -101,7 +105,8 @@ def _read_rows(part: Part, wanted: range, schema: Any, choices: Choices) -> Iter
     types = {field.name: field.type for field in schema if field.name not in part.keys}
     types = types or {part.schema[0].name: pa.string()}  # some column must count the rows
     if part.format == "CSV":
-        batches = Csv(part.path, choices).read(types)
+        last = part.schema[len(part.schema) - len(part.keys) - 1].name
+        batches = Csv(part.path, choices).read(types, last)
     else:
         reader = binary.read_arrow if part.format == "Arrow" else binary.read_parquet
         batches = reader(part.path, list(types), pieces)

@@ -23,12 +23,12 @@ _DELIMITER = 'parse_options=pyarrow.csv.ParseOptions(delimiter=";")'
 _SKIP = "read_options=pyarrow.csv.ReadOptions(skip_rows=1)"
 _NAMES = "read_options=pyarrow.csv.ReadOptions(column_names=[...])"
 _ENCODING = 'read_options=pyarrow.csv.ReadOptions(encoding="{}")'
-_LAYOUT = (
-    f"for another delimiter give {_DELIMITER}, and to skip a title above the header {_SKIP}"
-)
+_LAYOUT = f"for another delimiter give {_DELIMITER}, and to skip a title above the header {_SKIP}"
 
 _NUMBER = r"\s*[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?\s*"
-_LIKE_A_NUMBER = r"^[\s'\"(+\x{2212}$€£-]*[.,]?\d[\d\s.,:/'\x{a0}\x{202f}-]*([eE][-+]?\d+)?[%€)\s]*$"
+_LIKE_A_NUMBER = (
+    r"^[\s'\"(+\x{2212}$€£-]*[.,]?\d[\d\s.,:/'\x{a0}\x{202f}-]*([eE][-+]?\d+)?[%€)\s]*$"
+)
 _LEADING_ZERO = r"^\s*[-+]?0[0-9xX]"
 _LONG_INTEGER = r"^\s*[-+]?\d{16,}\s*$"
 _LONG_EXPONENT = r"[eE][-+]?\d{3}"
@@ -73,11 +73,12 @@ class Csv:
         found = dict(zip(schema.names, schema.types))
         return pa.schema([(name, found.get(name, pa.null())) for name in header]), [rows]
 
-    def read(self, types: Mapping[str, Any]) -> Iterator[Any]:
+    def read(self, types: Mapping[str, Any], last: str) -> Iterator[Any]:
+        """The columns of `types`. `last` is the name of the file's last column."""
         convert = copy.copy(self.convert)
         convert.include_columns, convert.column_types = list(types), dict(types)
         with self._explained():
-            self._check_text(types)
+            self._check_text(types, last)
             with self._open(convert) as reader:
                 yield from reader
 
@@ -158,10 +159,11 @@ class Csv:
                 "ignore_empty_lines=False) if they are missing values, or True to skip them"
             )
 
-    def _check_text(self, types: Mapping[str, Any]) -> None:
+    def _check_text(self, types: Mapping[str, Any], last: str) -> None:
+        names = dict.fromkeys([*types, last], pa.string())
         convert = csv.ConvertOptions(
-            include_columns=list(types),
-            column_types=dict.fromkeys(types, pa.string()),
+            include_columns=list(names),
+            column_types=names,
             null_values=self.convert.null_values,
             strings_can_be_null=True,
             check_utf8=False,
