@@ -66,6 +66,11 @@ def test_forms_that_need_no_option():
         (CLEAN.encode("cp1252"), "encoding=", reading(encoding="cp1252")),
         (CLEAN.partition("\n")[2], "column_names=", reading(column_names=list(WANTED))),
         (
+            CLEAN + "  \n",
+            "lines of spaces.*invalid_row_handler=",
+            {"parse_options": ParseOptions(invalid_row_handler=lambda row: "skip")},
+        ),
+        (
             CLEAN + "3 rows\n",
             "invalid_row_handler=",
             {"parse_options": ParseOptions(invalid_row_handler=lambda row: "skip")},
@@ -125,11 +130,14 @@ def test_a_file_of_one_column_must_say_what_is_ambiguous():
     assert load("a\n1\n\n2\n", parse_options=keep) == {"a": [1, None, 2]}
 
 
-def test_empty_rows_and_decimal_commas_bring_a_warning():
+def test_empty_rows_decimal_commas_and_other_dates_bring_a_warning():
     with pytest.warns(shmds.Warning, match="1 rows have delimiters but no values"):
         assert load(CLEAN + ",,\n")["id"] == [1, 2, 3, None]
     with pytest.warns(shmds.Warning, match="'1,5'.*decimal_point"):
         assert load("a;b\n1,5;x\n", **delimiter(";"))["a"] == ["1,5"]
+    for day in "02/01/2024", "2 Jan 2024", "January 2, 2024":
+        with pytest.warns(shmds.Warning, match=f"'{day}'.*timestamp_parsers"):
+            assert load(f'a,b\n"{day}",x\n')["a"] == [day]
 
 
 def test_equal_options_attach_and_others_conflict():

@@ -29,6 +29,8 @@ _NUMBER = r"\s*[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?\s*"
 _LIKE_A_NUMBER = (
     r"^[\s'\"(+\x{2212}$€£-]*[.,]?\d[\d\s.,:/'\x{a0}\x{202f}-]*([eE][-+]?\d+)?[%€)\s]*$"
 )
+_MONTH = r"(?i:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
+_LIKE_A_DATE = rf"^\s*(\d\d?[ .-]+{_MONTH}|{_MONTH} \d\d?,?)[ -]\d\d[\d :]*$"
 _LEADING_ZERO = r"^\s*[-+]?0[0-9xX]"
 _LONG_INTEGER = r"^\s*[-+]?\d{16,}\s*$"
 _LONG_EXPONENT = r"[eE][-+]?\d{3}"
@@ -106,6 +108,11 @@ class Csv:
                 fix = f"name its encoding, as in {_ENCODING.format('cp1252')}"
             elif "conversion error" in str(error):
                 fix = "give another type in convert_options' column_types, or add to null_values"
+            elif re.search(r"got 1: \s*$", str(error)):
+                fix = (
+                    "to skip lines of spaces give parse_options=pyarrow.csv.ParseOptions("
+                    'invalid_row_handler=lambda row: "error" if row.text.strip() else "skip")'
+                )
             elif "Expected" in str(error):
                 fix = f"{_LAYOUT}; ParseOptions(invalid_row_handler=...) can skip odd rows"
             else:
@@ -233,7 +240,7 @@ class _TextColumn:
 
     def add(self, values: Any) -> None:
         self.values += len(values) - values.null_count
-        self.like_numbers += len(_matching(values, _LIKE_A_NUMBER))
+        self.like_numbers += len(_matching(values, f"{_LIKE_A_NUMBER}|{_LIKE_A_DATE}"))
         if self.example is None:
             others = values.filter(pc.invert(pc.match_substring_regex(values, f"^{_NUMBER}$")))
             self.example = others[0].as_py() if len(others) else None
