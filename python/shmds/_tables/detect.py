@@ -14,11 +14,12 @@ _MAGIC = {
     b"PAR1": "Parquet",
     b"ARROW1": "Arrow",
     b"FEA1": "Arrow",
-    b"\xff\xff\xff\xff": "Arrow",
+    b"\xff{4}[^\xff]..\0": "Arrow",  # a stream's marker, and the length of its schema
     b"\x93NUMPY": None,
     b"PK\x03\x04": None,
     b"\x89HDF": None,
     b"\0\0": None,  # IDX
+    b"version https://git-lfs": None,  # the library explains it
 }
 _SUFFIXES = {
     r"\.(parquet|parq|pq)$": "Parquet",
@@ -32,9 +33,9 @@ def format_of(path: str) -> str | None:
     start = b""
     if os.path.isfile(path):  # opening a pipe could wait for ever
         with contextlib.suppress(OSError), open(path, "rb") as file:
-            start = file.read(8)
+            start = file.read(32)
     for magic, name in _MAGIC.items():
-        if start.startswith(magic):
+        if re.match(magic, start, re.S):
             return name
     return next((name for end, name in _SUFFIXES.items() if re.search(end, path, re.I)), None)
 

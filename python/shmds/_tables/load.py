@@ -120,6 +120,8 @@ def load_tables(name: str | None, sources: list[str], choices: Choices, options:
     except _errors.Error as error:
         if failures:  # Arrow's C stream keeps only an exception's text
             raise failures.pop() from None
+        if str(error).endswith("leave the column out"):
+            raise type(error)(f"{error} with columns=[...]") from None
         if isinstance(error, ConflictError) and _KEY_PREFIX in str(error):
             raise ConflictError(
                 f'"{name}" was loaded from other files, columns or options, or its files have '
