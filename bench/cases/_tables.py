@@ -37,7 +37,7 @@ from cases._package import shmds
 
 MIB = 1 << 20
 PARTS = 16
-ROW_BYTES = 440  # about, in Arrow
+ROW_BYTES = 427  # about, in Arrow
 BATCH = 4096
 
 

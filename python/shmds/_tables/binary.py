@@ -10,7 +10,7 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-BATCH_BYTES = 4 << 20
+BATCH_BYTES = 4 << 20  # larger batches are no quicker, and raise the peak
 
 
 def survey_parquet(path: str) -> tuple[Any, list[int]]:
