@@ -4,6 +4,7 @@
 #include "arrow/import_values.h"
 #include "base/checked.h"
 #include "base/error.h"
+#include "base/strings.h"
 #include "base/text.h"
 
 #include <errno.h>
@@ -13,9 +14,6 @@
 #include <string.h>
 
 #define BLOCK_ROWS ((uint64_t)1 << 16)
-/* Strings of fixed width get a warning past this size, and this multiple of their compact size. */
-#define WASTEFUL_BYTES  ((uint64_t)16 << 20)
-#define WASTEFUL_FACTOR 4
 
 typedef struct {
     struct ArrowArrayStream *stream;
@@ -252,12 +250,10 @@ static void warn(const smd_arrow_column_t *column)
     if (column->reports_lists && column->null_lists > 0)
         smd_warn("column \"%s\": %" PRIu64 " null lists are stored as empty rows", column->name,
                  column->null_lists);
-    if (fixed > WASTEFUL_BYTES && fixed / WASTEFUL_FACTOR >= compact)
-        smd_warn("the strings of column \"%s\" take %s at a fixed width, but %s end to end; %s",
-                 column->name, SMD_SIZE(fixed), SMD_SIZE(compact),
-                 column->ragged || column->ndim > 0
-                     ? "shorten the longest, or take them out of their list"
-                     : "use compact=True (in C, leave out `fixed_width`)");
+    smd_warn_if_wide(column->name, fixed, compact,
+                     column->ragged || column->ndim > 0
+                         ? "shorten the longest, or take them out of their list"
+                         : "use compact=True (in C, leave out `fixed_width`)");
 }
 
 shmds_status_t smd_import_stream(struct ArrowArrayStream *stream,

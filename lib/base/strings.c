@@ -1,5 +1,6 @@
 #include "base/strings.h"
 
+#include "base/error.h"
 #include "base/text.h"
 
 #include <string.h>
@@ -47,4 +48,13 @@ uint64_t smd_strings_first_invalid(const uint8_t *bytes, const uint64_t *offsets
         }
     }
     return count;
+}
+
+void smd_warn_if_wide(const char *column, uint64_t fixed, uint64_t compact, const char *advice)
+{
+    const uint64_t least_size = 16 << 20, least_factor = 4;
+
+    if (fixed > least_size && fixed / least_factor >= compact)
+        smd_warn("the strings of column \"%s\" take %s at a fixed width, but %s end to end; %s",
+                 column, SMD_SIZE(fixed), SMD_SIZE(compact), advice);
 }

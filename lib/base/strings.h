@@ -8,4 +8,8 @@
  * never fall. */
 uint64_t smd_strings_first_invalid(const uint8_t *bytes, const uint64_t *offsets, uint64_t count);
 
+/* Warns if a column's strings take much more room at a fixed width than end to end, with their
+ * offsets. Both sizes are in bytes. */
+void smd_warn_if_wide(const char *column, uint64_t fixed, uint64_t compact, const char *advice);
+
 #endif

@@ -37,7 +37,7 @@ lib_libinternal_la_SOURCES += \
 if HAVE_HDF5
 execmodule_LTLIBRARIES += %D%/shmds-hdf5.la
 %C%_shmds_hdf5_la_SOURCES = %D%/hdf5_module.c %D%/hdf5_module.h %D%/hdf5_module_attrs.c \
-	%D%/hdf5_module_types.c
+	%D%/hdf5_module_netcdf.c %D%/hdf5_module_types.c
 %C%_shmds_hdf5_la_CPPFLAGS = $(AM_CPPFLAGS) $(HDF5_CFLAGS)
 %C%_shmds_hdf5_la_LDFLAGS = -module -avoid-version -shared -Wl,--as-needed
 %C%_shmds_hdf5_la_LIBADD = $(HDF5_LIBS) $(DEPS_LIBS)

@@ -11,8 +11,9 @@
 
 typedef struct {
     const smd_hdf5_field_t *field;
-    smd_field_t stored; /* only its type and byte order */
-    uint64_t elements;  /* in one item */
+    smd_field_t stored;    /* only its type and byte order */
+    uint64_t elements;     /* in one item */
+    uint64_t compact_size; /* of strings of varying length, with an offset for each */
     shmds_column_spec_t spec;
     char name[SHMDS_MAX_COLUMN_NAME + 1];
     uint64_t shape[SHMDS_MAX_DIMS];
@@ -70,8 +71,12 @@ static shmds_status_t measure_strings(void *context, const uint8_t *items, uint6
         for (uint64_t item = 0; item < count && column->field->form == SMD_HDF5_POINTER; item++) {
             const uint8_t *from = items + item * table->dataset->item_size + column->field->offset;
 
-            for (uint64_t k = 0; k < column->elements; k++)
-                *width = smd_max(*width, strlen(string_at(from + k * sizeof(char *))));
+            for (uint64_t k = 0; k < column->elements; k++) {
+                size_t length = strlen(string_at(from + k * sizeof(char *)));
+
+                *width = smd_max(*width, length);
+                column->compact_size += length + sizeof(uint64_t);
+            }
         }
     }
     return SHMDS_OK;
@@ -118,8 +123,10 @@ shmds_status_t smd_hdf5_describe(const smd_hdf5_dataset_t *dataset, const char *
 
     for (size_t i = 0; i < dataset->field_count && status == SHMDS_OK; i++) {
         status = smd_schema_add(schema, &table.columns[i].spec, dataset->shape[0]);
-        if (status == SHMDS_OK)
-            status = smd_schema_add_attrs(schema, table.columns[i].name, dataset->fields[i].attrs);
+        if (status != SHMDS_OK)
+            break;
+        smd_schema_set_compact_size(schema, table.columns[i].compact_size);
+        status = smd_schema_add_attrs(schema, table.columns[i].name, dataset->fields[i].attrs);
     }
     /* Strings of varying length are read twice: to measure them, and to copy them. */
     schema->row_size += table.row_size * (dataset->has_pointers ? 2 : 1);

@@ -124,11 +124,12 @@ static shmds_status_t open_object(hid_t file, const char *path, hid_t *out)
     return status;
 }
 
-static shmds_status_t find_shape(hid_t dataset, size_t *ndim, uint64_t shape[SHMDS_MAX_DIMS])
+static shmds_status_t find_shape(hid_t dataset, size_t *ndim, uint64_t shape[SHMDS_MAX_DIMS],
+                                 uint64_t stored[SHMDS_MAX_DIMS])
 {
-    hsize_t extents[H5S_MAX_RANK] = {0};
+    hsize_t extents[H5S_MAX_RANK] = {0}, limits[H5S_MAX_RANK] = {0};
     hid_t space = H5Dget_space(dataset);
-    int rank = space >= 0 ? H5Sget_simple_extent_dims(space, extents, NULL) : -1;
+    int rank = space >= 0 ? H5Sget_simple_extent_dims(space, extents, limits) : -1;
     shmds_status_t status = rank >= 0 ? SHMDS_OK : smd_hdf5_fail("read a shape");
 
     _Static_assert(H5S_MAX_RANK <= SHMDS_MAX_DIMS, "every shape must fit");
@@ -137,16 +138,16 @@ static shmds_status_t find_shape(hid_t dataset, size_t *ndim, uint64_t shape[SHM
     H5Sclose(space);
     *ndim = rank > 0 ? (size_t)rank : 1;
     for (size_t i = 0; i < *ndim; i++)
-        shape[i] = extents[i];
-    return status;
+        shape[i] = stored[i] = extents[i];
+    return status == SHMDS_OK ? smd_hdf5_extend_shape(dataset, limits, *ndim, shape) : status;
 }
 
 static shmds_status_t add_entry(json_t *list, hid_t dataset, const char *path, const char *name)
 {
-    uint64_t shape[SHMDS_MAX_DIMS];
+    uint64_t shape[SHMDS_MAX_DIMS], stored[SHMDS_MAX_DIMS];
     size_t ndim;
 
-    SMD_TRY(find_shape(dataset, &ndim, shape));
+    SMD_TRY(find_shape(dataset, &ndim, shape, stored));
     json_t *entry = json_object(), *extents = json_array();
     int failed = 0;
     for (size_t i = 0; i < ndim; i++)
@@ -253,13 +254,32 @@ static shmds_status_t find_storage(smd_hdf5_dataset_t *dataset, hid_t creation, 
     return dataset->is_chunked ? find_filters(dataset, creation) : SHMDS_OK;
 }
 
+/* Without a fill value of its own, the rest would be zeros that look like data. */
+static shmds_status_t find_padding(smd_hdf5_dataset_t *dataset, hid_t creation)
+{
+    H5D_fill_value_t kind = H5D_FILL_VALUE_UNDEFINED;
+
+    if (memcmp(dataset->shape, dataset->stored_shape, sizeof dataset->shape) == 0)
+        return SHMDS_OK;
+    dataset->is_deflated = false; /* only read_box() pads */
+    H5Pfill_value_defined(creation, &kind);
+    if (kind != H5D_FILL_VALUE_USER_DEFINED || dataset->has_pointers ||
+        dataset->item_size > sizeof dataset->padding)
+        return smd_fail(SHMDS_E_FORMAT,
+                        "it is shorter than its unlimited dimension, and has no number to fill the "
+                        "rest; write the rest, or read it with netCDF4 and use shmds.create()");
+    return H5Pget_fill_value(creation, dataset->type, dataset->padding) >= 0
+               ? SHMDS_OK
+               : smd_hdf5_fail("read its fill value");
+}
+
 static shmds_status_t open_dataset(int64_t file, const char *path, smd_hdf5_dataset_t *dataset)
 {
     hid_t id;
 
     SMD_TRY(open_object(file, path, &id));
     dataset->id = id;
-    SMD_TRY(find_shape(id, &dataset->ndim, dataset->shape));
+    SMD_TRY(find_shape(id, &dataset->ndim, dataset->shape, dataset->stored_shape));
     if ((dataset->type = H5Dget_type(id)) < 0)
         return smd_hdf5_fail("read its type");
     dataset->item_size = H5Tget_size(dataset->type);
@@ -269,6 +289,8 @@ static shmds_status_t open_dataset(int64_t file, const char *path, smd_hdf5_data
     if (creation < 0)
         return smd_hdf5_fail("read how it is stored");
     shmds_status_t status = find_storage(dataset, creation, path);
+    if (status == SHMDS_OK)
+        status = find_padding(dataset, creation);
     if (status == SHMDS_OK)
         status = smd_hdf5_find_attrs(dataset, creation);
     H5Pclose(creation);
@@ -289,19 +311,28 @@ static void close_dataset(smd_hdf5_dataset_t *dataset)
 static shmds_status_t read_box(const smd_hdf5_dataset_t *dataset, const smd_hdf5_box_t *box,
                                void *items)
 {
-    hsize_t origin[H5S_MAX_RANK], extent[H5S_MAX_RANK];
-    size_t size = dataset->item_size;
+    hsize_t origin[H5S_MAX_RANK], extent[H5S_MAX_RANK], stored[H5S_MAX_RANK];
+    const hsize_t start[H5S_MAX_RANK] = {0};
+    size_t size = dataset->item_size, stored_size = size;
 
     for (size_t i = 0; i < dataset->ndim; i++) {
         origin[i] = box->origin[i];
         size *= extent[i] = box->extent[i];
+        stored_size *= stored[i] =
+            smd_min(extent[i], smd_max(dataset->stored_shape[i], origin[i]) - origin[i]);
     }
     /* If a dataset is never filled, libhdf5 writes nothing for a chunk that is absent. */
     memset(items, 0, size);
+    for (size_t at = 0; stored_size < size && at < size; at += dataset->item_size)
+        memcpy((uint8_t *)items + at, dataset->padding, dataset->item_size);
+    if (stored_size == 0)
+        return SHMDS_OK;
     hid_t from = H5Dget_space(dataset->id), to = H5Screate_simple((int)dataset->ndim, extent, NULL);
     bool ok = from >= 0 && to >= 0 &&
               (H5Sget_simple_extent_ndims(from) == 0 ||
-               H5Sselect_hyperslab(from, H5S_SELECT_SET, origin, NULL, extent, NULL) >= 0) &&
+               H5Sselect_hyperslab(from, H5S_SELECT_SET, origin, NULL, stored, NULL) >= 0) &&
+              (stored_size == size ||
+               H5Sselect_hyperslab(to, H5S_SELECT_SET, start, NULL, stored, NULL) >= 0) &&
               H5Dread(dataset->id, dataset->type, to, from, H5P_DEFAULT, items) >= 0;
     shmds_status_t status = ok ? SHMDS_OK : smd_hdf5_fail("read its values");
     H5Sclose(from);

@@ -17,6 +17,13 @@ shmds_status_t smd_hdf5_find_fields(smd_hdf5_dataset_t *dataset);
 /* Sets the fill values and the attributes of a dataset that has its fields. */
 shmds_status_t smd_hdf5_find_attrs(smd_hdf5_dataset_t *dataset, hid_t creation);
 
+bool smd_hdf5_is_netcdf(hid_t dataset);
+
+/* In NetCDF, an unlimited dimension is as long as its longest variable, but each variable is stored
+ * only as far as it was written. Raises the stored shape to the one that NetCDF gives. */
+shmds_status_t smd_hdf5_extend_shape(hid_t dataset, const hsize_t *limits, size_t ndim,
+                                     uint64_t *shape);
+
 /* Whether NetCDF wrote this dataset only to give a dimension its length. */
 bool smd_hdf5_is_bare_dimension(hid_t dataset);
 

@@ -4,8 +4,10 @@
 #include "base/checked.h"
 
 #include <math.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <strings.h>
 
 enum {
     MAX_TEXT = 1024
@@ -18,6 +20,11 @@ typedef struct {
     bool is_text;
     char text[MAX_TEXT];
 } attribute_t;
+
+static bool is_number(H5T_class_t kind)
+{
+    return kind == H5T_INTEGER || kind == H5T_FLOAT || kind == H5T_ENUM;
+}
 
 static bool read_text(hid_t id, hid_t type, char text[MAX_TEXT])
 {
@@ -44,7 +51,7 @@ static shmds_status_t read_attribute(hid_t dataset, const char *name, attribute_
           space = H5Aget_space(id);
     hssize_t count = H5Sget_simple_extent_npoints(space);
     H5T_class_t kind = H5Tget_class(type);
-    bool ok = count == 0 || (count > 0 && kind != H5T_INTEGER && kind != H5T_FLOAT);
+    bool ok = count == 0 || (count > 0 && !is_number(kind));
 
     if (count == 1 && kind == H5T_STRING) {
         ok = out->is_text = read_text(id, type, out->text);
@@ -73,21 +80,21 @@ bool smd_hdf5_is_bare_dimension(hid_t dataset)
 
 /* A value that the dataset's type cannot hold marks nothing. libhdf5 would clamp it, and so mask
  * real values. Floats round, since the attribute of a float32 is often a float64. */
-static shmds_status_t add_fill(smd_hdf5_dataset_t *dataset, long double value)
+static shmds_status_t add_fill(smd_hdf5_dataset_t *dataset, hid_t type, long double value)
 {
     long double stored = value, back;
     double narrow = (double)value;
-    bool is_float = H5Tget_class(dataset->type) == H5T_FLOAT;
+    bool is_float = H5Tget_class(type) == H5T_FLOAT;
 
     if (!is_float && !isfinite(value))
         return SHMDS_OK;
     if (is_float)
         memcpy(&stored, &narrow, sizeof narrow);
-    if (H5Tconvert(is_float ? H5T_NATIVE_DOUBLE : H5T_NATIVE_LDOUBLE, dataset->type, 1, &stored,
-                   NULL, H5P_DEFAULT) < 0)
+    if (H5Tconvert(is_float ? H5T_NATIVE_DOUBLE : H5T_NATIVE_LDOUBLE, type, 1, &stored, NULL,
+                   H5P_DEFAULT) < 0)
         return smd_hdf5_fail("convert its fill value");
     memcpy(&back, &stored, sizeof back);
-    if (H5Tconvert(dataset->type, H5T_NATIVE_LDOUBLE, 1, &back, NULL, H5P_DEFAULT) < 0)
+    if (H5Tconvert(type, H5T_NATIVE_LDOUBLE, 1, &back, NULL, H5P_DEFAULT) < 0)
         return smd_hdf5_fail("convert its fill value");
     if (back != value && !(is_float && (isnan(value) || (isfinite(back) && back != 0))))
         return SHMDS_OK;
@@ -98,7 +105,7 @@ static shmds_status_t add_fill(smd_hdf5_dataset_t *dataset, long double value)
     return SHMDS_OK;
 }
 
-static shmds_status_t add_fills(smd_hdf5_dataset_t *dataset, const char *name)
+static shmds_status_t add_fills(smd_hdf5_dataset_t *dataset, hid_t type, const char *name)
 {
     attribute_t fills;
 
@@ -109,14 +116,27 @@ static shmds_status_t add_fills(smd_hdf5_dataset_t *dataset, const char *name)
         fills.numbers[0] = strtold(fills.text, &end);
         fills.count = end != fills.text && *end == '\0';
     }
-    for (size_t i = 0; i < fills.count; i++)
-        SMD_TRY(add_fill(dataset, fills.numbers[i]));
+    for (size_t i = 0; i < fills.count; i++) {
+        long double value = fills.numbers[i];
+
+        SMD_TRY(add_fill(dataset, type, value));
+        /* Values are compared by their bits, and 0.0 equals -0.0. */
+        if (value == 0 && H5Tget_class(type) == H5T_FLOAT)
+            SMD_TRY(add_fill(dataset, type, -value));
+        /* With _Unsigned, a file may write the byte 255 as 255 or as -1. */
+        if (H5Tget_sign(type) == H5T_SGN_2 && dataset->fields[0].dtype[0] == 'u') {
+            long double half = (long double)((uint64_t)1 << (8 * dataset->item_size - 1));
+
+            if (value >= half)
+                SMD_TRY(add_fill(dataset, type, value - 2 * half));
+        }
+    }
     return SHMDS_OK;
 }
 
 /* A NetCDF variable without _FillValue has its gaps filled with a default for its type. Bytes have
  * none, since all their values may be real. */
-static shmds_status_t add_netcdf_default(smd_hdf5_dataset_t *dataset, hid_t creation)
+static shmds_status_t add_netcdf_default(smd_hdf5_dataset_t *dataset, hid_t type, hid_t creation)
 {
     static const struct {
         const char *dtype;
@@ -132,15 +152,18 @@ static shmds_status_t add_netcdf_default(smd_hdf5_dataset_t *dataset, hid_t crea
         {"float64", 0x1.ep122},
     };
     long double value = 0;
+    bool is_netcdf = smd_hdf5_is_netcdf(dataset->id);
 
-    if (H5Aexists(dataset->id, "_FillValue") > 0 ||
-        (H5Aexists(dataset->id, "DIMENSION_LIST") <= 0 &&
-         H5Aexists(dataset->id, "_Netcdf4Dimid") <= 0) ||
-        H5Pget_fill_value(creation, H5T_NATIVE_LDOUBLE, &value) < 0)
+    if (H5Aexists(dataset->id, "_FillValue") > 0)
+        return SHMDS_OK;
+    /* An old file may bear no mark of NetCDF but its dimensions and this very fill value. */
+    if (!is_netcdf && (H5Aexists(dataset->id, "DIMENSION_LIST") <= 0 ||
+                       H5Pget_fill_value(creation, H5T_NATIVE_LDOUBLE, &value) < 0))
         return SHMDS_OK;
     for (size_t i = 0; i < SMD_COUNT(defaults); i++)
-        if (strcmp(defaults[i].dtype, dataset->fields[0].dtype) == 0 && defaults[i].value == value)
-            return add_fill(dataset, value);
+        if (strcmp(defaults[i].dtype, dataset->fields[0].dtype) == 0 &&
+            (is_netcdf || defaults[i].value == value))
+            return add_fill(dataset, type, defaults[i].value);
     return SHMDS_OK;
 }
 
@@ -181,6 +204,27 @@ static shmds_status_t keep(hid_t dataset, const char *name, json_t *attrs)
     return SHMDS_OK;
 }
 
+/* NetCDF's classic model has only signed integers, and marks those that are meant as unsigned. */
+static void apply_unsigned(smd_hdf5_field_t *field)
+{
+    const char *mark = json_string_value(json_object_get(field->attrs, "_Unsigned"));
+
+    if (mark == NULL || strcasecmp(mark, "true") != 0 || strstr(field->dtype, "int") == NULL)
+        return;
+    if (field->dtype[0] != 'u')
+        snprintf(field->dtype, sizeof field->dtype, "uint%zu", 8 * field->element_size);
+    json_object_del(field->attrs, "_Unsigned");
+}
+
+/* `type` is that of the stored numbers; for an enum, its base. */
+static shmds_status_t find_fills(smd_hdf5_dataset_t *dataset, hid_t type, hid_t creation)
+{
+    SMD_TRY(add_netcdf_default(dataset, type, creation));
+    apply_unsigned(&dataset->fields[0]);
+    SMD_TRY(add_fills(dataset, type, "_FillValue"));
+    return add_fills(dataset, type, "missing_value");
+}
+
 shmds_status_t smd_hdf5_find_attrs(smd_hdf5_dataset_t *dataset, hid_t creation)
 {
     static const char *const kept[] = {"scale_factor", "add_offset", "units", "calendar",
@@ -191,9 +235,13 @@ shmds_status_t smd_hdf5_find_attrs(smd_hdf5_dataset_t *dataset, hid_t creation)
         return SHMDS_OK;
     for (size_t i = 0; i < SMD_COUNT(kept); i++)
         SMD_TRY(keep(dataset->id, kept[i], dataset->fields[0].attrs));
-    if (kind != H5T_INTEGER && kind != H5T_FLOAT)
+    if (!is_number(kind) || strcmp(dataset->fields[0].dtype, "bool") == 0)
         return SHMDS_OK;
-    SMD_TRY(add_fills(dataset, "_FillValue"));
-    SMD_TRY(add_fills(dataset, "missing_value"));
-    return add_netcdf_default(dataset, creation);
+
+    hid_t type = kind == H5T_ENUM ? H5Tget_super(dataset->type) : H5Tcopy(dataset->type);
+    if (type < 0)
+        return smd_hdf5_fail("read its type");
+    shmds_status_t status = find_fills(dataset, type, creation);
+    H5Tclose(type);
+    return status;
 }

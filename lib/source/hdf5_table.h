@@ -34,7 +34,9 @@ typedef struct {
     int64_t id, type;
     size_t ndim; /* at least 1: a scalar is one row */
     uint64_t shape[SHMDS_MAX_DIMS];
-    uint64_t chunk[SHMDS_MAX_DIMS]; /* all 1 unless `is_chunked` */
+    uint64_t stored_shape[SHMDS_MAX_DIMS]; /* less, if a NetCDF variable ends early */
+    uint8_t padding[8];                    /* the item that stands beyond the stored shape */
+    uint64_t chunk[SHMDS_MAX_DIMS];        /* all 1 unless `is_chunked` */
     bool is_chunked;
     bool is_deflated; /* and has no other filter, except a shuffle before it */
     bool is_shuffled;

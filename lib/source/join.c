@@ -55,6 +55,10 @@ static shmds_status_t add_column(smd_join_t *join, const smd_schema_t *part,
     SMD_TRY(compare_attrs(join, part, given->name));
     if (ours.size > theirs.size)
         memcpy((char *)spec->dtype, ours.name, sizeof ours.name);
+
+    uint64_t *compact = &join->schema.compact_sizes[spec - join->schema.specs];
+    uint64_t added = part->compact_sizes[given - part->specs];
+    *compact = *compact > 0 && added > 0 ? *compact + added : 0;
     spec->masked |= given->masked;
     spec->missing_as_nan |= given->missing_as_nan;
     return SHMDS_OK;
@@ -92,6 +96,7 @@ shmds_status_t smd_join_finish(const smd_join_t *join, smd_schema_t *schema)
         const char *name = joined->specs[i].name;
 
         SMD_TRY(smd_schema_add(schema, &joined->specs[i], joined->rows));
+        smd_schema_set_compact_size(schema, joined->compact_sizes[i]);
         SMD_TRY(smd_schema_add_attrs(schema, name, json_object_get(joined->attrs, name)));
     }
     schema->row_size += joined->row_size;

@@ -201,11 +201,13 @@ shmds_status_t smd_reader_open(const smd_source_format_t *const *formats,
         status = smd_schema_index(&reader->schema);
     if (status == SHMDS_OK)
         status = read_sources(reader, true, NULL, (shmds_range_t){0});
-    if (status == SHMDS_OK)
-        *out = reader;
-    else
+    if (status != SHMDS_OK) {
         smd_reader_close(reader);
-    return status;
+        return status;
+    }
+    smd_schema_warn(&reader->schema);
+    *out = reader;
+    return SHMDS_OK;
 }
 
 void smd_reader_close(smd_reader_t *reader)
@@ -235,7 +237,13 @@ shmds_status_t smd_reader_attrs(const smd_reader_t *reader, char **out)
     if (reader->schema.attrs == NULL)
         return SHMDS_OK;
     json_t *all = json_pack("{sO}", "column_attrs", reader->schema.attrs);
-    *out = json_dumps(all, JSON_COMPACT);
+    /* Without memory, json_dumps() can drop part of a key and still succeed. */
+    size_t size = json_dumpb(all, NULL, 0, JSON_COMPACT);
+    char *text = size > 0 ? calloc(size + 1, 1) : NULL;
+    if (text != NULL && json_dumpb(all, text, size, JSON_COMPACT) == size)
+        *out = text;
+    else
+        free(text);
     json_decref(all);
     return *out != NULL ? SHMDS_OK : smd_fail_memory("the attributes of the columns");
 }

@@ -1,7 +1,9 @@
 #include "source/schema.h"
 
+#include "base/checked.h"
 #include "base/error.h"
 #include "base/list.h"
+#include "base/strings.h"
 
 #include <inttypes.h>
 #include <stdio.h>
@@ -42,12 +44,34 @@ shmds_column_spec_t *smd_schema_find(const smd_schema_t *schema, const char *nam
     return entry != NULL ? *entry : NULL;
 }
 
+void smd_schema_warn(const smd_schema_t *schema)
+{
+    for (size_t i = 0; i < schema->count; i++) {
+        const shmds_column_spec_t *spec = &schema->specs[i];
+        smd_dtype_t dtype;
+        uint64_t fixed;
+
+        if (schema->compact_sizes[i] == 0 || smd_dtype_parse(spec->dtype, &dtype) != SHMDS_OK)
+            continue;
+        bool fits = smd_multiply(schema->rows, dtype.size, &fixed);
+        for (size_t k = 0; k < spec->ndim && fits; k++)
+            fits = smd_multiply(fixed, spec->shape[k], &fixed);
+        if (fits)
+            smd_warn_if_wide(
+                spec->name, fixed, schema->compact_sizes[i],
+                spec->ndim > 0
+                    ? "shorten the longest"
+                    : "in Python, give the h5py dataset to shmds.create() with compact=True");
+    }
+}
+
 void smd_schema_free(smd_schema_t *schema)
 {
     for (size_t i = 0; i < schema->count; i++)
         free((void *)schema->specs[i].shape);
     free(schema->specs);
     free(schema->by_name);
+    free(schema->compact_sizes);
     json_decref(schema->attrs);
 }
 
@@ -141,6 +165,11 @@ static shmds_status_t add_column(smd_schema_t *schema, const shmds_column_spec_t
     if (specs == NULL)
         return smd_fail_memory("the list of columns");
     schema->specs = specs;
+    uint64_t *sizes = smd_list_grow(schema->compact_sizes, schema->count, sizeof *sizes);
+    if (sizes == NULL)
+        return smd_fail_memory("the list of columns");
+    schema->compact_sizes = sizes;
+    sizes[schema->count] = 0;
 
     /* The shape, the name and the dtype share one block, which is freed through the shape. The
      * dtype has room for any other, so that a string can widen. */
@@ -171,6 +200,12 @@ shmds_status_t smd_schema_add(smd_schema_t *schema, const shmds_column_spec_t *c
         return smd_fail(SHMDS_E_FORMAT, "a column would have no name; write COLUMN=FILE");
     return schema->source_is_mask ? add_mask(schema, column, rows)
                                   : add_column(schema, column, rows);
+}
+
+void smd_schema_set_compact_size(smd_schema_t *schema, uint64_t size)
+{
+    if (!schema->source_is_mask)
+        schema->compact_sizes[schema->count - 1] = size;
 }
 
 shmds_status_t smd_schema_add_attrs(smd_schema_t *schema, const char *column, json_t *attrs)

@@ -14,6 +14,9 @@ typedef struct {
     size_t count;
     shmds_column_spec_t *specs;
     shmds_column_spec_t **by_name;
+    /* For each spec, the bytes that its strings would take end to end. 0 unless all its files hold
+     * strings of varying length. */
+    uint64_t *compact_sizes;
     bool source_is_mask; /* of the source that is being described or read */
     uint64_t row_size;   /* bytes of progress that a row counts for, in all sources together */
     json_t *attrs;       /* an object for each column that has attributes; may be NULL */
@@ -24,12 +27,16 @@ typedef struct {
  * dtype is written as smd_dtype_parse() gives it. */
 shmds_status_t smd_schema_add(smd_schema_t *schema, const shmds_column_spec_t *column,
                               uint64_t rows);
+/* For the column that was added last. */
+void smd_schema_set_compact_size(smd_schema_t *schema, uint64_t size);
 /* Keeps a reference to a column's attributes, unless there are none or the source is a mask. */
 shmds_status_t smd_schema_add_attrs(smd_schema_t *schema, const char *column, json_t *attrs);
 /* Refuses a name that occurs twice. */
 shmds_status_t smd_schema_index(smd_schema_t *schema);
 /* In an indexed schema. NULL if there is no such column. */
 shmds_column_spec_t *smd_schema_find(const smd_schema_t *schema, const char *name);
+/* Warns of columns that a few long strings have made much wider. */
+void smd_schema_warn(const smd_schema_t *schema);
 void smd_schema_free(smd_schema_t *schema);
 
 /* Whether they are one type, or `given` is a narrower string of the same kind. */

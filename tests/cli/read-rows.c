@@ -54,8 +54,12 @@ int main(int argc, char **argv)
     shmds_range_t rows = {strtoull(argv[1], NULL, 10), strtoull(argv[2], NULL, 10)};
     const shmds_column_spec_t *columns = smd_reader_columns(reader, &count);
     check(count <= MAX_COLUMNS);
-    for (size_t i = 0; i < count; i++)
-        targets[i].data = malloc(rows.count * row_size(&columns[i]) + 1);
+    for (size_t i = 0; i < count; i++) {
+        uint64_t size = rows.count * row_size(&columns[i]) + 1;
+
+        targets[i].data = malloc(size);
+        targets[i].mask = columns[i].masked ? calloc(size, 1) : NULL;
+    }
 
     uint64_t before = bytes_read();
     check(smd_reader_fill(reader, rows, targets, NULL) == SHMDS_OK);

@@ -13,3 +13,10 @@ SUITES += %D%/suite
 	%D%/sweep.h %D%/together.c tests/read/table.c
 %C%_suite_LDFLAGS = $(FAULT_CALLS:%=-Wl,--wrap=%)
 %C%_suite_LDADD = $(SUITE_LIBS)
+%C%_suite_CPPFLAGS = $(AM_CPPFLAGS) $(HDF5_CFLAGS)
+
+if HAVE_HDF5
+%C%_suite_SOURCES += %D%/hdf5_path.c %D%/hdf5_path.h
+%C%_suite_LDFLAGS += -Wl,--wrap=smd_hdf5_lock -Wl,--wrap=smd_hdf5_unlock
+%C%_suite_LDADD += $(HDF5_LIBS)
+endif

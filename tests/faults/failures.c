@@ -2,6 +2,8 @@
 #include "faults/sweep.h"
 
 #include "base/error.h"
+#include "config.h"
+#include "faults/hdf5_path.h"
 
 #include <fcntl.h>
 #include <stdio.h>
@@ -97,6 +99,14 @@ SURVIVES(importing, path_import, NULL)
 SURVIVES(searching, path_search, NULL)
 SURVIVES(watching, path_watch, NULL)
 SURVIVES(reporting_memory, path_memory_report, NULL)
+
+#ifdef HAVE_HDF5
+Test(failures, loading_hdf5_fails_clearly_or_succeeds_and_leaks_nothing)
+{
+    hdf5_write_files();
+    cr_assert(survives(path_load_hdf5, "part-*.h5"));
+}
+#endif
 
 /* Goes wrong in the way that its source names, but only once an allocation has failed. */
 static shmds_status_t path_careless(const scene_t *scene, shmds_dataset_t **made)

@@ -19,6 +19,7 @@ static _Atomic fault_kind_t fault_kind;
 static atomic_long countdown, blocks, mapped_bytes, threads;
 static _Atomic(const char *) victim;
 static void (*_Atomic intrusion)(void);
+static _Thread_local bool is_spared;
 
 void inject_arm(fault_kind_t kind, long skip)
 {
@@ -40,6 +41,11 @@ void inject_disarm(void)
     armed = false;
 }
 
+void inject_spare_thread(bool spare)
+{
+    is_spared = spare;
+}
+
 const char *inject_victim(void)
 {
     return victim;
@@ -51,7 +57,7 @@ enum {
 
 static bool fails(const char *name, int cause)
 {
-    if (!armed || (fault_kind == INTERRUPT_ONCE && cause < RESTARTS))
+    if (!armed || is_spared || (fault_kind == INTERRUPT_ONCE && cause < RESTARTS))
         return false;
     if (countdown-- == 0)
         victim = name;

@@ -26,6 +26,8 @@ void inject_arm(fault_kind_t kind, long skip);
 /* Instead of failing it, runs `intrude` just before it. */
 void inject_intrusion(void (*intrude)(void), long skip);
 void inject_disarm(void);
+/* While it is spared, the calls of this thread neither fail nor count. */
+void inject_spare_thread(bool spare);
 /* The function that has failed since the arming, or NULL. */
 const char *inject_victim(void);
 

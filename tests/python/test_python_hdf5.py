@@ -4,6 +4,7 @@ import os
 import shutil
 import subprocess
 import threading
+import zlib
 from pathlib import Path
 
 import numpy as np
@@ -218,6 +219,138 @@ def test_netcdf_gives_what_its_own_library_gives():
     dataset = shmds.load(None, "f.nc")
     for name in "abc":
         assert dataset.gather(name, range(3)).tolist() == [[0, 1], [2, None], [None, 3]]
+
+
+def assert_like_netcdf(*names):
+    with pytest.importorskip("netCDF4").Dataset("f.nc") as file:
+        for name in names:
+            got, wanted = column(f"X=f.nc:/{name}"), file[name][:]
+            assert got.tolist() == (wanted.tolist() if wanted.ndim else [wanted.tolist()]), name
+            assert got.dtype == file[name].dtype or got.dtype == wanted.dtype, name
+
+
+@pytest.mark.parametrize("packed", [False, True])
+@pytest.mark.parametrize("coordinates", [0, 2, 9])
+def test_a_variable_is_as_long_as_its_unlimited_dimensions(build_dir, packed, coordinates):
+    with pytest.importorskip("netCDF4").Dataset("f.nc", "w") as file:
+        file.createDimension("t", None)
+        file.createDimension("u", None)
+        if coordinates:
+            file.createVariable("t", "f8", ("t",))[:] = range(coordinates)
+        for name, shape in {"a": (7, 2), "g/b": (3, 5), "c": (0, 0)}.items():
+            variable = file.createVariable(name, "i4", ("t", "u"), zlib=packed, chunksizes=(2, 2))
+            variable[: shape[0], : shape[1]] = np.arange(np.prod(shape)).reshape(shape)
+        file.createVariable("own", "u1", ("t",), fill_value=9)[:1] = [4]
+        file.createVariable("unfilled", "f4", ("t",), fill_value=False)[:1] = [4]
+        file.createVariable("text", str, ("t",))[0] = "a"
+    rows = max(7, coordinates)
+    for name, shape in {"a": (7, 2), "g/b": (3, 5), "c": (0, 0)}.items():
+        wanted = np.ma.masked_all((rows, 5), "i4")
+        wanted[: shape[0], : shape[1]] = np.arange(np.prod(shape)).reshape(shape)
+        assert column(f"X=f.nc:/{name}").tolist() == wanted.tolist()
+        stored = wanted.filled(-2147483647)[2:6].tobytes()
+        assert read_rows(build_dir, f"X=f.nc:/{name}", 2, 4)[0] == stored
+    assert_like_netcdf("own", *["t"] * bool(coordinates))
+    for name in "unfilled", "text":
+        with pytest.raises(shmds.FormatError, match="shorter than its unlimited dimension"):
+            column(f"X=f.nc:/{name}")
+
+
+def test_dimension_scales_outside_netcdf_change_no_shape_and_mask_nothing():
+    with h5py.File("f.h5", "w") as file:
+        file["t"] = range(5)
+        file["t"].make_scale()
+        data = file.create_dataset("x", data=np.array([65535], "u2"), maxshape=(None,))
+        data.dims[0].attach_scale(file["t"])
+    assert column("X=f.h5:/x").tolist() == [65535]
+
+
+def test_netcdf_masks_what_its_own_library_masks():
+    with pytest.importorskip("netCDF4").Dataset("f.nc", "w") as file:
+        file.createDimension("n", 3)
+        gap = np.ma.masked_equal([1, 9, 2], 9)
+        file.createVariable("unfilled", "f4", ("n",), fill_value=False)[:] = gap
+        file.createVariable("scalar", "f8")[:] = 3
+        file.createVariable("unwritten", "f8")
+        file.createVariable("zero", "f4", ("n",), fill_value=0)[:] = [0.0, -0.0, 1]
+        file.createVariable("several", "i2", ("n",)).missing_value = np.array([1, 2], "i2")
+        file["several"][:] = [1, 2, 3]
+        kind = file.createEnumType("u1", "kind", {"a": 0, "b": 1, "none": 255})
+        file.createVariable("enum", kind, ("n",), fill_value=255)[:2] = [0, 1]
+    assert_like_netcdf("unfilled", "scalar", "unwritten", "zero", "several", "enum")
+
+
+@pytest.mark.parametrize("dtype", ["i1", ">i2", "i4", "i8"])
+def test_integers_marked_as_unsigned_are_unsigned(dtype):
+    data = np.array([1, -2, -1], dtype)
+    top = 2 ** (8 * data.itemsize) - 1
+    for fill in data[2], np.uint64(top):
+        source = save(data, attrs={"_Unsigned": "true", "_FillValue": fill})
+        assert column(source).tolist() == [1, top - 1, None]
+        assert shmds.load(None, source).attrs == {}
+    assert column(save(data, attrs={"_Unsigned": "false"})).tolist() == [1, -2, -1]
+
+
+@pytest.mark.parametrize("engine_options", [{}, {"zlib": True, "fletcher32": True}])
+def test_a_file_from_xarray_gives_what_xarray_reads(engine_options):
+    pytest.importorskip("netCDF4")
+    xarray = pytest.importorskip("xarray")
+    values = np.array([[0, 1.5, np.nan], [100, np.nan, 120.5]])
+    packing = {"dtype": "i1", "_Unsigned": "true", "scale_factor": 0.5, "_FillValue": -1}
+    cube = xarray.Dataset({name: (("t", "y"), values) for name in ("packed", "plain")})
+    cube["packed"].encoding = {**packing, **engine_options}
+    cube["plain"].encoding = {"dtype": "f4", **engine_options}
+    cube["plain"].attrs["valid_range"] = [1.0, 2.0]
+    cube.to_netcdf("f.nc", unlimited_dims=["t"])
+    with xarray.open_dataset("f.nc") as read:
+        for name, scale in {"packed": 0.5, "plain": 1}.items():
+            got = (column(f"X=f.nc:/{name}") * scale).filled(np.nan)
+            assert np.array_equal(got, read[name].values, equal_nan=True)
+            assert np.array_equal(got, values, equal_nan=True)
+
+
+@pytest.mark.parametrize("dtype", ["i2", ">f8", "S3", "S7", [("a", "u1"), ("b", ">i4")]])
+def test_each_filter_may_be_skipped_for_one_chunk(dtype):
+    data = np.arange(1, 18).astype(dtype)
+    shuffled = data[5:10].view("u1").reshape(5, -1).T.tobytes()
+    with h5py.File("f.h5", "w") as file:
+        stored = file.create_dataset("X", data=data, chunks=(5,), shuffle=True, **GZIP)
+        stored.id.write_direct_chunk((0,), zlib.compress(data[:5].tobytes()), filter_mask=1)
+        stored.id.write_direct_chunk((5,), shuffled, filter_mask=2)
+    dataset = shmds.load(None, "f.h5")
+    for field in data.dtype.names or [None]:
+        got, wanted = (dataset[f"X.{field}"], data[field]) if field else (dataset["X"], data)
+        assert got.tolist() == wanted.tolist()
+
+
+def test_a_wrong_checksum_is_reported():
+    source = save(np.full(999, 0x11223344, "<i4"), fletcher32=True)
+    Path("f.h5").write_bytes(Path("f.h5").read_bytes().replace(b"\x44\x33\x22\x11", bytes(4), 1))
+    with pytest.raises(shmds.FormatError, match="damaged"):
+        column(source)
+
+
+def test_each_part_is_masked_by_its_own_fill_value():
+    for part, attrs in enumerate([{}, {"_FillValue": 1}, {}, {"missing_value": 2}]):
+        save(np.array([1, 2], "f4"), f"p{part}.h5", attrs)
+    assert column("X=p*.h5").tolist() == [1, 2, None, 2, 1, 2, 1, None]
+
+
+@pytest.mark.filterwarnings("error")
+def test_strings_that_swell_get_a_warning_whose_advice_works():
+    short, long = ["a"] * 2000, ["b" * 10_000]
+    files = {"p1": short, "p2": long, "both": short + long, "even": long * 2000}
+    for name, strings in files.items():
+        save(np.array(strings, h5py.string_dtype()), f"{name}.h5")
+    shmds.load(None, "X=even.h5")
+    for source in "X=both.h5", "X=p*.h5":
+        with pytest.warns(shmds.Warning, match='"X" take 19.* MiB.* 27.*compact=True') as seen:
+            assert column(source)[-1] == long[0].encode()
+        assert len(seen) == 1
+    with h5py.File("both.h5") as file:
+        dataset = shmds.create(None, {"X": file["g/x"]}, compact=True)
+        assert list(dataset["X"]) == short + long
+    assert dataset.nbytes < 100_000
 
 
 @pytest.mark.filterwarnings("ignore:.*fork")
