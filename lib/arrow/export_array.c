@@ -4,6 +4,7 @@
 
 #include "base/checked.h"
 #include "base/error.h"
+#include "base/text.h"
 #include "read/batch.h"
 
 #include <inttypes.h>
@@ -185,20 +186,6 @@ static shmds_status_t convert_times(struct ArrowArray *array, const elements_t *
     return SHMDS_OK;
 }
 
-/* Writes a character as UTF-8 and gives its length, or 0 if `code` is no character. */
-static size_t encode_character(uint32_t code, uint8_t *out)
-{
-    static const uint8_t leads[] = {0, 0, 0xc0, 0xe0, 0xf0};
-    size_t length = code < 0x80 ? 1 : code < 0x800 ? 2 : code < 0x10000 ? 3 : 4;
-
-    if (code > 0x10ffff || (code >= 0xd800 && code < 0xe000))
-        return 0;
-    for (size_t i = length - 1; i > 0; i--, code >>= 6)
-        out[i] = (uint8_t)(0x80 | (code & 0x3f));
-    out[0] = (uint8_t)(leads[length] | code);
-    return length;
-}
-
 /* The bytes of a fixed-width string without the zeros that pad it. Measures if `out` is NULL.
  * Writes no more than `room`, and gives -1 for a string that is not Unicode. */
 static int64_t unpad(const elements_t *elements, uint64_t i, uint8_t *out, int64_t room)
@@ -221,7 +208,7 @@ static int64_t unpad(const elements_t *elements, uint64_t i, uint8_t *out, int64
         uint32_t code;
 
         memcpy(&code, string + at, sizeof code);
-        int64_t length = (int64_t)encode_character(code, encoded);
+        int64_t length = (int64_t)smd_text_encode(code, encoded);
         if (length == 0)
             return -1;
         if (out != NULL && used + length <= room)

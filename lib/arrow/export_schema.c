@@ -2,10 +2,9 @@
 #include "arrow/export_schema.h"
 
 #include "base/error.h"
+#include "format/attrs.h"
 
-#include <errno.h>
 #include <inttypes.h>
-#include <jansson.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -122,14 +121,23 @@ static shmds_status_t add_attrs(struct ArrowSchema *schema, const char *attrs)
 }
 
 static shmds_status_t describe_all(struct ArrowSchema *schema, const smd_export_field_t *fields,
-                                   size_t count, const char *attrs, const json_t *zones)
+                                   size_t count, const char *attrs)
 {
+    const char *zones = smd_attrs_find(attrs, "time_zones");
+
     SMD_TRY(start(schema, "+s", "", "", count));
     schema->flags = 0;
     for (size_t i = 0; i < count; i++) {
-        const char *zone = json_string_value(json_object_get(zones, fields[i].column->name));
+        const smd_export_field_t *field = &fields[i];
+        bool is_time =
+            smd_export_is_time(field->categories != NULL ? &field->label : &field->element);
+        char *zone;
 
-        SMD_TRY(describe_field(schema->children[i], &fields[i], zone != NULL ? zone : ""));
+        SMD_TRY(
+            smd_attrs_string(is_time ? smd_attrs_find(zones, field->column->name) : NULL, &zone));
+        shmds_status_t status = describe_field(schema->children[i], field, zone);
+        free(zone);
+        SMD_TRY(status);
     }
     return add_attrs(schema, attrs);
 }
@@ -138,16 +146,8 @@ shmds_status_t smd_export_schema(const smd_export_field_t *fields, size_t count,
                                  struct ArrowSchema *out)
 {
     struct ArrowSchema schema = {0};
+    shmds_status_t status = describe_all(&schema, fields, count, attrs);
 
-    /* The attrs were checked when the dataset was opened, so only memory can be lacking. Jansson
-     * does not report every failed allocation, and may then drop a character. */
-    errno = 0;
-    json_t *parsed = json_loads(attrs, JSON_DECODE_INT_AS_REAL | JSON_ALLOW_NUL, NULL);
-    shmds_status_t status =
-        parsed == NULL || errno == ENOMEM
-            ? smd_fail_memory("a dataset's attrs")
-            : describe_all(&schema, fields, count, attrs, json_object_get(parsed, "time_zones"));
-    json_decref(parsed);
     if (status == SHMDS_OK)
         *out = schema;
     else if (schema.release != NULL)

@@ -2,9 +2,8 @@
 
 #include "base/checked.h"
 #include "base/error.h"
+#include "format/attrs.h"
 
-#include <errno.h>
-#include <jansson.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -178,27 +177,28 @@ static const char *find_metadata(const char *metadata, const char *key, size_t *
 }
 
 /* Logical axis i is the stored axis permutation[i]. */
-static bool read_axes(const json_t *tensor, uint64_t elements, smd_arrow_axes_t *axes,
-                      bool *permuted)
+static bool read_axes(const char *tensor, uint64_t elements, smd_arrow_axes_t *axes, bool *permuted)
 {
-    const json_t *shape = json_object_get(tensor, "shape");
-    const json_t *permutation = json_object_get(tensor, "permutation");
-    smd_arrow_axes_t stored = {.ndim = json_array_size(shape)};
-    uint64_t product = 1, seen = 0;
+    const char *order = smd_attrs_find(tensor, "permutation");
+    uint64_t product = 1, seen = 0, permutation[SHMDS_MAX_DIMS];
+    smd_arrow_axes_t stored = {0};
+    size_t count = 0;
 
-    if (!json_is_array(shape) || stored.ndim > SHMDS_MAX_DIMS)
+    if (!smd_attrs_integers(smd_attrs_find(tensor, "shape"), stored.shape, SHMDS_MAX_DIMS,
+                            &stored.ndim))
+        return false;
+    if (order != NULL && !starts_with(order, "null") &&
+        !smd_attrs_integers(order, permutation, SHMDS_MAX_DIMS, &count))
         return false;
     for (size_t axis = stored.ndim; axis-- > 0;) {
-        const json_t *extent = json_array_get(shape, axis);
-        stored.shape[axis] = (uint64_t)json_integer_value(extent);
         stored.strides[axis] = product;
-        if (!json_is_integer(extent) || !smd_multiply(product, stored.shape[axis], &product))
+        if (!smd_multiply(product, stored.shape[axis], &product))
             return false;
     }
     *axes = stored;
-    for (size_t axis = 0; axis < json_array_size(permutation); axis++) {
-        uint64_t from = (uint64_t)json_integer_value(json_array_get(permutation, axis));
-        if (json_array_size(permutation) != stored.ndim || from >= stored.ndim || seen >> from & 1)
+    for (size_t axis = 0; axis < count; axis++) {
+        uint64_t from = permutation[axis];
+        if (count != stored.ndim || from >= stored.ndim || seen >> from & 1)
             return false;
         seen |= (uint64_t)1 << from;
         axes->shape[axis] = stored.shape[from];
@@ -220,14 +220,14 @@ static shmds_status_t read_shape(const walk_t *walk, const struct ArrowSchema *s
     if (text == NULL || size != strlen(tensor_name) || memcmp(text, tensor_name, size) != 0)
         return SHMDS_OK;
     text = find_metadata(schema->metadata, "ARROW:extension:metadata", &size);
-    errno = 0;
-    json_t *tensor = text != NULL ? json_loadb(text, size, 0, NULL) : NULL;
-    if (errno == ENOMEM) {
-        json_decref(tensor);
-        return smd_fail_memory("a tensor's shape");
-    }
+    char *json = text != NULL ? strndup(text, size) : strdup("{}"), *tensor = NULL;
+    shmds_status_t status =
+        json != NULL ? smd_attrs_add(&tensor, json) : smd_fail_memory("a tensor's shape");
     bool valid = read_axes(tensor, step->size, axes, &permuted);
-    json_decref(tensor);
+    free(json);
+    free(tensor);
+    if (status == SHMDS_E_NO_MEMORY)
+        return status;
     step->axes = permuted ? axes : NULL;
     return valid ? SHMDS_OK : fail_damaged(walk);
 }

@@ -75,3 +75,16 @@ smd_size_text_t smd_size_text(uint64_t bytes)
         snprintf(out.text, sizeof out.text, "%u.%u %s", tenths / 10, tenths % 10, units[unit]);
     return out;
 }
+
+size_t smd_text_encode(uint32_t code, uint8_t *out)
+{
+    static const uint8_t leads[] = {0, 0, 0xc0, 0xe0, 0xf0};
+    size_t length = code < 0x80 ? 1 : code < 0x800 ? 2 : code < 0x10000 ? 3 : 4;
+
+    if (code > 0x10ffff || (code >= 0xd800 && code < 0xe000))
+        return 0;
+    for (size_t i = length - 1; i > 0; i--, code >>= 6)
+        out[i] = (uint8_t)(0x80 | (code & 0x3f));
+    out[0] = (uint8_t)(leads[length] | code);
+    return length;
+}

@@ -8,6 +8,9 @@
 /* The length of the valid UTF-8 character at `text`, or 0. Gives its code point. */
 size_t smd_text_decode(const char *text, uint32_t *code);
 
+/* Writes a character as UTF-8 and gives its length, or 0 if `code` is no character. */
+size_t smd_text_encode(uint32_t code, uint8_t *out);
+
 /* Copies `text`, with control characters, direction overrides and invalid UTF-8 as \xNN. Cuts it
  * between characters if `size` is short; four times its length plus one always suffices. */
 void smd_text_escape(char *out, size_t size, const char *text);

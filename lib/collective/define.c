@@ -104,8 +104,9 @@ static shmds_status_t reserve(shmds_draft_t *draft)
     const smd_shares_t *shares = &draft->collective->shares;
     smd_share_t host = smd_share_of_host(shares, shmds_group_host(shares->group));
 
-    if (draft->attrs == NULL)
-        SMD_TRY(smd_attrs_add(&draft->attrs, shares->attrs));
+    free(draft->attrs);
+    draft->attrs = NULL;
+    SMD_TRY(smd_attrs_add(&draft->attrs, shares->attrs));
     uint64_t *entries = calloc(shares->column_count, sizeof *entries);
     if (entries == NULL)
         return smd_fail_memory("a list of columns");

@@ -3,6 +3,7 @@
 
 #include "base/checked.h"
 #include "base/error.h"
+#include "format/attrs.h"
 #include "format/encoding.h"
 #include "group/group.h"
 
@@ -174,30 +175,47 @@ static shmds_status_t add_ranks(smd_shares_t *shares, const smd_bytes_t *all, ui
     return status;
 }
 
-/* Cuts the attrs off the end of each message. A rank that has none takes those of the others. */
+/* Takes the attrs, of which one rank's must include the other's. */
+static shmds_status_t join_attrs(smd_shares_t *shares, const char *text, size_t size)
+{
+    char *sent = strndup(text, size), *theirs = NULL;
+    shmds_status_t status = sent != NULL ? smd_attrs_add(&theirs, sent) : smd_fail_memory("attrs");
+
+    free(sent);
+    if (theirs != NULL && (shares->attrs == NULL || smd_attrs_include(theirs, shares->attrs))) {
+        free(shares->attrs);
+        shares->attrs = theirs;
+        return SHMDS_OK;
+    }
+    if (theirs != NULL && !smd_attrs_include(shares->attrs, theirs))
+        status = SHMDS_E_CONFLICT;
+    free(theirs);
+    return status;
+}
+
+/* Cuts the attrs off the end of each message. A rank may lack the keys that came with the others'
+ * files or rows, or with their options. */
 static shmds_status_t take_attrs(smd_shares_t *shares, smd_bytes_t *all)
 {
-    for (uint32_t rank = 0, first = 0; rank < shmds_group_size(shares->group); rank++) {
+    for (uint32_t rank = 0, longest = 0; rank < shmds_group_size(shares->group); rank++) {
         const message_t *message = all[rank].bytes;
 
         if (all[rank].size < sizeof *message ||
             message->attrs_size > all[rank].size - sizeof *message)
             return smd_fail(SHMDS_E_INVALID, "rank %u is making another collective call", rank);
-        size_t size = message->attrs_size;
+        size_t size = message->attrs_size, before = shares->attrs ? strlen(shares->attrs) : 0;
         all[rank].size -= size;
         const char *attrs = (const char *)message + all[rank].size;
-        if (size == 0)
+        if (size == 0 || (size == before && memcmp(shares->attrs, attrs, size) == 0))
             continue;
-        if (shares->attrs == NULL) {
-            first = rank;
-            if ((shares->attrs = strndup(attrs, size)) == NULL)
-                return smd_fail_memory("attrs");
-        }
-        if (strlen(shares->attrs) != size || memcmp(shares->attrs, attrs, size) != 0)
+        shmds_status_t status = join_attrs(shares, attrs, size);
+        if (status == SHMDS_E_CONFLICT)
             return smd_fail(SHMDS_E_INVALID,
                             "rank %u has other attrs than rank %u; give the same text on all "
                             "ranks, or give attrs on only one",
-                            rank, first);
+                            rank, longest);
+        SMD_TRY(status);
+        longest = size > before ? rank : longest;
     }
     return SHMDS_OK;
 }

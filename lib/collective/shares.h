@@ -30,7 +30,7 @@ typedef struct {
     size_t column_count;
     shmds_column_spec_t *columns; /* of the whole; they point into `model` */
     smd_directory_t *model;       /* the first contribution with columns */
-    char *attrs;                  /* on which all ranks that have any agree; or NULL */
+    char *attrs;                  /* which include those of every rank; or NULL */
     uint64_t *rooms;              /* by host */
     /* Where each rank's rows start, and then the end. Without parts they are split evenly. */
     uint64_t *rank_boundaries;

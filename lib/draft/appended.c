@@ -348,6 +348,11 @@ shmds_status_t smd_appended_set_zone(smd_appended_t *appended, const char *colum
                     column, found->zone, zone);
 }
 
+const char *smd_appended_zone(const smd_appended_t *appended, size_t index)
+{
+    return appended->columns[index]->zone;
+}
+
 static bool has_zone(const column_t *column)
 {
     return column->zone != NULL && *column->zone != '\0';
@@ -359,25 +364,21 @@ shmds_status_t smd_appended_add_zones(const smd_appended_t *appended, char **att
 
     while (first < appended->count && !has_zone(appended->columns[first]))
         first++;
-    if (first == appended->count)
+    if (first == appended->count || smd_attrs_find(*attrs, "time_zones") != NULL)
         return SHMDS_OK;
-    json_t *given =
-        json_loads(*attrs != NULL ? *attrs : "{}", JSON_ALLOW_NUL | JSON_DECODE_INT_AS_REAL, NULL);
     json_t *object = json_pack("{s{}}", "time_zones");
     json_t *zones = json_object_get(object, "time_zones");
-    bool made = given != NULL && zones != NULL,
-         is_set = json_object_get(given, "time_zones") != NULL;
+    bool made = zones != NULL;
 
     for (size_t i = first; made && i < appended->count; i++)
         if (has_zone(appended->columns[i]))
             made = json_object_set_new(zones, appended->columns[i]->name,
                                        json_string(appended->columns[i]->zone)) == 0;
     char *text = made ? json_dumps(object, JSON_SORT_KEYS) : NULL;
-    shmds_status_t status = text == NULL ? smd_fail_memory("the time zones")
-                                         : smd_attrs_add(attrs, is_set ? NULL : text);
+    shmds_status_t status =
+        text == NULL ? smd_fail_memory("the time zones") : smd_attrs_add(attrs, text);
     free(text);
     json_decref(object);
-    json_decref(given);
     return status;
 }
 

@@ -23,6 +23,9 @@ bool smd_appended_has(const smd_appended_t *appended, const char *column);
 shmds_status_t smd_appended_set_zone(smd_appended_t *appended, const char *column,
                                      const char *zone);
 
+/* Empty for timestamps without a zone, and NULL if no zone has been set. */
+const char *smd_appended_zone(const smd_appended_t *appended, size_t index);
+
 /* Adds the zones to a draft's attrs as "time_zones", unless the caller has set that key. */
 shmds_status_t smd_appended_add_zones(const smd_appended_t *appended, char **attrs);
 

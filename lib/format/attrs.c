@@ -1,4 +1,4 @@
-/* The syntax is checked here because jansson's parser aborts when an allocation fails. */
+/* JSON is read here because jansson's parser aborts when an allocation fails. */
 #include "format/attrs.h"
 
 #include "base/error.h"
@@ -216,4 +216,79 @@ shmds_status_t smd_attrs_add(char **attrs, const char *json)
     free(*attrs);
     *attrs = all;
     return SHMDS_OK;
+}
+
+bool smd_attrs_include(const char *whole, const char *part)
+{
+    const char *tail = strchr(part, '{') + 1;
+    size_t size = strlen(whole), head_size = (size_t)(strrchr(part, '}') - part);
+
+    if (size <= strlen(tail))
+        return false;
+    const char *end = whole + size - strlen(tail);
+    return (strncmp(whole, part, head_size) == 0 && whole[head_size] == ',') ||
+           (end[-1] == ',' && strcmp(end, tail) == 0) || strcmp(whole, part) == 0;
+}
+
+/* `at` is after the opening quote of a string. */
+static bool spells(const char *at, const char *text)
+{
+    for (uint32_t code, wanted; take_character(&at, &code);) {
+        size_t length = *text != '\0' ? smd_text_decode(text, &wanted) : 0;
+
+        if (length == 0 || code != wanted)
+            return false;
+        text += length;
+    }
+    return *text == '\0';
+}
+
+const char *smd_attrs_find(const char *object, const char *key)
+{
+    parser_t parser = {.at = object};
+
+    if (object == NULL || !take_token(&parser.at, "{"))
+        return NULL;
+    while (take_token(&parser.at, "\"")) {
+        bool found = spells(parser.at, key);
+
+        if (!take_rest_of_string(&parser.at) || !take_token(&parser.at, ":"))
+            break;
+        if (found)
+            return parser.at + strspn(parser.at, " \t\r\n");
+        if (!take_value(&parser, 1) || !take_token(&parser.at, ","))
+            break;
+    }
+    return NULL;
+}
+
+shmds_status_t smd_attrs_string(const char *value, char **out)
+{
+    const char *start = value != NULL && take_token(&value, "\"") ? value : "", *end = start;
+    size_t used = 0;
+
+    take_rest_of_string(&end);
+    /* No character is longer in UTF-8 than in JSON. */
+    if ((*out = calloc((size_t)(end - start) + 1, 1)) == NULL)
+        return smd_fail_memory("a string of the attrs");
+    for (uint32_t code; take_character(&start, &code);)
+        used += smd_text_encode(code, (uint8_t *)*out + used);
+    return SHMDS_OK;
+}
+
+bool smd_attrs_integers(const char *value, uint64_t *out, size_t most, size_t *count)
+{
+    *count = 0;
+    if (value == NULL || !take_token(&value, "["))
+        return false;
+    while (!take_token(&value, "]")) {
+        const char *number = value;
+        size_t digits = take_any(&value, "0123456789");
+
+        if (digits == 0 || digits > 18 || *count == most)
+            return false;
+        out[(*count)++] = strtoull(number, NULL, 10);
+        take_token(&value, ",");
+    }
+    return true;
 }

@@ -271,3 +271,127 @@ Test(import, ranks_join_their_labels_and_widths_or_all_fail)
             cr_assert_eq(child_wait(ranks[rank]), 0);
     }
 }
+
+static shmds_status_t append_time(shmds_draft_t *draft, const char *format)
+{
+    struct ArrowArrayStream stream = {get_schema, get_next, get_error, release_stream, NULL};
+
+    given.schema = (struct ArrowSchema){.format = format, .name = "t"};
+    given.batch = (struct ArrowArray){.length = 1, BUFFERS(2, NULL, (int64_t[]){7})};
+    given.reads = 0;
+    return shmds_draft_append_arrow(draft, &stream, NULL);
+}
+
+/* What three ranks bring, and the attrs or else the error that all get. */
+static const struct {
+    const char *formats[3], *attrs[3], *wanted, *error;
+} zoned[] = {
+    {{NULL, "tsu:UTC", "tsu:UTC"},
+     {"{\"a\":1}", "{\"a\":1}", "{\"a\":1}"},
+     "{\"a\":1,\"time_zones\": {\"t\": \"UTC\"}}",
+     NULL},
+    {{"tsu:UTC", "tsu:UTC", NULL},
+     {NULL, "{\"a\":1}", NULL},
+     "{\"a\":1,\"time_zones\": {\"t\": \"UTC\"}}",
+     NULL},
+    {{"tsu:UTC", NULL, "tsu:"}, {NULL}, NULL, "\"t\" has the time zone \"UTC\""},
+    {{"tsu:", NULL, NULL}, {"{\"a\":1}", "{\"a\":12}", NULL}, NULL, "other attrs"},
+};
+
+static int append_zoned(void *argument)
+{
+    uint32_t rank = *(uint32_t *)argument;
+    shmds_group_options_t join = {sizeof join, rank, 3, .rendezvous = scratch_path(""), .tag = "z"};
+    shmds_create_options_t options = {sizeof options, .layout = SHMDS_REPLICATE};
+
+    CHILD_CHECK(shmds_group_join(&join, &options.group) == SHMDS_OK);
+    for (size_t i = 0; i < sizeof zoned / sizeof *zoned; i++) {
+        shmds_dataset_t *dataset = NULL;
+        shmds_draft_t *draft;
+
+        options.attrs = zoned[i].attrs[rank];
+        CHILD_CHECK(shmds_draft_begin((char[]){(char)('a' + i), 0}, &options, &draft) == SHMDS_OK);
+        if (zoned[i].formats[rank] != NULL)
+            CHILD_CHECK(append_time(draft, zoned[i].formats[rank]) == SHMDS_OK);
+        shmds_status_t status = shmds_draft_seal(draft, &dataset);
+        if (zoned[i].error != NULL)
+            CHILD_CHECK(status == SHMDS_E_INVALID && strstr(shmds_last_error(), zoned[i].error));
+        else
+            CHILD_CHECK(status == SHMDS_OK && strcmp(shmds_attrs(dataset), zoned[i].wanted) == 0);
+        shmds_release(dataset);
+        shmds_draft_release(draft);
+    }
+    shmds_group_release(options.group);
+    return 0;
+}
+
+Test(import, ranks_need_one_time_zone_but_not_all_need_rows_or_attrs)
+{
+    pid_t ranks[3];
+
+    for (uint32_t rank = 0; rank < 3; rank++)
+        ranks[rank] = child_start(append_zoned, &rank);
+    for (int rank = 0; rank < 3; rank++)
+        cr_assert_eq(child_wait(ranks[rank]), 0);
+}
+
+Test(import, a_zone_comes_back_beside_any_attrs)
+{
+    shmds_create_options_t options = {
+        sizeof options, .attrs = "{\"big\": 1e999, \"\\u0000\": {\"time_zones\": [\"t\"]}}"};
+    struct ArrowArrayStream stream;
+    struct ArrowSchema schema;
+    shmds_dataset_t *dataset;
+    shmds_draft_t *draft;
+
+    assert_ok(shmds_draft_begin(NULL, &options, &draft));
+    assert_ok(append_time(draft, "tsu:\"\\\n\xc3\xa9"));
+    assert_ok(shmds_draft_seal(draft, &dataset));
+    assert_ok(shmds_export_arrow(dataset, NULL, NULL, &stream));
+    cr_assert_eq(stream.get_schema(&stream, &schema), 0);
+    cr_assert_str_eq(schema.children[0]->format, "tsu:\"\\\n\xc3\xa9");
+    schema.release(&schema);
+    stream.release(&stream);
+    shmds_release(dataset);
+    shmds_draft_release(draft);
+}
+
+static shmds_status_t import_tensor(const char *json, shmds_dataset_t **out)
+{
+    const char *texts[] = {"ARROW:extension:name", "arrow.fixed_shape_tensor",
+                           "ARROW:extension:metadata", json};
+    struct ArrowArray values = {.length = 6, BUFFERS(2, NULL, "abcdef")};
+    char metadata[256], *at = mempcpy(metadata, &(int32_t){2}, sizeof(int32_t));
+
+    for (size_t i = 0; i < 4; i++) {
+        at = mempcpy(at, &(int32_t){(int32_t)strlen(texts[i])}, sizeof(int32_t));
+        at = mempcpy(at, texts[i], strlen(texts[i]));
+    }
+    return import((struct ArrowSchema){.format = "+w:6",
+                                       .metadata = metadata,
+                                       .n_children = 1,
+                                       .children = (struct ArrowSchema *[]){&(struct ArrowSchema){
+                                           .format = "C"}}},
+                  (struct ArrowArray){.length = 1,
+                                      BUFFERS(1, NULL),
+                                      .n_children = 1,
+                                      .children = (struct ArrowArray *[]){&values}},
+                  out);
+}
+
+Test(import, a_tensor_is_stored_in_its_logical_order_unless_its_metadata_is_wrong)
+{
+    const char *wrong[] = {"", "{\"shape\":[2,4]}", "{\"shape\":[2.5,3]}",
+                           "{\"shape\":[2,3],\"permutation\":[\"x\",1]}"};
+    shmds_dataset_t *dataset;
+
+    assert_ok(import_tensor("{\"shape\": [2, 3 ], \"permutation\": [ 1, 0]}", &dataset));
+    assert_column(dataset, "values", "uint8", "adbecf", 6, NULL);
+    cr_assert_eq(shmds_column_at(dataset, 0)->shape[0], 3);
+    shmds_release(dataset);
+    assert_ok(import_tensor("{\"permutation\": null, \"shape\":[2,3]}", &dataset));
+    assert_column(dataset, "values", "uint8", "abcdef", 6, NULL);
+    shmds_release(dataset);
+    for (size_t i = 0; i < sizeof wrong / sizeof *wrong; i++)
+        assert_fails(import_tensor(wrong[i], &dataset), SHMDS_E_FORMAT, "\"values\"");
+}

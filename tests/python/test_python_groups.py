@@ -123,6 +123,25 @@ def test_a_shard_of_hdf5_strings_has_the_width_of_the_longest_on_any_host(cluste
     assert all(re.fullmatch(r"[123] \['a', '', 'bb', 'the longest'\]", line) for (line,) in lines)
 
 
+def test_a_group_adds_a_files_attrs_to_its_own_though_one_rank_of_a_host_reads(cluster):
+    h5py = pytest.importorskip("h5py")
+    with h5py.File(cluster.folder / "t.h5", "w") as file:
+        file["t"] = [1, 2]
+        file["t"].attrs["units"] = "K"
+    code = """
+        try:
+            ds = shmds.load("d", "t=t.h5:/t", group=shmds.Group(), layout="shard", attrs={"a": 1})
+        except shmds.UnsupportedError as error:
+            print(error)
+        else:
+            print(ds.attrs["a"], ds.attrs["column_attrs"]["t"]["units"])
+    """
+    lines = run_ranks(cluster, [0, 0, 1], code)
+    if "libhdf5" in lines[0][0]:
+        pytest.skip(lines[0][0])
+    assert lines == [["1 K"]] * 3
+
+
 def test_a_part_that_lies_on_two_hosts_keeps_its_own_hosts_rows_in_place(cluster):
     code = """
         def buffer_kib():
