@@ -6,6 +6,7 @@ lib_libinternal_la_SOURCES += \
 	%D%/half.h \
 	%D%/hash.h \
 	%D%/integer.h \
+	%D%/json.h \
 	%D%/list.h \
 	%D%/locate.c %D%/locate.h \
 	%D%/maps.c %D%/maps.h \

@@ -2,6 +2,7 @@
 
 #include "base/checked.h"
 #include "base/error.h"
+#include "base/json.h"
 #include "base/wait.h"
 #include "draft/codes.h"
 #include "draft/columns.h"
@@ -374,7 +375,7 @@ shmds_status_t smd_appended_add_zones(const smd_appended_t *appended, char **att
         if (has_zone(appended->columns[i]))
             made = json_object_set_new(zones, appended->columns[i]->name,
                                        json_string(appended->columns[i]->zone)) == 0;
-    char *text = made ? json_dumps(object, JSON_SORT_KEYS) : NULL;
+    char *text = made ? smd_json_text(object, JSON_SORT_KEYS) : NULL;
     shmds_status_t status =
         text == NULL ? smd_fail_memory("the time zones") : smd_attrs_add(attrs, text);
     free(text);

@@ -89,6 +89,7 @@ static shmds_status_t open_file(const char *path, int64_t *out)
 static void close_file(int64_t file)
 {
     H5Fclose(file);
+    smd_hdf5_forget_dimensions();
 }
 
 /* The key covers only the files that the sources name, so no other may be read. */

@@ -24,6 +24,9 @@ bool smd_hdf5_is_netcdf(hid_t dataset);
 shmds_status_t smd_hdf5_extend_shape(hid_t dataset, const hsize_t *limits, size_t ndim,
                                      uint64_t *shape);
 
+/* Call it when a file closes. */
+void smd_hdf5_forget_dimensions(void);
+
 /* Whether NetCDF wrote this dataset only to give a dimension its length. */
 bool smd_hdf5_is_bare_dimension(hid_t dataset);
 

@@ -11,6 +11,19 @@ typedef struct {
     int axis;
 } use_t;
 
+/* Measuring a dimension opens every variable that uses it, so the results are kept. */
+static struct {
+    hid_t file;
+    hobj_ref_t dimension;
+    uint64_t length;
+} measured[8];
+static size_t measured_count;
+
+void smd_hdf5_forget_dimensions(void)
+{
+    measured_count = 0;
+}
+
 /* Before NetCDF 4.4.1, a file had no _NCProperties. */
 bool smd_hdf5_is_netcdf(hid_t dataset)
 {
@@ -77,6 +90,31 @@ static shmds_status_t reach_longest(hid_t dimension, uint64_t *length)
     return status;
 }
 
+static shmds_status_t measure(hid_t dataset, hobj_ref_t reference, uint64_t *length)
+{
+    hid_t file = H5Iget_file_id(dataset);
+
+    if (file < 0)
+        return smd_hdf5_fail("find its file");
+    H5Fclose(file); /* the reader still holds it */
+    for (size_t i = 0; i < measured_count; i++)
+        if (measured[i].file == file && measured[i].dimension == reference) {
+            *length = measured[i].length;
+            return SHMDS_OK;
+        }
+    hid_t dimension = H5Rdereference2(dataset, H5P_DEFAULT, H5R_OBJECT, &reference);
+    if (dimension < 0)
+        return smd_hdf5_fail("open one of its dimensions");
+    shmds_status_t status = reach_longest(dimension, length);
+    H5Oclose(dimension);
+    if (status == SHMDS_OK && measured_count < SMD_COUNT(measured)) {
+        measured[measured_count].file = file;
+        measured[measured_count].dimension = reference;
+        measured[measured_count++].length = *length;
+    }
+    return status;
+}
+
 shmds_status_t smd_hdf5_extend_shape(hid_t dataset, const hsize_t *limits, size_t ndim,
                                      uint64_t *shape)
 {
@@ -95,11 +133,10 @@ shmds_status_t smd_hdf5_extend_shape(hid_t dataset, const hsize_t *limits, size_
         const hvl_t *list = (const hvl_t *)lists + i;
 
         if (status == SHMDS_OK && i < ndim && limits[i] == H5S_UNLIMITED && list->len > 0) {
-            hid_t dimension = H5Rdereference2(dataset, H5P_DEFAULT, H5R_OBJECT, list->p);
+            uint64_t length = 0;
 
-            status = dimension >= 0 ? reach_longest(dimension, &shape[i])
-                                    : smd_hdf5_fail("open one of its dimensions");
-            H5Oclose(dimension);
+            status = measure(dataset, *(const hobj_ref_t *)list->p, &length);
+            shape[i] = smd_max(shape[i], length);
         }
         H5free_memory(list->p);
     }

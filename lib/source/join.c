@@ -2,6 +2,7 @@
 
 #include "base/checked.h"
 #include "base/error.h"
+#include "base/json.h"
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -19,7 +20,7 @@ static shmds_status_t compare_attrs(const smd_join_t *join, const smd_schema_t *
     if (ours == theirs || json_equal(ours, theirs))
         return SHMDS_OK;
     for (size_t i = 0; i < 2; i++) {
-        char *text = json_dumps(i == 0 ? ours : theirs, JSON_SORT_KEYS);
+        char *text = smd_json_text(i == 0 ? ours : theirs, JSON_SORT_KEYS);
         if (text != NULL)
             snprintf(texts[i], sizeof texts[i], "%s", text);
         free(text);

@@ -3,6 +3,7 @@
 
 #include "base/checked.h"
 #include "base/error.h"
+#include "base/json.h"
 #include "base/system.h"
 #include "source/file.h"
 #include "source/join.h"
@@ -237,13 +238,7 @@ shmds_status_t smd_reader_attrs(const smd_reader_t *reader, char **out)
     if (reader->schema.attrs == NULL)
         return SHMDS_OK;
     json_t *all = json_pack("{sO}", "column_attrs", reader->schema.attrs);
-    /* Without memory, json_dumps() can drop part of a key and still succeed. */
-    size_t size = json_dumpb(all, NULL, 0, JSON_COMPACT);
-    char *text = size > 0 ? calloc(size + 1, 1) : NULL;
-    if (text != NULL && json_dumpb(all, text, size, JSON_COMPACT) == size)
-        *out = text;
-    else
-        free(text);
+    *out = smd_json_text(all, JSON_COMPACT);
     json_decref(all);
     return *out != NULL ? SHMDS_OK : smd_fail_memory("the attributes of the columns");
 }

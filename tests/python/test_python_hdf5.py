@@ -256,6 +256,17 @@ def test_a_variable_is_as_long_as_its_unlimited_dimensions(build_dir, packed, co
             column(f"X=f.nc:/{name}")
 
 
+def test_short_variables_stay_aligned_across_parts():
+    for part, rows in enumerate([3, 2]):
+        with pytest.importorskip("netCDF4").Dataset(f"p{part}.nc", "w") as file:
+            file.createDimension("t", None)
+            file.createVariable("a", "i4", ("t",))[:] = range(rows)
+            file.createVariable("b", "i4", ("t",))[:1] = [7]
+    dataset = shmds.load(None, "p*.nc")
+    assert dataset.gather("a", range(5)).tolist() == [0, 1, 2, 0, 1]
+    assert dataset.gather("b", range(5)).tolist() == [7, None, None, 7, None]
+
+
 def test_dimension_scales_outside_netcdf_change_no_shape_and_mask_nothing():
     with h5py.File("f.h5", "w") as file:
         file["t"] = range(5)
