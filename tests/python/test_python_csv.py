@@ -121,6 +121,26 @@ def test_quoted_line_breaks_are_kept_and_an_open_quote_swallows_no_rows():
     assert load(text, parse_options=ParseOptions(quote_char=False))["b"] == ['"x', "y"]
 
 
+@pytest.mark.parametrize("text", ['a,b\n1,"x\n2,y\n3,z', 'a,b\n1,"x\n2,y\n3,"z"\n4,w\n'])
+def test_an_open_quote_is_found_without_a_last_line_break_and_before_other_quotes(text):
+    with pytest.raises(shmds.FormatError, match=r'"b".*quote_char=False'):
+        load(text)
+    assert load(text, parse_options=ParseOptions(quote_char=False))["a"][:3] == [1, 2, 3]
+
+
+def test_a_quote_inside_a_value_is_plain_text():
+    assert load('a,b\n1,5" disk\n2,y')["b"] == ['5" disk', "y"]
+
+
+def test_semicolons_are_noticed_although_each_line_has_one_comma():
+    text = "name;size, cm\nx;2,5\n"
+    with pytest.raises(shmds.FormatError, match="delimiter="):
+        load(text)
+    found = load(text, **delimiter(";"), convert_options=ConvertOptions(decimal_point=","))
+    assert found == {"name": ["x"], "size, cm": [2.5]}
+    assert load("a;b,c\nx,1\n", **delimiter(",")) == {"a;b": ["x"], "c": [1]}
+
+
 def test_a_file_of_one_column_must_say_what_is_ambiguous():
     assert load("a\n1\n2\n") == {"a": [1, 2]}
     assert load("a\nx\n", columns=["a"]) == {"a": ["x"]}

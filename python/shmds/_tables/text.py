@@ -5,6 +5,7 @@ A file is read three times: for its types and length, as text to check it, and f
 
 from __future__ import annotations
 
+import codecs
 import collections
 import contextlib
 import copy
@@ -146,6 +147,13 @@ class Csv:
                 f'it reads as one column of text, "{inferred[0].name}"; {_LAYOUT}; if it is one '
                 "column, name it in columns=[...]"
             )
+        for field in inferred if self.choices.parse_options is None else ():
+            # Commas in a name and in numbers can give each line the same number of fields.
+            if field.type == pa.string() and re.search("[;\t]", field.name):
+                raise self._error(
+                    f"the column name {field.name!r} looks like several names; for another "
+                    f"delimiter give {_DELIMITER}, or name the present one there if it is right"
+                )
         numeric = [field.name for field in inferred if _is_number(field.type)]
         named = getattr(self.choices.read_options, "column_names", None)
         if numeric and not named and all(re.fullmatch(_NUMBER, name) for name in numeric):
@@ -177,7 +185,7 @@ class Csv:
         )
         inferred = {name: kind for name, kind in types.items() if self._is_inferred(name)}
         texts = {name: _TextColumn() for name, kind in inferred.items() if kind == pa.string()}
-        empty_rows, last_row = 0, None
+        empty_rows, last_row, line_break = 0, None, None
         with self._open(convert) as reader:
             for batch in filter(len, reader):
                 for name, kind in inferred.items():
@@ -187,8 +195,9 @@ class Csv:
                         self._check_numbers(name, batch[name], kind)
                 empty_rows += _count_empty_rows(batch)
                 last_row = batch.slice(len(batch) - 1)
+                line_break = line_break or _find_value(batch, r"[\r\n]")
         if last_row is not None:
-            self._check_closed(last_row)
+            self._check_closed(last_row, line_break)
         for name, column in texts.items():
             column.warn_if_numbers(self.path, name)
         if empty_rows and len(types) > 1 and self.choices.columns is None:
@@ -216,19 +225,29 @@ class Csv:
                 if abs(float(value.replace(self.convert.decimal_point, "."))) == float("inf"):
                     raise refuse(value, "is too large for float64", "float64")
 
-    def _check_closed(self, last_row: Any) -> None:
-        """pyarrow takes all that follows an unclosed quote as the file's last value."""
-        if getattr(self.choices.parse_options, "newlines_in_values", False):
+    def _check_closed(self, last_row: Any, line_break: tuple[str, bytes] | None) -> None:
+        """pyarrow takes the rows after an unclosed quote as one value, up to the next quote."""
+        if line_break is None or getattr(self.choices.parse_options, "newlines_in_values", False):
             return
-        for name, column in zip(last_row.schema.names, last_row.columns):
-            value = column.cast(pa.binary())[0].as_py() or b""
-            if value.endswith((b"\n", b"\r")):
-                raise self._error(
-                    f'the quote before {value[:40].decode(errors="replace")!r} in column "{name}" '
-                    "seems not to be closed; give parse_options=pyarrow.csv.ParseOptions("
-                    "quote_char=False) if quotes are plain text, or newlines_in_values=True there "
-                    "if the value is right"
-                )
+        suspect = _find_value(last_row, r"[\r\n]$")
+        if suspect is not None or self._count_quotes() % 2:
+            name, value = suspect or line_break
+            raise self._error(
+                f'a quote seems not to be closed, perhaps in column "{name}" before '
+                f"{value[:40].decode(errors='replace')!r}; give parse_options="
+                "pyarrow.csv.ParseOptions(quote_char=False) if quotes are plain text, or "
+                "newlines_in_values=True there if the values are right"
+            )
+
+    def _count_quotes(self) -> int:
+        """Escaped quotes need not come in pairs, so with an escape character it gives 0."""
+        if not self.parse.quote_char or self.parse.escape_char:
+            return 0
+        encoding = getattr(self.choices.read_options, "encoding", "utf8")
+        with pa.input_stream(self.path) as stream:
+            blocks = iter(lambda: stream.read(1 << 20), b"")
+            texts = codecs.iterdecode(blocks, encoding, "replace")
+            return sum(text.count(self.parse.quote_char) for text in texts)
 
 
 class _TextColumn:
@@ -265,6 +284,14 @@ def _type_function(kind: Any) -> str:
 
 def _matching(values: Any, pattern: str) -> Any:
     return values.filter(pc.match_substring_regex(values, pattern))
+
+
+def _find_value(batch: Any, pattern: str) -> tuple[str, bytes] | None:
+    """A column's name, and its first value that matches."""
+    for name, column in zip(batch.schema.names, batch.columns):
+        if len(found := _matching(column.cast(pa.binary()), pattern)):
+            return name, found[0].as_py()
+    return None
 
 
 def _count_empty_rows(batch: Any) -> int:
