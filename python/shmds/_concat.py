@@ -22,8 +22,10 @@ if TYPE_CHECKING:
 class Concat:
     """What `concat` gives. It is a column for `create`, or a part for another `concat`."""
 
-    def __init__(self, source: Source, dims: tuple[Any, ...] | None) -> None:
-        self._source, self._dims = source, dims
+    def __init__(
+        self, source: Source, dims: tuple[Any, ...] | None, indexes: dict[Any, Any]
+    ) -> None:
+        self._source, self._dims, self._indexes = source, dims, indexes
         self.shape, self.dtype = source.shape, source.dtype
 
     def __len__(self) -> int:
@@ -39,6 +41,7 @@ def concat(parts: Iterable[Any], axis: int | str = 0) -> Concat:
     A part is an array, or something with a shape and slices, such as an h5py, zarr or xarray
     array. Parts must agree in their other axes and in their type, but for byte order and the width
     of strings. xarray parts are aligned by the names of their axes, and `axis` may be a name.
+    Their coordinates on the other axes must be equal.
     """
     parts = list(parts)
     if not parts:
@@ -53,7 +56,26 @@ def concat(parts: Iterable[Any], axis: int | str = 0) -> Concat:
                 raise _misfit(first, number, f"the axes {names}", f"the axes {own}")
             source = _arrays.transposed(source, [own.index(name) for name in names])
         sources.append(source)
-    return Concat(_joined(sources, _axis_number(axis, names, len(sources[0].shape))), names)
+    along = _axis_number(axis, names, len(sources[0].shape))
+    joined = _joined(sources, along)
+    return Concat(joined, names, {} if names is None else _common_indexes(parts, names[along]))
+
+
+def _common_indexes(parts: list[Any], along: Any) -> dict[Any, Any]:
+    """Parts join by position, so one whose latitudes run the other way would be misplaced."""
+    found: dict[Any, tuple[int, Any]] = {}
+    for number, part in enumerate(parts):
+        indexes = part._indexes if isinstance(part, Concat) else getattr(part, "indexes", {})
+        for name in _dims(part) or ():
+            if name == along or name not in indexes:
+                continue
+            first, index = found.setdefault(name, (number, indexes[name]))
+            if not index.equals(indexes[name]):
+                raise InvalidError(
+                    f"part {first} and part {number} have different coordinates on the axis "
+                    f"{name!r}; align them, or give each part's .variable to join by position"
+                )
+    return {name: index for name, (_, index) in found.items()}
 
 
 def _dims(part: Any) -> tuple[Any, ...] | None:

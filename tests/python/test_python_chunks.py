@@ -145,6 +145,18 @@ def test_parts_join_along_any_axis(axis):
     assert shmds.create(None, iter([{"c": joined}]))["c"].tolist() == expected.tolist()
 
 
+def test_xarray_parts_with_other_coordinates_are_refused_instead_of_misplaced():
+    xr = pytest.importorskip("xarray")
+    north = xr.DataArray([[1, 2]], dims=("time", "lat"), coords={"time": [0], "lat": [10, 20]})
+    south = north.isel(lat=[1, 0]).assign_coords(time=[1])
+    for first in north, shmds.concat([north, north]):
+        with pytest.raises(shmds.InvalidError, match=r"part 0 and part 1 .* 'lat'"):
+            shmds.concat([first, south], "time")
+    for second, row in (south.sortby("lat"), [1, 2]), (south.variable, [2, 1]):
+        ds = shmds.create(None, {"c": shmds.concat([north, second], "time")})
+        assert ds["c"].tolist() == [[1, 2], row]
+
+
 def test_strings_of_parts_widen():
     joined = shmds.concat([np.array(["a"]), np.array(["horse"])])
     assert values(joined) == values(joined, compact=True) == ["a", "horse"]
