@@ -52,7 +52,7 @@ smd_foreign_t smd_foreign(const void *start, size_t size)
         (bytes[4] | bytes[5] | bytes[6]) != 0 && bytes[7] == 0)
         return (smd_foreign_t){SMD_FOREIGN_TABLE, "an Arrow stream; " IN_PYTHON};
     if (is_text(start, size))
-        return (smd_foreign_t){SMD_FOREIGN_TABLE,
+        return (smd_foreign_t){SMD_FOREIGN_TEXT,
                                "text, such as CSV; " IN_PYTHON
                                ", with parse_options= unless the name ends in .csv"};
     return (smd_foreign_t){

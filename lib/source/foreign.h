@@ -8,7 +8,8 @@
 
 typedef enum {
     SMD_FOREIGN_OTHER,
-    SMD_FOREIGN_TABLE, /* Parquet, Arrow or text, which Python's load reads */
+    SMD_FOREIGN_TABLE, /* Parquet or Arrow, which Python's load reads */
+    SMD_FOREIGN_TEXT,  /* which it reads as CSV */
     SMD_FOREIGN_NETCDF3
 } smd_foreign_kind_t;
 

@@ -159,17 +159,21 @@ def test_the_python_line_fits_the_kind_of_file(loader):
     for folder in ("t", "a.zarr", "g.zarr"):
         Path(folder).mkdir()
     files = {"part-1.parquet": b"PAR1\0", "t/0": b"ARROW1\0", "c.gz": gzip.compress(b"a,b\n")}
-    files |= {"n.nc": b"CDF\1\0", "a.zarr/.zarray": b"{}"}
+    files |= {"n.nc": b"CDF\1\0", "a.zarr/.zarray": b"{}", "c.CSV": b"a,b\n"}
     files |= {"g.zarr/zarr.json": b'{"node_type": "group"}'}
     for name, data in files.items():
         write(name, data)
     for arguments, call in {
         "part-*.parquet": 'load("data", "part-*.parquet")',
         "t c.gz --namespace n": 'load("data", ["t", "c.gz"], namespace="n")',
+        "c.gz": 'load("data", "c.gz", parse_options=pyarrow.csv.ParseOptions())',
+        "c.CSV": 'load("data", "c.CSV")',
         "n.nc": 'create("data", xarray.open_dataset("n.nc"))',
         "X=n.nc:u": 'create("data", {"X": xarray.open_dataset("n.nc")["u"]})',
         "y=a.zarr": 'create("data", {"y": zarr.open("a.zarr", mode="r")})',
         "g.zarr": 'create("data", dict(zarr.open("g.zarr", mode="r").arrays()))',
     }.items():
         assert python_line(loader, *arguments.split()) == f"shmds.{call}"
+    assert "not the other sources" in loader.refusal("c.CSV", "y=a.zarr")
+    assert "not the other sources" not in loader.refusal("c.CSV", "part-1.parquet")
     assert "this loads it" not in loader.refusal(write("raw", bytes(9)))

@@ -1,11 +1,13 @@
 #include "python_line.h"
 
+#include "base/checked.h"
 #include "base/text.h"
 #include "console.h"
 #include "source/foreign.h"
 #include "source/pattern.h"
 
 #include <fcntl.h>
+#include <fnmatch.h>
 #include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -17,6 +19,7 @@
 typedef enum {
     NONE,
     TABLE,
+    OTHER_TEXT, /* a table that Python reads only if it is given options for CSV */
     NETCDF3,
     ZARR_ARRAY,
     ZARR_GROUP
@@ -63,6 +66,21 @@ static kind_t zarr_kind(const char *path)
                : ZARR_ARRAY;
 }
 
+static bool has_csv_suffix(const char *path)
+{
+    static const char *const patterns[] = {"*.[ct]sv", "*.[ct]sv.gz", "*.txt", "*.txt.gz"};
+
+    for (size_t i = 0; i < SMD_COUNT(patterns); i++)
+        if (fnmatch(patterns[i], path, FNM_CASEFOLD) == 0)
+            return true;
+    return false;
+}
+
+static bool is_table(kind_t kind)
+{
+    return kind == TABLE || kind == OTHER_TEXT;
+}
+
 /* A pattern or a folder is judged by its first file. */
 static kind_t kind_of(const shmds_source_t *source)
 {
@@ -75,8 +93,11 @@ static kind_t kind_of(const shmds_source_t *source)
         return kind;
     if (smd_paths_add_files(&files, source->path) == SHMDS_OK)
         size = read_start(files.items[0], start, sizeof start);
+    bool named_as_csv = size > 0 && has_csv_suffix(files.items[0]);
     smd_paths_free(&files);
     smd_foreign_kind_t found = size > 0 ? smd_foreign(start, (size_t)size).kind : SMD_FOREIGN_OTHER;
+    if (found == SMD_FOREIGN_TEXT)
+        return named_as_csv ? TABLE : OTHER_TEXT;
     return found == SMD_FOREIGN_TABLE ? TABLE : found == SMD_FOREIGN_NETCDF3 ? NETCDF3 : NONE;
 }
 
@@ -111,15 +132,13 @@ static void put(const char *before, const char *text, const char *after)
 }
 
 /* A shell may have turned a pattern into many sources. */
-static void put_tables(const arguments_t *arguments)
+static void put_tables(const arguments_t *arguments, size_t count)
 {
-    size_t count = 0, shown = 0;
+    size_t shown = 0;
 
-    for (size_t i = 0; i < arguments->source_count; i++)
-        count += kind_of(&arguments->sources[i]) == TABLE;
     fputs(count > 1 ? "[" : "", stderr);
     for (size_t i = 0; i < arguments->source_count; i++)
-        if (kind_of(&arguments->sources[i]) == TABLE)
+        if (is_table(kind_of(&arguments->sources[i])))
             put(shown++ > 0 ? ", " : "", arguments->sources[i].path, "");
     fputs(count > 1 ? "]" : "", stderr);
 }
@@ -152,12 +171,18 @@ void python_line_print(const arguments_t *arguments)
         kind = kind_of(source = &arguments->sources[i]);
     if (kind == NONE)
         return;
-    console_say("in Python, this loads it:");
-    put(kind == TABLE ? "  shmds.load(" : "  shmds.create(", arguments->name, ", ");
-    if (kind == TABLE)
-        put_tables(arguments);
+    size_t count = is_table(kind) ? 0 : 1;
+    for (size_t i = 0; is_table(kind) && i < arguments->source_count; i++)
+        count += is_table(kind_of(&arguments->sources[i]));
+    console_say("in Python, this loads it%s:",
+                count < arguments->source_count ? ", but not the other sources" : "");
+    put(is_table(kind) ? "  shmds.load(" : "  shmds.create(", arguments->name, ", ");
+    if (is_table(kind))
+        put_tables(arguments, count);
     else
         put_arrays(source, kind);
+    if (kind == OTHER_TEXT)
+        fputs(", parse_options=pyarrow.csv.ParseOptions()", stderr);
     if (arguments->options.name_space != NULL)
         put(", namespace=", arguments->options.name_space, "");
     if (arguments->options.lifetime == SHMDS_PERSISTENT)
