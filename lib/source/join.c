@@ -27,7 +27,8 @@ static shmds_status_t compare_attrs(const smd_join_t *join, const smd_schema_t *
     }
     return smd_fail(SHMDS_E_INVALID,
                     "its numbers for \"%.60s\" mean something else than those of %.300s: its "
-                    "attributes are %s, not %s; " FIX,
+                    "attributes are %s, not %s; " FIX ". In Python, shmds.concat of netCDF4 "
+                    "variables joins parts that differ only in scale_factor and add_offset",
                     name, join->path, texts[0], texts[1]);
 }
 

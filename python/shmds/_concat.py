@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from . import _arrays, _xarray
+from . import _arrays, _meaning, _xarray
 from ._arrow import is_arrow
 from ._errors import InvalidError
 from ._frames import is_pandas
@@ -23,9 +23,14 @@ class Concat:
     """What `concat` gives. It is a column for `create`, or a part for another `concat`."""
 
     def __init__(
-        self, source: Source, dims: tuple[Any, ...] | None, indexes: dict[Any, Any]
+        self,
+        source: Source,
+        dims: tuple[Any, ...] | None,
+        indexes: dict[Any, Any],
+        meaning: _meaning.Meaning,
     ) -> None:
         self._source, self._dims, self._indexes = source, dims, indexes
+        self._meaning = meaning
         self.shape, self.dtype = source.shape, source.dtype
 
     def __len__(self) -> int:
@@ -41,7 +46,8 @@ def concat(parts: Iterable[Any], axis: int | str = 0) -> Concat:
     A part is an array, or something with a shape and slices, such as an h5py, zarr or xarray
     array. Parts must agree in their other axes and in their type, but for byte order and the width
     of strings. xarray parts are aligned by the names of their axes, and `axis` may be a name.
-    Their coordinates on the other axes must be equal.
+    Their coordinates on the other axes must be equal. So must the attributes `units` and
+    `calendar`, and `scale_factor` and `add_offset` unless the parts' reader applies them.
     """
     parts = list(parts)
     if not parts:
@@ -58,7 +64,13 @@ def concat(parts: Iterable[Any], axis: int | str = 0) -> Concat:
         sources.append(source)
     along = _axis_number(axis, names, len(sources[0].shape))
     joined = _joined(sources, along)
-    return Concat(joined, names, {} if names is None else _common_indexes(parts, names[along]))
+    indexes = {} if names is None else _common_indexes(parts, names[along])
+    meanings = ((f"part {number}", meaning_of(part)) for number, part in enumerate(parts))
+    return Concat(joined, names, indexes, _meaning.common(meanings))
+
+
+def meaning_of(column: Any) -> _meaning.Meaning:
+    return column._meaning if isinstance(column, Concat) else _meaning.of_column(column)
 
 
 def _common_indexes(parts: list[Any], along: Any) -> dict[Any, Any]:

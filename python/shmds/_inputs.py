@@ -11,12 +11,12 @@ from typing import TYPE_CHECKING, Any, Union
 
 import numpy as np
 
-from . import _arrays, _frames, _objects, _xarray
+from . import _arrays, _frames, _meaning, _objects, _xarray
 from ._arrays import is_instance
 from ._arrow import ArrowInput, frame_columns, is_arrow
-from ._columns import INDEX, Ragged
-from ._concat import Concat
-from ._errors import Error, InvalidError
+from ._columns import INDEX, Ragged, name_list
+from ._concat import Concat, meaning_of
+from ._errors import Error, InvalidError, warn
 from ._source import Source, with_gaps
 from ._views import RaggedView
 
@@ -32,6 +32,7 @@ class Table:
 
     inputs: dict[str, Input]
     attrs: dict[str, Any] = field(default_factory=dict)
+    meanings: dict[str, _meaning.Meaning] = field(default_factory=dict)
 
     @property
     def rows(self) -> int:
@@ -74,10 +75,15 @@ def describe_table(table: Any, compact: bool) -> Table:
         table, attrs = _xarray.split(table, compact)
     if is_instance(table, "pandas", "DataFrame"):
         columns = [(str(name), column) for name, column in table.items()]
+        if lost := [str(it) for it in table.index.names if it is not None and it not in table]:
+            warn(
+                f"the frame's index {name_list(lost)} is not stored; give frame.reset_index() to "
+                "keep it, or frame.reset_index(drop=True) to leave it out"
+            )
     elif is_instance(table, "polars", "DataFrame") and any(map(_holds_objects, table)):
         columns = [(column.name, column) for column in table]
     elif is_arrow(table) and not _frames.is_pandas(table):
-        return Table({"": ArrowInput(table, None, compact)})
+        return Table({"": ArrowInput(table, None, compact)}, {}, _meaning.of_arrow_table(table))
     elif isinstance(table, Mapping):
         columns = list(table.items())
     elif getattr(getattr(table, "dtype", None), "names", None):
@@ -96,7 +102,8 @@ def describe_table(table: Any, compact: bool) -> Table:
         for name, axes in _xarray.axis_orders(dict(columns)).items()
     }
     inputs = (_inputs(name, aligned.get(name, column), compact) for name, column in columns)
-    return Table(_checked(pair for pairs in inputs for pair in pairs), attrs)
+    meanings = {name: meaning_of(column) for name, column in columns}
+    return Table(_checked(pair for pairs in inputs for pair in pairs), attrs, meanings)
 
 
 def _checked(pairs: Iterable[tuple[str, Input]]) -> dict[str, Input]:

@@ -18,7 +18,7 @@ from ._files import is_path
 from ._hold import Hold
 from ._library import extents, lib, text, texts, unsigned
 from ._options import CreateArguments, CreateOptions
-from ._tables.detect import are_tables
+from ._tables.detect import are_tables, refuse_columns_of_hdf5
 from ._tables.load import Choices, load_tables
 
 if TYPE_CHECKING:
@@ -74,6 +74,8 @@ def load(
         if any(isinstance(path, File) for path in sources):
             raise InvalidError('a File needs the name of its column; give {"X": File(...)}')
         paths = [os.fsdecode(path) for path in sources]
+        if columns is not None and not choices.for_csv:
+            refuse_columns_of_hdf5(paths, columns)
         if paths and (choices.for_csv or columns is not None or are_tables(paths)):
             return load_tables(name, paths, choices, options)
     elif choices.for_csv or columns is not None:

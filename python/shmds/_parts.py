@@ -11,6 +11,7 @@ from typing import Any
 
 import numpy as np
 
+from . import _meaning
 from ._errors import InvalidError
 from ._group import Group
 from ._inputs import Table, describe_table, is_iterator
@@ -51,6 +52,7 @@ def describe_part(group: Group, data: Any, compact: bool) -> tuple[Table, bool]:
         mine.update(
             appends=is_iterator(data) or table.has_arrow,
             attrs=table.attrs,
+            meanings=table.meanings if table.rows else {},
             types={name: each.type for name, each in sources.items() if not each.untyped},
             labels={name: _digest(it.categories) for name, it in sources.items() if it.categories},
             columns={
@@ -58,6 +60,9 @@ def describe_part(group: Group, data: Any, compact: bool) -> tuple[Table, bool]:
                 for name, each in sources.items()
             },
         )
+    for name in dict.fromkeys(name for part in everyone for name in part["meanings"]):
+        ranks = ((f"rank {rank}", it["meanings"].get(name)) for rank, it in enumerate(everyone))
+        _meaning.common(ranks, name)
     for name, source in sources.items():
         specs = [part["columns"][name] for part in everyone if name in part["columns"]]
         types = [part["types"][name] for part in everyone if name in part["types"]]

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from . import _native
+from . import _meaning, _native
 from ._arrow import ArrowInput, frame_columns
 from ._columns import name_list
 from ._draft import buffers, spec_array
@@ -117,6 +117,7 @@ def append_each(
     first: set[str] | None = None
     attrs: dict[str, Any] = {}
     types: dict[str, str] = {}
+    meanings: dict[str, tuple[str, _meaning.Meaning]] = {}
     empty, done = None, 0
     for number, part in enumerate(parts):
         table = describe_table(part, compact)
@@ -134,6 +135,10 @@ def append_each(
                 f"only one of block {number} and the blocks before it has the columns "
                 f"{name_list(sorted(found ^ first))}; give the same columns in each"
             )
+        for name, meaning in table.meanings.items():
+            if meaning is not None:
+                block = f"block {number}", meaning
+                _meaning.common([meanings.setdefault(name, block), block], name)
         if first is not None and table.attrs != attrs:
             raise InvalidError(
                 f"block {number} has the scalar variables {table.attrs}, but the blocks before it "

@@ -162,3 +162,30 @@ def test_a_table_of_a_pyarrow_without_capsules_is_exported_through_a_reader(monk
 
     monkeypatch.setattr(pa, "Table", OldTable)
     assert shmds.create(None, OldTable())["a"].tolist() == [1, None]
+
+
+@pytest.mark.parametrize("compact", [False, True])
+@pytest.mark.parametrize("kind", ["pandas", "arrow", "polars", "lists"])
+def test_blocks_with_and_without_a_time_zone_are_refused(kind, compact):
+    def block(zone):
+        columns = {"t": [datetime.datetime(2020, 1, 1, tzinfo=zone)]}
+        if kind in ("pandas", "polars"):
+            return pytest.importorskip(kind).DataFrame(columns)
+        return pa.table(columns) if kind == "arrow" else columns
+
+    zoned, naive = block(datetime.timezone.utc), block(None)
+    with pytest.raises(
+        shmds.InvalidError, match="column 't', block 1 has a time zone, but block 0"
+    ):
+        shmds.create(None, iter([naive, zoned]), compact=compact)
+    assert len(shmds.create(None, iter([zoned, zoned]), compact=compact)) == 2
+
+
+@pytest.mark.filterwarnings("error::shmds.Warning")
+def test_a_named_index_is_not_dropped_silently():
+    frame = pytest.importorskip("pandas").DataFrame({"k": [7, 7, 8], "v": [1, 2, 4]})
+    sums = frame.groupby("k").sum()
+    with pytest.warns(shmds.Warning, match=r"index .'k'. is not stored.*reset_index\(\)"):
+        assert pa.table(shmds.create(None, sums)).to_pydict() == {"v": [3, 4]}
+    assert shmds.create(None, sums.reset_index())["k"].tolist() == [7, 8]
+    assert len(shmds.create(None, frame.set_index("k", drop=False))) == 3

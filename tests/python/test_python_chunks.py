@@ -177,3 +177,69 @@ def test_strings_of_parts_widen():
 def test_parts_that_do_not_fit_are_named(parts, axis, words):
     with pytest.raises(shmds.InvalidError, match=words):
         shmds.concat(parts, axis)
+
+
+def packed_files(folder, attribute, settings):
+    """Two NetCDF files, each with a variable "t" that stores 2 and 4."""
+    netcdf = pytest.importorskip("netCDF4")
+    paths = [folder / "m1.nc", folder / "m2.nc"]
+    for path, setting in zip(paths, settings):
+        with netcdf.Dataset(path, "w") as file:
+            file.createDimension("row", 2)
+            variable = file.createVariable("t", "i2", ("row",))
+            variable[:] = [2, 4]
+            variable.setncattr(attribute, setting)
+    return paths
+
+
+def variable_of(reader, path, decoded=False):
+    if reader == "netCDF4":
+        variable = pytest.importorskip(reader).Dataset(path)["t"]
+        variable.set_auto_scale(decoded)
+        return variable
+    if reader == "xarray":
+        return pytest.importorskip(reader).open_dataset(path, decode_cf=decoded)["t"]
+    if reader == "h5py":
+        return pytest.importorskip(reader).File(path)["t"]
+    plain = variable_of("xarray", path)
+    array = pytest.importorskip("zarr").array(plain.values)
+    array.attrs.update({key: np.asarray(it).item() for key, it in plain.attrs.items()})
+    return array
+
+
+@pytest.mark.parametrize("reader", ["netCDF4", "xarray", "h5py", "zarr"])
+@pytest.mark.parametrize(
+    ("attribute", "settings"),
+    [
+        ("units", ["days since 2020-01-01", "days since 2020-02-01"]),
+        ("calendar", ["noleap", "360_day"]),
+        ("scale_factor", [0.5, 0.25]),
+        ("add_offset", [1.0, 2.0]),
+    ],
+)
+def test_parts_whose_numbers_mean_different_things_are_refused(
+    reader, attribute, settings, tmp_path
+):
+    a, b = (variable_of(reader, path) for path in packed_files(tmp_path, attribute, settings))
+    words = f"'{attribute}' is '?{settings[0]}'? in {{0}} 0, but '?{settings[1]}'? in {{0}} 1"
+    for parts in [a, b], [shmds.concat([a, a]), b]:
+        with pytest.raises(shmds.InvalidError, match=words.format("part")):
+            shmds.concat(parts)
+    with pytest.raises(shmds.InvalidError, match="column 't'.*" + words.format("block")):
+        shmds.create(None, iter([{"t": a}, {"t": b}]))
+    assert shmds.create(None, {"t": shmds.concat([a, a])})["t"].tolist() == [2, 4, 2, 4]
+
+
+@pytest.mark.parametrize("reader", ["netCDF4", "xarray"])
+def test_parts_that_their_reader_unpacks_join(reader, tmp_path):
+    paths = packed_files(tmp_path, "scale_factor", [0.5, 0.25])
+    parts = [variable_of(reader, path, decoded=True) for path in paths]
+    assert shmds.create(None, {"t": shmds.concat(parts)})["t"].tolist() == [1, 2, 0.5, 1]
+
+
+def test_load_names_the_way_for_netcdf_files_that_it_refuses(tmp_path):
+    packed_files(tmp_path, "scale_factor", [0.5, 0.25])
+    with pytest.raises(shmds.InvalidError, match=r'columns= is for .*"t=.*m\?.nc:/t"'):
+        shmds.load(None, tmp_path / "m?.nc", columns=["t"])
+    with pytest.raises(shmds.InvalidError, match=r"scale_factor.*shmds.concat of netCDF4"):
+        shmds.load(None, f"t={tmp_path}/m?.nc:/t")

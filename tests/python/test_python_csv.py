@@ -1,6 +1,7 @@
 """CSV files as people save them give the clean file's values, or a message with the option."""
 
 import gzip
+import re
 from pathlib import Path
 
 import pyarrow as pa
@@ -91,11 +92,20 @@ def test_a_type_may_change_late_in_the_file():
 
 
 @pytest.mark.parametrize(
-    "value", ["007", "-01.5", "0xFFFFFFFFFFFFFFFF", str(2**64 - 1), str(10**30 + 1), "12E345"]
+    "value",
+    [
+        "007",
+        "+420123456789",
+        "-01.5",
+        "0xFFFFFFFFFFFFFFFF",
+        str(2**64 - 1),
+        str(10**30 + 1),
+        "12E345",
+    ],
 )
 def test_a_number_that_would_change_is_refused(value):
     text = "a,b\n" + "1,x\n" * 99 + f"{value},x\n"
-    with pytest.raises(shmds.FormatError, match=f"\"a\" has '{value}'.*column_types"):
+    with pytest.raises(shmds.FormatError, match=f"\"a\" has '{re.escape(value)}'.*column_types"):
         load(text, **SMALL_BLOCKS)
     assert load(text, **typed(a=pa.string()))["a"][-1] == value
 
@@ -171,3 +181,20 @@ def test_equal_options_attach_and_others_conflict():
             shmds.load("t", "t.csv", **options("", "1"))
     with pytest.raises(shmds.InvalidError, match=r"give a pyarrow.csv.ParseOptions"):
         shmds.load("t", "t.csv", parse_options={"delimiter": ";"})
+
+
+def test_a_short_number_may_have_a_plus_sign():
+    assert load("a,b\n+5,x\n-3,y\n")["a"] == [5, -3]
+
+
+@pytest.mark.parametrize("header", ["name,name", ",name"])
+def test_the_advice_for_repeated_or_empty_names_keeps_each_row(header):
+    text = f"{header}\nann,lee\nbob,kay\n"
+    with pytest.raises(shmds.FormatError, match=r"columns=.*column_names=\[...\], skip_rows=1\)"):
+        load(text)
+    found = load(text, **reading(column_names=["a", "b"], skip_rows=1))
+    assert found == {"a": ["ann", "bob"], "b": ["lee", "kay"]}
+
+
+def test_an_unnamed_index_column_can_be_left_out():
+    assert load(",a,b\n0,5,x\n1,6,y\n", columns=["a", "b"]) == {"a": [5, 6], "b": ["x", "y"]}

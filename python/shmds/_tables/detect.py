@@ -7,7 +7,7 @@ import os
 import re
 from collections.abc import Sequence
 
-from .._errors import Error
+from .._errors import Error, InvalidError
 from .._files import find_files
 
 _MAGIC = {
@@ -28,12 +28,16 @@ _SUFFIXES = {
 }
 
 
-def format_of(path: str) -> str | None:
-    """Goes by the first bytes, and then by the suffix. None if it is not a table."""
-    start = b""
+def _first_bytes(path: str) -> bytes:
     if os.path.isfile(path):  # opening a pipe could wait for ever
         with contextlib.suppress(OSError), open(path, "rb") as file:
-            start = file.read(32)
+            return file.read(32)
+    return b""
+
+
+def format_of(path: str) -> str | None:
+    """Goes by the first bytes, and then by the suffix. None if it is not a table."""
+    start = _first_bytes(path)
     for magic, name in _MAGIC.items():
         if re.match(magic, start, re.S):
             return name
@@ -51,6 +55,20 @@ def are_tables(sources: Sequence[str]) -> bool:
         if any(map(format_of, paths if os.path.isdir(source) else paths[:1])):
             return True
     return False
+
+
+def refuse_columns_of_hdf5(sources: Sequence[str], columns: Sequence[str]) -> None:
+    for source in sources[:1]:
+        try:
+            paths = find_files([source]).paths
+        except Error:
+            return  # reading reports it
+        if paths and _first_bytes(paths[0]).startswith(b"\x89HDF"):
+            name = next(iter(columns), "COLUMN")
+            raise InvalidError(
+                f"columns= is for Parquet, Arrow and CSV files, but {paths[0]} is HDF5; give a "
+                f'source for each column, such as "{name}={source}:/{name}"'
+            )
 
 
 def shared_folder(sources: Sequence[str]) -> str:

@@ -23,6 +23,7 @@ from .load import Choices
 _DELIMITER = 'parse_options=pyarrow.csv.ParseOptions(delimiter=";")'
 _SKIP = "read_options=pyarrow.csv.ReadOptions(skip_rows=1)"
 _NAMES = "read_options=pyarrow.csv.ReadOptions(column_names=[...])"
+_RENAME = "read_options=pyarrow.csv.ReadOptions(column_names=[...], skip_rows=1)"
 _ENCODING = 'read_options=pyarrow.csv.ReadOptions(encoding="{}")'
 _LAYOUT = f"for another delimiter give {_DELIMITER}, and to skip a title above the header {_SKIP}"
 
@@ -33,6 +34,8 @@ _LIKE_A_NUMBER = (
 _MONTH = r"(?i:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
 _LIKE_A_DATE = rf"^\s*(\d\d?[ .-]+{_MONTH}|{_MONTH} \d\d?,?)[ -]\d\d[\d :]*$"
 _LEADING_ZERO = r"^\s*[-+]?0[0-9xX]"
+# A phone number. Short numbers with a sign, such as +5, are changes or offsets.
+_LEADING_PLUS = r"^\s*\+\d{7,}\s*$"
 _LONG_INTEGER = r"^\s*[-+]?\d{16,}\s*$"
 _LONG_EXPONENT = r"[eE][-+]?\d{3}"
 
@@ -128,8 +131,9 @@ class Csv:
             if not name.strip() or "\0" in name or count > 1:
                 fault = f'two columns are named "{name}"' if name else "a column has no name"
                 raise self._error(
-                    f"{fault} in the header {names[:8]}; to skip a title above the header give "
-                    f"{_SKIP}, or choose columns with columns=[...], or name them with {_NAMES}"
+                    f"{fault} in the header {names[:8]}; leave such columns out with "
+                    f"columns=[...], or name all columns with {_RENAME}; only if that line is a "
+                    f"title, and the header is below it, give {_SKIP}"
                 )
 
     def _check_types(self, schema: Any, width: int) -> None:
@@ -213,9 +217,13 @@ class Csv:
                 f"the text, or pyarrow.{kind}() there for numbers"
             )
 
-        rare = _matching(values, f"{_LEADING_ZERO}|{_LONG_INTEGER}|{_LONG_EXPONENT}")
+        rare = _matching(
+            values, f"{_LEADING_ZERO}|{_LEADING_PLUS}|{_LONG_INTEGER}|{_LONG_EXPONENT}"
+        )
         for value in _matching(rare, _LEADING_ZERO)[:1].to_pylist():
             raise refuse(value, "would lose its leading zero", _type_function(kind))
+        for value in _matching(rare, _LEADING_PLUS)[:1].to_pylist():
+            raise refuse(value, "would lose its plus sign", _type_function(kind))
         if pa.types.is_floating(kind):
             for value in _matching(rare, _LONG_INTEGER).to_pylist():
                 if len(value) > 300 or float(value) != int(value):

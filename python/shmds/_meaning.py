@@ -1,0 +1,84 @@
+"""What gives a column's numbers their meaning. Parts that differ in it must not be joined."""
+
+from __future__ import annotations
+
+import datetime as dt
+from collections.abc import Iterable
+from typing import Any, Optional
+
+import numpy as np
+
+from ._arrays import is_instance
+from ._errors import InvalidError
+
+# Each attribute as text. None is for an input that cannot say, such as a numpy array: it fits all.
+Meaning = Optional[dict[str, str]]
+
+_ZONE = "time zone"
+
+
+def of_column(column: Any) -> Meaning:
+    names = ["units", "calendar", "scale_factor", "add_offset"]
+    if is_instance(column, "netCDF4", "Variable"):
+        names = names[:2] if column.scale else names  # then it unpacks each part itself
+        return {name: _text(column.getncattr(name)) for name in names if name in column.ncattrs()}
+    if (
+        is_instance(column, "h5py", "Dataset")
+        or is_instance(column, "zarr", "Array")
+        or is_instance(column, "xarray", "DataArray", "Variable")  # it drops what it has decoded
+    ):
+        return {name: _text(column.attrs[name]) for name in names if name in column.attrs}
+    if is_instance(column, "pandas", "Series", "Index") and column.dtype.kind == "M":
+        return _zone(getattr(getattr(column.dtype, "pyarrow_dtype", column.dtype), "tz", None))
+    if is_instance(column, "pyarrow", "Array", "ChunkedArray", "Field"):
+        return _zone(column.type.tz) if hasattr(column.type, "tz") else None
+    if is_instance(column, "polars", "Series") and hasattr(column.dtype, "time_zone"):
+        return _zone(column.dtype.time_zone)
+    if isinstance(column, (list, tuple)):
+        first = next((item for item in column if item is not None), None)
+        return _zone(first.tzinfo) if type(first) is dt.datetime else None
+    return None
+
+
+def of_arrow_table(table: Any) -> dict[str, Meaning]:
+    if is_instance(table, "pyarrow", "Table", "RecordBatch", "RecordBatchReader"):
+        return {field.name: of_column(field) for field in table.schema}
+    if is_instance(table, "polars", "DataFrame"):
+        return {column.name: of_column(column) for column in table}
+    return {}
+
+
+def _zone(zone: Any) -> Meaning:
+    """Times of all zones are stored in UTC, so it only matters whether there is one."""
+    return {_ZONE: "a time zone"} if zone else {}
+
+
+def _text(value: Any) -> str:
+    """The same for all readers: some give bytes for text, or an array for one number."""
+    items = np.ravel(value).tolist()
+    items = [it.decode(errors="replace") if isinstance(it, bytes) else it for it in items]
+    return ", ".join(repr(float(it) if isinstance(it, int) else it) for it in items)
+
+
+def common(parts: Iterable[tuple[str, Meaning]], column: str | None = None) -> Meaning:
+    """The meaning that the named parts share. Raises InvalidError if they differ."""
+    known = [(part, meaning) for part, meaning in parts if meaning is not None]
+    if not known:
+        return None
+    first, expected = known[0]
+    where = "" if column is None else f"in column {column!r}, "
+    for part, found in known:
+        for name in sorted({*expected, *found}):
+            if expected.get(name) == found.get(name):
+                continue
+            if name == _ZONE:
+                zoned, naive = (first, part) if name in expected else (part, first)
+                raise InvalidError(
+                    f"{where}{zoned} has a time zone, but {naive} has none; make them agree"
+                )
+            raise InvalidError(
+                f"{where}the attribute {name!r} is {expected.get(name, 'absent')} in {first}, but "
+                f"{found.get(name, 'absent')} in {part}, so their numbers mean different things; "
+                "convert them first, as xarray.open_dataset does for times and packed numbers"
+            )
+    return expected
