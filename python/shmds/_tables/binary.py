@@ -10,7 +10,11 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-BATCH_BYTES = 4 << 20  # larger batches are no quicker, and raise the peak
+# pyarrow's threads wait for each other after each batch, so large batches are quicker. They also
+# raise the peak, so a batch exceeds the least size only while it is a small share of the load.
+LEAST_BATCH_BYTES = 4 << 20
+MOST_BATCH_BYTES = 16 << 20
+LEAST_BATCHES = 128
 
 
 def survey_parquet(path: str) -> tuple[Any, list[int]]:
@@ -21,7 +25,8 @@ def survey_parquet(path: str) -> tuple[Any, list[int]]:
         return file.schema_arrow, [group.num_rows for group in groups]
 
 
-def read_parquet(path: str, names: Sequence[str], pieces: range) -> Iterator[Any]:
+def read_parquet(path: str, names: Sequence[str], pieces: range, total: int) -> Iterator[Any]:
+    """`total` is the number of rows that this rank loads from all files."""
     with pa.OSFile(path) as source:
         # With a buffer, pyarrow reads a page at a time instead of a row group's whole column.
         file = pq.ParquetFile(
@@ -29,7 +34,9 @@ def read_parquet(path: str, names: Sequence[str], pieces: range) -> Iterator[Any
         )
         _check_int96(source, file, names, pieces)
         for piece in pieces:
-            rows = max(BATCH_BYTES // _row_bytes(file.metadata.row_group(piece)), 1)
+            size = _row_bytes(file.metadata.row_group(piece))
+            share = min(total // LEAST_BATCHES, MOST_BATCH_BYTES // size)
+            rows = max(share, LEAST_BATCH_BYTES // size, 1)
             yield from file.iter_batches(rows, [piece], names)
 
 

@@ -49,7 +49,7 @@ def read(
             rows = sum(part.pieces)
             if wanted := range(max(first - at, 0), min(stop - at, rows)):
                 with _reading(part.path):
-                    yield from _read_rows(part, wanted, joined, choices)
+                    yield from _read_rows(part, wanted, joined, choices, stop - first)
             at += rows
 
     def checked() -> Iterator[Any]:
@@ -97,7 +97,9 @@ def _reading(path: str) -> Iterator[None]:
         raise kind(f"cannot read {path}: {error}") from None
 
 
-def _read_rows(part: Part, wanted: range, schema: Any, choices: Choices) -> Iterator[Any]:
+def _read_rows(
+    part: Part, wanted: range, schema: Any, choices: Choices, total: int
+) -> Iterator[Any]:
     starts = [0, *itertools.accumulate(part.pieces)]
     pieces = range(
         bisect.bisect_right(starts, wanted.start) - 1, bisect.bisect_left(starts, wanted.stop)
@@ -107,9 +109,10 @@ def _read_rows(part: Part, wanted: range, schema: Any, choices: Choices) -> Iter
     if part.format == "CSV":
         last = part.schema[len(part.schema) - len(part.keys) - 1].name
         batches = Csv(part.path, choices).read(types, last)
+    elif part.format == "Arrow":
+        batches = binary.read_arrow(part.path, list(types), pieces)
     else:
-        reader = binary.read_arrow if part.format == "Arrow" else binary.read_parquet
-        batches = reader(part.path, list(types), pieces)
+        batches = binary.read_parquet(part.path, list(types), pieces, total)
     at = starts[pieces.start]
     for batch in batches:
         rows = range(max(wanted.start - at, 0), min(wanted.stop - at, len(batch)))
