@@ -148,7 +148,7 @@ class _Contents:
     def define(self, draft: _native.Handle) -> bool:
         """Appends the rows, or else reserves their room and says that `fill` must follow."""
         table, arguments = self._table, self._arguments
-        _storing.set_attrs(draft, table.attrs, arguments)
+        _storing.set_attrs(draft, {**table.zone_attrs, **table.attrs}, arguments)
         if self._iterator is not None:
             _storing.append_each(draft, self._iterator, self._compact, arguments)
         elif self._appends:

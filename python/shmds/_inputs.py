@@ -42,6 +42,13 @@ class Table:
     def has_arrow(self) -> bool:
         return any(isinstance(each, ArrowInput) for each in self.inputs.values())
 
+    @property
+    def zone_attrs(self) -> dict[str, Any]:
+        """Empty if all zones come with Arrow data: the library notes those itself."""
+        zones = _meaning.zones(self.meanings)
+        needed = any(isinstance(self.inputs.get(name), Source) for name in zones)
+        return {"time_zones": zones} if needed else {}
+
     def sources(self) -> dict[str, Source]:
         """Converts the Arrow inputs, which takes room for a second copy of them."""
         if self.has_arrow:
@@ -83,7 +90,8 @@ def describe_table(table: Any, compact: bool) -> Table:
     elif is_instance(table, "polars", "DataFrame") and any(map(_holds_objects, table)):
         columns = [(column.name, column) for column in table]
     elif is_arrow(table) and not _frames.is_pandas(table):
-        return Table({"": ArrowInput(table, None, compact)}, {}, _meaning.of_arrow_table(table))
+        meanings = _meaning.as_stored(_meaning.of_arrow_table(table), compact)
+        return Table({"": ArrowInput(table, None, compact)}, meanings=meanings)
     elif isinstance(table, Mapping):
         columns = list(table.items())
     elif getattr(getattr(table, "dtype", None), "names", None):
@@ -102,7 +110,7 @@ def describe_table(table: Any, compact: bool) -> Table:
         for name, axes in _xarray.axis_orders(dict(columns)).items()
     }
     inputs = (_inputs(name, aligned.get(name, column), compact) for name, column in columns)
-    meanings = {name: meaning_of(column) for name, column in columns}
+    meanings = _meaning.as_stored({name: meaning_of(column) for name, column in columns}, compact)
     return Table(_checked(pair for pairs in inputs for pair in pairs), attrs, meanings)
 
 

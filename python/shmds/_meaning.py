@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import datetime as dt
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import Any, Optional
 
 import numpy as np
@@ -15,6 +15,7 @@ from ._errors import InvalidError
 Meaning = Optional[dict[str, str]]
 
 _ZONE = "time zone"
+_ANY_ZONE = ""  # without compact all times become UTC, so it only matters that there is a zone
 
 
 def of_column(column: Any) -> Meaning:
@@ -49,8 +50,26 @@ def of_arrow_table(table: Any) -> dict[str, Meaning]:
 
 
 def _zone(zone: Any) -> Meaning:
-    """Times of all zones are stored in UTC, so it only matters whether there is one."""
-    return {_ZONE: "a time zone"} if zone else {}
+    """By the name that Arrow has for it. A zone without one counts as UTC, as its times are."""
+    if not zone:
+        return {}
+    name = zone if isinstance(zone, str) else getattr(zone, "key", getattr(zone, "zone", None))
+    if not name and (offset := zone.utcoffset(None)):
+        minutes = int(offset.total_seconds() / 60)
+        name = f"{'-' if minutes < 0 else '+'}{abs(minutes) // 60:02}:{abs(minutes) % 60:02}"
+    return {_ZONE: name or "UTC"}
+
+
+def as_stored(meanings: Mapping[str, Meaning], compact: bool) -> dict[str, Meaning]:
+    return {
+        name: {_ZONE: _ANY_ZONE} if it and _ZONE in it and not compact else it
+        for name, it in meanings.items()
+    }
+
+
+def zones(meanings: Mapping[str, Meaning]) -> dict[str, str]:
+    """The zone of each column that keeps one."""
+    return {name: it[_ZONE] for name, it in meanings.items() if it and it.get(_ZONE)}
 
 
 def _text(value: Any) -> str:
@@ -71,6 +90,11 @@ def common(parts: Iterable[tuple[str, Meaning]], column: str | None = None) -> M
         for name in sorted({*expected, *found}):
             if expected.get(name) == found.get(name):
                 continue
+            if name == _ZONE and name in expected and name in found:
+                raise InvalidError(
+                    f"{where}{first} has the time zone {expected[name]!r}, but {part} has "
+                    f"{found[name]!r}; convert them to one zone"
+                )
             if name == _ZONE:
                 zoned, naive = (first, part) if name in expected else (part, first)
                 raise InvalidError(

@@ -51,7 +51,7 @@ def describe_part(group: Group, data: Any, compact: bool) -> tuple[Table, bool]:
         sources = {name: each for name, each in table.inputs.items() if isinstance(each, Source)}
         mine.update(
             appends=is_iterator(data) or table.has_arrow,
-            attrs=table.attrs,
+            attrs={**table.zone_attrs, **table.attrs},
             meanings=table.meanings if table.rows else {},
             types={name: each.type for name, each in sources.items() if not each.untyped},
             labels={name: _digest(it.categories) for name, it in sources.items() if it.categories},

@@ -118,6 +118,7 @@ def append_each(
     attrs: dict[str, Any] = {}
     types: dict[str, str] = {}
     meanings: dict[str, tuple[str, _meaning.Meaning]] = {}
+    zones: dict[str, Any] = {}
     empty, done = None, 0
     for number, part in enumerate(parts):
         table = describe_table(part, compact)
@@ -145,6 +146,8 @@ def append_each(
                 f"have {attrs}; drop those that differ, or give them the rows' axis"
             )
         first, attrs = found, table.attrs
+        if arguments.group is None:  # in a group, a rank without blocks would lack these attrs
+            zones = zones or table.zone_attrs
         for name, each in table.inputs.items():
             if isinstance(each, Source) and not each.untyped:
                 types[name] = each.type
@@ -155,4 +158,4 @@ def append_each(
         append(draft, empty, arguments)
     elif first is None and arguments.group is None:
         raise InvalidError("the iterator gave no block, so there are no columns; give at least one")
-    set_attrs(draft, attrs, arguments)
+    set_attrs(draft, {**zones, **attrs}, arguments)

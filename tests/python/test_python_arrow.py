@@ -189,3 +189,17 @@ def test_a_named_index_is_not_dropped_silently():
         assert pa.table(shmds.create(None, sums)).to_pydict() == {"v": [3, 4]}
     assert shmds.create(None, sums.reset_index())["k"].tolist() == [7, 8]
     assert len(shmds.create(None, frame.set_index("k", drop=False))) == 3
+
+
+@pytest.mark.parametrize("zone", ["Europe/Prague", "UTC", "-03:30"])
+def test_a_compact_frame_keeps_its_time_zone(zone):
+    pandas = pytest.importorskip("pandas")
+    frame = pandas.DataFrame({"t": pandas.date_range("2020", periods=2, tz=zone)})
+    for data in frame, iter([frame, pa.table(frame)]):
+        found = pa.table(shmds.create(None, data, compact=True))["t"]
+        assert found.type.tz == zone and found.to_pylist()[:2] == frame["t"].tolist()
+    blocks = [frame, frame.assign(t=frame["t"].dt.tz_convert("Asia/Tokyo"))]
+    with pytest.raises(shmds.InvalidError, match=r"column 't'.*'Asia/Tokyo'"):
+        shmds.create(None, iter(blocks), compact=True)
+    ds = shmds.create(None, iter(blocks))
+    assert not ds.attrs and ds["t"][2] == frame["t"][0].to_datetime64()
