@@ -42,7 +42,10 @@ def as_numpy(value: Any) -> Array:
 
 
 def describe(column: Any) -> Source:
-    """Reads nothing of an input that has chunks, and one row of any other."""
+    """Reads nothing of an input that has chunks, and one row of any other.
+
+    But strings whose width the input does not declare are all read, to find the longest.
+    """
     bfloat16 = "bfloat16" if is_bfloat16(column) else None
     if isinstance(column, np.ndarray) or not getattr(column, "shape", None):
         array = np.atleast_1d(as_numpy(column))
@@ -53,8 +56,6 @@ def describe(column: Any) -> Source:
     # A declared dtype may not be that of the slices: netCDF4 unpacks integers to floats.
     sample = as_numpy(column[: 1 if chunks is None else 0])
     dtype = sample.dtype
-    if dtype.kind in "SU" and getattr(column, "dtype", None) != dtype:
-        dtype = np.dtype(object)  # each slice is only as wide as its own longest string
     shape = (rows, *sample.shape[1:])
     if chunks is None or shape != tuple(column.shape):
         chunks = (1, *shape[1:])
@@ -72,6 +73,11 @@ def describe(column: Any) -> Source:
                 block.astype(dtype) if dtype.kind == "O" else block,
             )
 
+    if dtype.kind in "SU" and getattr(column, "dtype", None) != dtype:
+        # Each slice may be only as wide as its own longest string.
+        dtypes = {dtype, *(block.dtype for _, block in blocks())}
+        alike = all(each.kind == dtype.kind for each in dtypes)
+        dtype = np.result_type(*dtypes) if alike else np.dtype(object)
     masked = isinstance(sample, np.ma.MaskedArray)
     return Source(
         Spec(bfloat16 or stored_type(dtype), shape[1:], masked),

@@ -27,6 +27,14 @@ def common_type(dtypes: Collection[np.dtype[Any]]) -> np.dtype[Any]:
     return np.result_type(*dtypes)
 
 
+def always_fits(given: np.dtype[Any], dtype: np.dtype[Any]) -> bool:
+    """numpy also calls a cast safe that rounds 64-bit integers, or overflows a finer time unit."""
+    if given.kind not in "biufcSU" or family(given) != family(dtype):
+        return np.can_cast(given, dtype, "equiv")
+    rounds = given.kind in "iu" and given.itemsize == 8 and dtype.kind in "fc"
+    return np.can_cast(given, dtype) and not rounds
+
+
 def changed(values: Array, dtype: np.dtype[Any]) -> Array:
     """Which of the values a cast would change."""
     with warnings.catch_warnings(), np.errstate(all="ignore"):
@@ -48,9 +56,9 @@ def exactly(block: Array, dtype: np.dtype[Any]) -> Array:
     values = np.asarray(block)
     if values.dtype == dtype:
         return values
-    if values.dtype.name == "bfloat16":  # from ml_dtypes; we hold the bit patterns as uint16
-        return values.view(np.uint16)
-    if np.can_cast(values.dtype, dtype, "equiv") or not values.size:
+    if values.dtype.kind == "V" and values.dtype.name == "bfloat16":  # from ml_dtypes
+        return values.view(np.uint16)  # we hold the bit patterns
+    if always_fits(values.dtype, dtype) or not values.size:
         return values
     if family(values.dtype) != family(dtype):
         raise InvalidError(f"a block of {values.dtype} cannot join {dtype}; give one type")

@@ -25,12 +25,16 @@ def is_pandas(value: Any) -> bool:
     )
 
 
-def unwrapped(column: Any) -> Any:
+def unwrapped(column: Any, compact: bool) -> Any:
     """What holds a pandas column's values: an Arrow array, a list of objects, or else a series."""
     pandas = sys.modules["pandas"]
     if isinstance(column, pandas.MultiIndex):
         return column.tolist()
     series = column if isinstance(column, pandas.Series) else pandas.Series(column, copy=False)
+    # Older pandas gives numpy the `values` of a nullable type as Python's numbers, of 64 bits.
+    is_bare = not compact and isinstance(column, pandas.api.extensions.ExtensionArray)
+    if is_bare and series.dtype.kind in "iuf" and np.asarray(column[:0]).dtype == object:
+        return np.where(column.isna(), None, np.asarray(column)).tolist()
     if hasattr(series.array, "_pa_array") or hasattr(series.dtype, "pyarrow_dtype"):
         return series.array.__arrow_array__()
     if series.dtype == object:
@@ -43,7 +47,7 @@ def _items(series: Any) -> list[Any]:
 
 
 def describe(what: str, series: Any, compact: bool) -> Source:
-    if series.dtype.name == "category":
+    if series.dtype.name == "category" and (compact or _has_ranges(series.array.categories)):
         return _from_categories(what, series.array, compact)
     if compact and isinstance(series.dtype, sys.modules["pandas"].StringDtype):
         return _objects.text_column(_items(series), "utf8")
@@ -55,32 +59,34 @@ def describe(what: str, series: Any, compact: bool) -> Source:
     dtype = series.dtype.base if getattr(series.dtype, "tz", None) else None
     values = present.to_numpy(dtype or getattr(series.dtype, "numpy_dtype", None))
     if values.dtype.kind == "O":
-        return _objects.describe(what, _items(series), compact)
+        items = np.full(len(series), None)
+        items[~missing] = values
+        return _objects.describe(what, items.tolist(), compact)
     if missing.any():
         values = np.asarray(mask_absent_rows(values, ~missing))
     return with_gaps(values, missing)
 
 
+def _has_ranges(index: Any) -> bool:
+    return bool(index.dtype.name.startswith(("interval", "period")))
+
+
 def _from_categories(what: str, categorical: Any, compact: bool) -> Source:
     index, codes = categorical.categories, np.array(categorical.codes)
-    if index.dtype.name.startswith(("interval", "period")):
-        labels = _objects.describe(what, [str(label) for label in index], compact)
+    if _has_ranges(index):
+        names = [str(label) for label in index]
+        if not compact:
+            items = [None if code < 0 else names[code] for code in codes.tolist()]
+            return _objects.describe(what, items, False)
+        labels = _objects.describe(what, names, True)
     elif isinstance(index.dtype, np.dtype) and index.dtype != object:
         labels = from_array(index.to_numpy())
     else:
-        labels = _objects.describe(what, index.tolist(), compact)
-    if compact and (labels.spec.shape or (labels.offsets is not None and not labels.is_text)):
+        labels = _objects.describe(what, index.tolist(), True)
+    if labels.spec.shape or (labels.offsets is not None and not labels.is_text):
         raise InvalidError("its categories are not single values; rename them to strings")
-    missing = codes < 0
-    if compact:
-        source = with_gaps(np.maximum(codes, 0), missing)
-        return replace(source, categories=Categories(labels, bool(categorical.ordered)))
-    if labels.offsets is not None or labels.dtype.kind in "SU":  # as wide as the labels in use
-        items = [*(labels.as_array() if labels.offsets is None else index).tolist(), None]
-        return _objects.describe(what, [items[code] for code in codes.tolist()], False)
-    values = labels.as_array()[codes[~missing]]
-    source = from_array(mask_absent_rows(values, ~missing) if missing.any() else values)
-    return replace(source, missing_as_nan=values.dtype.kind == "f")
+    source = with_gaps(np.maximum(codes, 0), codes < 0)
+    return replace(source, categories=Categories(labels, bool(categorical.ordered)))
 
 
 def matrix(what: str, rows: int, columns: list[tuple[str, Source]], mask_nan: bool) -> Source:

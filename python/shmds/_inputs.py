@@ -153,7 +153,16 @@ def _holds_objects(column: Any) -> bool:
 def _is_buffer(sequence: Sequence[Any]) -> bool:
     """Such a sequence has a type of its own, which its items would not show."""
     buffers = str, bytes, bytearray, memoryview, array.array
-    return isinstance(sequence, buffers) or hasattr(sequence, "__array_interface__")
+    return isinstance(sequence, buffers) or _objects.is_array_type(type(sequence))
+
+
+def _is_stack(sequence: Sequence[Any]) -> bool:
+    """Arrays of one shape are ragged rows in a list or a tuple, but a row shape in a deque."""
+    if isinstance(sequence, (list, tuple)):
+        return False
+    if not all(_objects.is_array_type(kind) for kind in set(map(type, sequence))):
+        return False
+    return len(shapes := set(map(np.shape, sequence))) == 1 and shapes != {()}
 
 
 def _describe(name: str, what: str, column: Any, compact: bool) -> list[tuple[str, Input]]:
@@ -163,7 +172,7 @@ def _describe(name: str, what: str, column: Any, compact: bool) -> list[tuple[st
     if is_instance(column, "pandas", "DataFrame") or frame_columns(column) is not None:
         return [(name, _matrix(what, column, compact))]
     if _frames.is_pandas(column):
-        column = _frames.unwrapped(column)
+        column = _frames.unwrapped(column, compact)
         if _frames.is_pandas(column):
             return [(name, _frames.describe(what, column, compact))]
     if _holds_objects(column):
@@ -173,6 +182,8 @@ def _describe(name: str, what: str, column: Any, compact: bool) -> list[tuple[st
     if (sparse := sys.modules.get("scipy.sparse")) and sparse.issparse(column):
         raise InvalidError("it is sparse; use toarray(), or store its parts as ragged columns")
     if isinstance(column, Sequence) and not _is_buffer(column):
+        if _is_stack(column):
+            return [(name, _objects.describe(what, tuple(column), compact, nested=True))]
         return _from_objects(name, what, tuple(column), compact)
     if isinstance(column, Mapping):
         return _fields(name, column.items(), compact)
@@ -192,12 +203,12 @@ def _fields(name: str, fields: Iterable[tuple[Any, Any]], compact: bool) -> list
 def _from_objects(
     name: str, what: str, items: Sequence[Any], compact: bool
 ) -> list[tuple[str, Input]]:
-    items, kinds = _objects.with_none_for_missing(items)
-    if kinds and all(issubclass(kind, Mapping) for kind in kinds):
-        rows = [{} if item is None else item for item in items]
+    found = _objects.survey(items)
+    if found.kinds and all(issubclass(kind, Mapping) for kind in found.kinds):
+        rows = [{} if item is None else item for item in found.items]
         keys = dict.fromkeys(key for row in rows for key in row)
         return _fields(name, ((key, [row.get(key) for row in rows]) for key in keys), compact)
-    return [(name, _objects.describe(what, items, compact))]
+    return [(name, _objects.from_survey(what, found, compact))]
 
 
 def _finished(name: str, what: str, source: Source, compact: bool) -> list[tuple[str, Input]]:
@@ -249,7 +260,8 @@ def _matrix(what: str, frame: Any, compact: bool) -> Source:
             values = frame.to_numpy()
             return with_gaps(values, values != values) if compact else _arrays.describe(values)
         for label, column in frame.items():
-            if isinstance(column.dtype, np.dtype) and column.dtype.kind in "fc":
+            plain = getattr(column.dtype, "subtype", column.dtype)  # of a sparse column
+            if isinstance(plain, np.dtype) and column.dtype.kind in "fcmM":
                 column = column.to_numpy()  # whether NaN is masked is decided for the whole matrix
             pairs = _describe(str(label), f"column {label!r} of {what}", column, False)
             columns += (pair for each in pairs for pair in _sources(*each))
