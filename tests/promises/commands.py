@@ -29,6 +29,7 @@ FLAGS = {
         "--help": "--help",
         "-h": "-h",
         "--version": "--version",
+        "--append": "d X=x.npy --append x.npy -- true",
         "--mask": "d X=x.npy --mask X=mask.npy -- true",
         "--dtype": f"{RAW} X=x.bin -- true",
         "--shape": f"{RAW} --shape 2,2 X=x.bin -- true",
