@@ -34,7 +34,7 @@ def unwrapped(column: Any, compact: bool) -> Any:
     # Older pandas gives numpy the `values` of a nullable type as Python's numbers, of 64 bits.
     is_bare = not compact and isinstance(column, pandas.api.extensions.ExtensionArray)
     if is_bare and series.dtype.kind in "iuf" and np.asarray(column[:0]).dtype == object:
-        return np.where(column.isna(), None, np.asarray(column)).tolist()
+        return np.where(column.isna(), np.array(None), np.asarray(column)).tolist()
     if hasattr(series.array, "_pa_array") or hasattr(series.dtype, "pyarrow_dtype"):
         return series.array.__arrow_array__()
     if series.dtype == object:

@@ -1,5 +1,6 @@
 """What create makes of lists, pandas, torch and iterators. None of this needs pyarrow."""
 
+import collections
 import datetime as dt
 import decimal
 import enum
@@ -295,3 +296,14 @@ def test_attrs_are_kept_as_given_or_refused():
     for wrong in [], {"a": {1: 2}}, {"a": np.nan}, {"a": np.datetime64(1, "ns")}:
         with pytest.raises(shmds.InvalidError, match="attrs"):
             shmds.create(None, {"x": [1]}, attrs=wrong)
+
+
+def test_any_sequence_of_arrays_is_ragged():
+    rows = collections.deque([np.array([1, 2], "i2"), np.array([3], "i4")])
+    assert values(rows) == [[1, 2], [3]]
+
+
+def test_series_as_rows_keep_their_values_and_gaps(pd):
+    large = 2**60 + 1
+    rows = [pd.Series([large, None], dtype="Int64"), pd.Series([3], dtype="Int64")]
+    assert values(rows) == [[large, None], [3]]
