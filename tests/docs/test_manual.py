@@ -1,5 +1,6 @@
 """The manual's programs run, its links lead somewhere, and its quotations are true."""
 
+import os
 import re
 import subprocess
 import sys
@@ -56,13 +57,33 @@ def test_links_lead_somewhere(page):
         assert not anchor or anchor in anchors(target), link
 
 
+WRITE_TABLES = """
+import pyarrow, pyarrow.parquet
+columns = {"text": ["a", "b"], "score": [1, 5], "price": [0.5, 2.0], "count": [3, 4]}
+for part in range(2):
+    pyarrow.parquet.write_table(pyarrow.table(columns), f"part-{part}.parquet")
+with open("sales.csv", "w") as file:
+    file.write("price;count\\n0.5;3\\n")
+"""
+
+
+def python_with_tables():
+    """A Python that has pyarrow. It has written the tables that the manual's code loads."""
+    python = os.environ.get("SHMDS_TEST_PYTHON2")
+    if not python:
+        pytest.skip("set SHMDS_TEST_PYTHON2 to a Python with pyarrow")
+    subprocess.run([python, "-c", WRITE_TABLES], check=True)
+    return python
+
+
 @pytest.mark.parametrize("code", blocks("python"))
 def test_python_code_runs(code, folder, build_dir, monkeypatch):
     for module in re.findall(r"^from (sklearn|torch)", code, re.M):
         pytest.importorskip(module)
     (folder / "script.py").write_text(code)
     monkeypatch.setenv("PYTHONPATH", str(build_dir / "pythonpath"))
-    subprocess.run([sys.executable, "-B", "script.py"], check=True, timeout=120)
+    python = python_with_tables() if "import pyarrow" in code else sys.executable
+    subprocess.run([python, "-B", "script.py"], check=True, timeout=120)
 
 
 def test_troubleshooting_quotes_messages_that_the_library_has():
