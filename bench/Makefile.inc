@@ -6,7 +6,7 @@ EXTRA_DIST += %D%/run %D%/bench.h %D%/chart.py %D%/harness.py %D%/trees.py
 EXTRA_DIST += %D%/cases/__init__.py %D%/cases/_package.py %D%/cases/_ray_get.py \
 	%D%/cases/_reads.py %D%/cases/_workers.py %D%/cases/bag_memory.py %D%/cases/batches.py \
 	%D%/cases/bootstrap.py %D%/cases/first_pass.py %D%/cases/gather.py %D%/cases/inspector.py \
-	%D%/cases/hdf5.py \
+	%D%/cases/_loading.py %D%/cases/hdf5.py \
 	%D%/cases/load.py %D%/cases/open.py %D%/cases/python_open.py %D%/cases/python_reads.py \
 	%D%/cases/remote.py %D%/cases/scaling.py %D%/cases/search.py %D%/cases/selection_memory.py \
 	%D%/cases/trees.py %D%/cases/watch.py %D%/cases/windows.py

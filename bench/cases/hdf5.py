@@ -8,7 +8,6 @@ and each side's best of three rounds counts.
 
 from __future__ import annotations
 
-import ctypes
 import tempfile
 import time
 from collections.abc import Iterator
@@ -16,7 +15,9 @@ from pathlib import Path
 
 import h5py
 import numpy as np
-from harness import BUILD_DIR, Result, best_of
+from harness import Result, best_of
+
+from cases._loading import time_load
 
 SHAPE, CHUNKS = (576, 128, 128, 6), (144, 64, 64, 6)
 
@@ -35,22 +36,7 @@ def verify(loaded: bytes, cube: bytes) -> None:
 
 
 def time_shmds(path: Path, cube: bytes) -> float:
-    library = ctypes.CDLL(str(BUILD_DIR / "lib/.libs/libshmds.so"))
-    library.shmds_last_error.restype = ctypes.c_char_p
-    library.shmds_view_data.restype = ctypes.c_void_p
-    sources = (ctypes.c_char_p * 1)(bytes(path))
-    dataset, view = ctypes.c_void_p(), ctypes.c_void_p()
-
-    start = time.perf_counter()
-    status = library.shmds_load(b"cube", sources, ctypes.c_size_t(1), None, ctypes.byref(dataset))
-    elapsed = time.perf_counter() - start
-
-    if status or library.shmds_view(dataset, b"x", ctypes.byref(view)):
-        raise RuntimeError(library.shmds_last_error().decode())
-    verify(ctypes.string_at(library.shmds_view_data(view), len(cube)), cube)
-    library.shmds_view_release(view)
-    library.shmds_release(dataset)
-    return elapsed
+    return time_load(path, len(cube), lambda loaded: verify(bytes(loaded), cube))
 
 
 def time_peer(path: Path, cube: bytes) -> float:

@@ -8,7 +8,6 @@ memory back. Every result is compared with the file, and each side's best of thr
 
 from __future__ import annotations
 
-import ctypes
 import os
 import tempfile
 import time
@@ -17,7 +16,9 @@ from multiprocessing.shared_memory import SharedMemory
 from pathlib import Path
 
 import numpy as np
-from harness import BUILD_DIR, GIB, Result, best_of
+from harness import GIB, Result, best_of
+
+from cases._loading import time_load
 
 SIZE = 2 * GIB
 SHAPE = (SIZE // 256, 64)
@@ -37,22 +38,7 @@ def verify(loaded: memoryview, path: Path) -> None:
 
 
 def time_shmds(path: Path) -> float:
-    library = ctypes.CDLL(str(BUILD_DIR / "lib/.libs/libshmds.so"))
-    library.shmds_last_error.restype = ctypes.c_char_p
-    library.shmds_view_data.restype = ctypes.c_void_p
-    sources = (ctypes.c_char_p * 1)(bytes(path))
-    dataset, view = ctypes.c_void_p(), ctypes.c_void_p()
-
-    start = time.perf_counter()
-    status = library.shmds_load(b"load", sources, ctypes.c_size_t(1), None, ctypes.byref(dataset))
-    elapsed = time.perf_counter() - start
-
-    if status or library.shmds_view(dataset, b"x", ctypes.byref(view)):
-        raise RuntimeError(library.shmds_last_error().decode())
-    verify(memoryview((ctypes.c_char * SIZE).from_address(library.shmds_view_data(view))), path)
-    library.shmds_view_release(view)
-    library.shmds_release(dataset)
-    return elapsed
+    return time_load(path, SIZE, lambda loaded: verify(loaded, path))
 
 
 def time_peer(path: Path) -> float:
