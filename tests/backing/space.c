@@ -238,6 +238,17 @@ static void write_setting(const char *folder, const char *file, const char *valu
     CHILD_CHECK(setting != NULL && fputs(value, setting) >= 0 && fclose(setting) == 0);
 }
 
+static void run_with_cgroup(int (*body)(void *folder))
+{
+    char folder[1024];
+
+    if (!make_cgroup(folder, sizeof folder))
+        skip_test("needs root and a memory cgroup of version 1");
+    int result = child_wait(child_start(body, folder));
+    rmdir(folder);
+    cr_assert_eq(result, 0);
+}
+
 static int exceed_the_cgroup(void *folder)
 {
     shmds_dataset_t *first, *second;
@@ -284,13 +295,7 @@ Test(space, the_lower_of_a_cgroups_two_limits_counts_and_its_caches_are_free)
 
 Test(space, more_than_the_cgroup_allows_is_refused_before_the_oom_killer_acts)
 {
-    char folder[1024];
-
-    if (!make_cgroup(folder, sizeof folder))
-        skip_test("needs root and a memory cgroup of version 1");
-    int result = child_wait(child_start(exceed_the_cgroup, folder));
-    rmdir(folder);
-    cr_assert_eq(result, 0);
+    run_with_cgroup(exceed_the_cgroup);
     cr_assert_eq(segment_file_count(), 0);
 }
 
@@ -382,13 +387,7 @@ static int compete_for_a_cgroup(void *folder)
 
 Test(space, of_two_builders_in_a_cgroup_with_room_for_one_the_other_is_refused_and_not_killed)
 {
-    char folder[1024];
-
-    if (!make_cgroup(folder, sizeof folder))
-        skip_test("needs root and a memory cgroup of version 1");
-    int result = child_wait(child_start(compete_for_a_cgroup, folder));
-    rmdir(folder);
-    cr_assert_eq(result, 0);
+    run_with_cgroup(compete_for_a_cgroup);
 }
 
 static int compete_behind_a_stopped_builder(void *unused)
