@@ -603,12 +603,22 @@ shmds_status_t shmds_rows_restore(const void *recipe, size_t size, shmds_rows_t 
  * SHMDS_E_INVALID; both are found before anything is written. After any other failure the
  * buffers hold unspecified values. Buffers need no alignment beyond that of their C type. */
 
+/* An option's value for each index along one axis of a row, a ragged entry or a window: one for
+ * each feature or channel. It is not given while `values` is NULL. This struct will not grow. */
+typedef struct {
+    const void *values;
+    size_t count;      /* the extent of the axis */
+    size_t axes_after; /* how many axes follow it: 0 for the last */
+} shmds_along_t;
+
 typedef struct {
     size_t struct_size;
 
     /* Converts a column of numbers to float16, bfloat16, float32 or float64, as
      * x * scale + offset. The three operands and both results are rounded to float32, or to
-     * float64 for that type. With a scale or an offset, integers become float32 by default. */
+     * float64 for that type. With a scale or an offset, integers become float32 by default.
+     * Without them, integers and bools also convert to any integer type; a value that does not fit
+     * is SHMDS_E_RANGE, and is found only when it is read. */
     shmds_type_t type;
     bool has_scale; /* makes a scale of 0 mean 0, not 1 */
     double scale;
@@ -632,6 +642,21 @@ typedef struct {
 
     unsigned threads; /* the most to use, the caller's included; default 1 */
     shmds_progress_t progress;
+
+    /* The indices to keep on the last axis of a row, in any order; default: all. The other options
+     * apply to what they leave. Windows must take that axis whole. */
+    const uint64_t *features;
+    size_t feature_count;
+
+    const void *nan; /* one element of the result's type, to stand for NaN. It is not scaled. */
+    bool truncate;   /* cut ragged rows to `width` entries, which then needs no `pad` */
+
+    /* In place of `scale`, `offset`, `fill` and `nan`. The first two are arrays of double, and the
+     * others of the result's type. */
+    shmds_along_t scale_along;
+    shmds_along_t offset_along;
+    shmds_along_t fill_along;
+    shmds_along_t nan_along;
 } shmds_gather_options_t;
 
 shmds_status_t shmds_gather(shmds_dataset_t *dataset, const char *column, const uint64_t *rows,
@@ -706,6 +731,14 @@ typedef struct {
     const void *fill;
     const void *pad;
     uint64_t width;
+    const uint64_t *features;
+    size_t feature_count;
+    const void *nan;
+    bool truncate;
+    shmds_along_t scale_along;
+    shmds_along_t offset_along;
+    shmds_along_t fill_along;
+    shmds_along_t nan_along;
 } shmds_batch_column_t;
 
 typedef struct {
@@ -755,6 +788,84 @@ shmds_status_t shmds_batches_take(shmds_batches_t *batches, const shmds_batch_t 
 void shmds_batch_release(const shmds_batch_t *batch);
 
 void shmds_batches_release(shmds_batches_t *batches);
+
+/* ---- Flat views ----------------------------------------------------------------------------- */
+
+/* A flat view has the bytes that shmds_gather_rows() would give, behind one read-only pointer. Its
+ * pages are gathered when they are read, and dropped again past a budget. It has two limits:
+ *
+ * - A page cannot return an error. If a row cannot be read, the cause goes to the log callback and
+ *   the access ends with SIGBUS, as for a mapped file that is lost.
+ * - A system call, such as write(), may fail with EFAULT on a page that is absent.
+ *
+ * docs/flat.md has more. */
+
+typedef enum {
+    SHMDS_FALLBACK_COPY = 0, /* gather all rows now, and warn */
+    SHMDS_FALLBACK_ERROR     /* SHMDS_E_UNSUPPORTED */
+} shmds_fallback_t;
+
+typedef struct {
+    size_t struct_size;
+    uint64_t budget; /* the most bytes to keep; default 32 MiB */
+    /* After refilling its own size so many times it keeps what it fills, and warns once. The
+     * default is 32, and UINT64_MAX means never. */
+    uint64_t passes;
+    shmds_fallback_t fallback; /* where the kernel does not allow flat views */
+} shmds_flat_options_t;
+
+/* The rows of a selection, or all if `rows` is NULL, wherever they are. `read` may have no buffers,
+ * and is copied. A masked column needs a `fill`, unless the result is floating-point, which gets
+ * NaN. Ragged and text columns are SHMDS_E_INVALID. shmds_view_data() of the result is not NULL,
+ * and shmds_view_column() gives its type and shape. */
+shmds_status_t shmds_view_flat(shmds_dataset_t *dataset, const char *column, shmds_rows_t *rows,
+                               const shmds_gather_options_t *read,
+                               const shmds_flat_options_t *options, shmds_view_t **out);
+
+/* ---- Summaries and derived datasets --------------------------------------------------------- */
+
+typedef struct {
+    size_t struct_size;
+    size_t axes_after;    /* chooses the features' axis of a row, as in shmds_along_t */
+    shmds_group_t *group; /* makes the call collective; each host then reads only its own rows */
+    shmds_progress_t progress;
+} shmds_summary_options_t;
+
+/* Each array has an entry for each feature. The library may add fields at the end. */
+typedef struct {
+    size_t feature_count;
+    const uint64_t *count;
+    const double *mean; /* NaN where the count is 0, as are the three below */
+    const double *std;  /* divides by the count */
+    const double *min;
+    const double *max;
+} shmds_summary_t;
+
+/* Of a column of numbers, over the rows of a selection, or all if `rows` is NULL. It works in
+ * float64, counts repeats, and leaves out masked elements and NaN. */
+shmds_status_t shmds_summary(shmds_dataset_t *dataset, const char *column, const shmds_rows_t *rows,
+                             const shmds_summary_options_t *options, shmds_summary_t **out);
+void shmds_summary_release(shmds_summary_t *summary);
+
+/* Turns a batch of the parent's rows into as many rows of the new columns. The specs, and the data
+ * that they bring, must stay valid until the next call or the end of shmds_derive(). Any status but
+ * SHMDS_OK ends the work and is passed on; shmds_fail() gives it a message. */
+typedef shmds_status_t (*shmds_derive_fn)(void *context, const shmds_batch_t *batch,
+                                          const shmds_column_spec_t **columns, size_t *count);
+
+typedef struct {
+    size_t struct_size;
+    const char *key;                     /* names the transform, as for shmds_open_or_create() */
+    const shmds_batch_column_t *columns; /* what to read, and how; default: all, as stored */
+    size_t column_count;
+    size_t batch_size; /* the most rows in a batch; default: about 4 MiB of them */
+} shmds_derive_options_t;
+
+/* Opens or makes a dataset with the same rows as `parent`, on the same hosts, a batch at a time.
+ * Of many callers one does the work. The result does not depend on its parent afterwards. */
+shmds_status_t shmds_derive(shmds_dataset_t *parent, const char *name, shmds_derive_fn function,
+                            void *context, const shmds_derive_options_t *options,
+                            const shmds_create_options_t *create, shmds_dataset_t **out);
 
 /* ---- Arrow ---------------------------------------------------------------------------------- */
 

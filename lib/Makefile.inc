@@ -26,6 +26,7 @@ include %D%/collective/Makefile.inc
 include %D%/create/Makefile.inc
 include %D%/dataset/Makefile.inc
 include %D%/draft/Makefile.inc
+include %D%/flat/Makefile.inc
 include %D%/format/Makefile.inc
 include %D%/group/Makefile.inc
 include %D%/kernel/Makefile.inc
@@ -36,3 +37,4 @@ include %D%/rows/Makefile.inc
 include %D%/segment/Makefile.inc
 include %D%/select/Makefile.inc
 include %D%/source/Makefile.inc
+include %D%/summary/Makefile.inc

@@ -20,9 +20,11 @@ include %D%/base/Makefile.inc
 include %D%/cli/Makefile.inc
 include %D%/cluster/Makefile.inc
 include %D%/dataset/Makefile.inc
+include %D%/derive/Makefile.inc
 include %D%/docs/Makefile.inc
 include %D%/examples/Makefile.inc
 include %D%/faults/Makefile.inc
+include %D%/flat/Makefile.inc
 include %D%/format/Makefile.inc
 include %D%/fuzz/Makefile.inc
 include %D%/group/Makefile.inc
@@ -37,4 +39,5 @@ include %D%/rows/Makefile.inc
 include %D%/segment/Makefile.inc
 include %D%/select/Makefile.inc
 include %D%/source/Makefile.inc
+include %D%/summary/Makefile.inc
 include %D%/support/Makefile.inc

@@ -75,6 +75,8 @@ REPLICATE = 2
 SPLIT_EXACT = 0
 SPLIT_PAD = 1
 SPLIT_DROP = 2
+FALLBACK_COPY = 0
+FALLBACK_ERROR = 1
 COPY_WHOLE = 0
 COPY_SUBSET = 1
 COPY_REORDERED = 2
@@ -133,6 +135,7 @@ TYPE_NAMES = (
 LIFETIME_NAMES = ("held", "persistent")
 LAYOUT_NAMES = ("single", "shard", "replicate")
 UNEVEN_NAMES = ("exact", "pad", "drop")
+FALLBACK_NAMES = ("copy", "error")
 COPY_KIND_NAMES = (
     "whole",
     "subset",
@@ -146,6 +149,7 @@ SCOPE_NAMES = ("process", "host", "group")
 
 LogFn = c.c_void_p
 MakeFn = c.c_void_p
+DeriveFn = c.c_void_p
 AllgatherFn = c.c_void_p
 
 
@@ -321,6 +325,12 @@ class FoldOptions(_Sized):
     )
 
 
+class Along(c.Structure):
+    """shmds_along_t"""
+
+    _fields_ = (("values", c.c_void_p), ("count", c.c_size_t), ("axes_after", c.c_size_t))
+
+
 class GatherOptions(_Sized):
     """shmds_gather_options_t"""
 
@@ -341,6 +351,14 @@ class GatherOptions(_Sized):
         ("lengths_size", c.c_size_t),
         ("threads", c.c_uint),
         ("progress", Progress),
+        ("features", c.c_void_p),
+        ("feature_count", c.c_size_t),
+        ("nan", c.c_void_p),
+        ("truncate", c.c_bool),
+        ("scale_along", Along),
+        ("offset_along", Along),
+        ("fill_along", Along),
+        ("nan_along", Along),
     )
 
 
@@ -370,6 +388,14 @@ class BatchColumn(_Sized):
         ("fill", c.c_void_p),
         ("pad", c.c_void_p),
         ("width", c.c_uint64),
+        ("features", c.c_void_p),
+        ("feature_count", c.c_size_t),
+        ("nan", c.c_void_p),
+        ("truncate", c.c_bool),
+        ("scale_along", Along),
+        ("offset_along", Along),
+        ("fill_along", Along),
+        ("nan_along", Along),
     )
 
 
@@ -409,6 +435,53 @@ class Batch(c.Structure):
         ("rows", c.c_void_p),
         ("column_count", c.c_size_t),
         ("columns", c.c_void_p),
+    )
+
+
+class FlatOptions(_Sized):
+    """shmds_flat_options_t"""
+
+    _fields_ = (
+        ("struct_size", c.c_size_t),
+        ("budget", c.c_uint64),
+        ("passes", c.c_uint64),
+        ("fallback", c.c_uint),
+    )
+
+
+class SummaryOptions(_Sized):
+    """shmds_summary_options_t"""
+
+    _fields_ = (
+        ("struct_size", c.c_size_t),
+        ("axes_after", c.c_size_t),
+        ("group", c.c_void_p),
+        ("progress", Progress),
+    )
+
+
+class Summary(c.Structure):
+    """shmds_summary_t"""
+
+    _fields_ = (
+        ("feature_count", c.c_size_t),
+        ("count", c.c_void_p),
+        ("mean", c.c_void_p),
+        ("std", c.c_void_p),
+        ("min", c.c_void_p),
+        ("max", c.c_void_p),
+    )
+
+
+class DeriveOptions(_Sized):
+    """shmds_derive_options_t"""
+
+    _fields_ = (
+        ("struct_size", c.c_size_t),
+        ("key", c.c_char_p),
+        ("columns", c.c_void_p),
+        ("column_count", c.c_size_t),
+        ("batch_size", c.c_size_t),
     )
 
 
@@ -778,6 +851,27 @@ FUNCTIONS: dict[str, tuple[Any, ...]] = {
     "shmds_batches_take": (STATUS, c.c_void_p, c.c_void_p),
     "shmds_batch_release": (None, c.c_void_p),
     "shmds_batches_release": (None, c.c_void_p),
+    "shmds_view_flat": (
+        STATUS,
+        c.c_void_p,
+        c.c_char_p,
+        c.c_void_p,
+        c.c_void_p,
+        c.c_void_p,
+        c.c_void_p,
+    ),
+    "shmds_summary": (STATUS, c.c_void_p, c.c_char_p, c.c_void_p, c.c_void_p, c.c_void_p),
+    "shmds_summary_release": (None, c.c_void_p),
+    "shmds_derive": (
+        STATUS,
+        c.c_void_p,
+        c.c_char_p,
+        DeriveFn,
+        c.c_void_p,
+        c.c_void_p,
+        c.c_void_p,
+        c.c_void_p,
+    ),
     "shmds_draft_append_arrow": (STATUS, c.c_void_p, c.c_void_p, c.c_void_p),
     "shmds_create_arrow": (STATUS, c.c_char_p, c.c_void_p, c.c_void_p, c.c_void_p),
     "shmds_export_arrow": (STATUS, c.c_void_p, c.c_void_p, c.c_void_p, c.c_void_p),
