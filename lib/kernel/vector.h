@@ -58,6 +58,7 @@ INLINE void copy_rolling(run_t run, const void *context)
 #pragma GCC unroll 4
     for (size_t at = 0; at + LINE < run.size; at += LINE) {
         roll(run, at);
+        prefetch_result(run.out + at, LINE);
         copy_line(run.out + at, run.from + at, false);
     }
     roll(run, run.size - LINE - 1);
@@ -213,6 +214,8 @@ INLINE void convert_rolling(run_t run, const void *context)
 #pragma GCC unroll 4
         for (size_t lane = 0; lane < step; lane += 2 * LANES)
             convert_pair(run, at + lane, job);
+        if (!job->stream)
+            prefetch_result(run.out + at * job->to_size, step * job->to_size);
     }
     roll(run, run.size - LINE - 1);
     for (; at < count; at += LANES)

@@ -25,6 +25,7 @@ enum {
     ROLLING_AHEAD = 1024, /* bytes of the source, at least */
     LONGEST_LATER = 4096, /* a longer run would evict the next before its turn */
     HEADS_AT_ONCE = 4,
+    RESULT_AHEAD = 1024,        /* bytes; a store that misses holds up those behind it */
     UNCACHED_SOURCE = 512 << 20 /* too large for a row to be in a cache when it is next read */
 };
 
@@ -79,6 +80,14 @@ INLINE void prefetch_run(const smd_runs_t *runs, size_t i, size_t size, bool str
         prefetch(from + size - 1, once);
 }
 
+INLINE void prefetch_result(const uint8_t *out, size_t size)
+{
+#pragma GCC unroll 4
+    for (size_t at = 0; at < LONGEST_HINT; at += LINE)
+        if (at < size)
+            __builtin_prefetch((const void *)((uintptr_t)out + RESULT_AHEAD + at), 1);
+}
+
 INLINE void walk(const smd_runs_t *given, size_t size, size_t slot, bool once, move_fn move,
                  const void *context)
 {
@@ -92,13 +101,26 @@ INLINE void walk(const smd_runs_t *given, size_t size, size_t slot, bool once, m
     for (size_t i = 0; i < runs.count; i++) {
         if (i + ahead < runs.count)
             prefetch_run(&runs, i + ahead, size, straddles, once);
+        if (!once && size == slot && size >= LINE)
+            prefetch_result(runs.out + i * slot, slot);
         move_run(&runs, i, size, slot, 0, move, context);
     }
 }
 
+/* Intel's cores keep a line that is read once only in the first cache, and mostly lose it there
+ * before its turn. */
+static inline bool gains_from_reading_once(void)
+{
+#ifdef __x86_64__
+    return !__builtin_cpu_is("intel");
+#else
+    return true;
+#endif
+}
+
 INLINE void walk_copying(const smd_runs_t *runs, size_t size, move_fn move, const void *context)
 {
-    if (runs->range.count * runs->stride >= UNCACHED_SOURCE)
+    if (runs->range.count * runs->stride >= UNCACHED_SOURCE && gains_from_reading_once())
         walk(runs, size, size, true, move, context);
     else
         walk(runs, size, size, false, move, context);
