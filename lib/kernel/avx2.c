@@ -89,7 +89,8 @@ INLINE void stream_aligned(void *out, words_t words)
     _mm256_stream_si256(out, (__m256i)words);
 }
 
-#include "kernel/vector.h"
+#include "kernel/strip_integers.h"
+#include "kernel/strip_vector.h"
 
 static TARGET void convert_or_pass(const smd_runs_t *runs, const smd_conversion_t *conversion)
 {
@@ -99,5 +100,5 @@ static TARGET void convert_or_pass(const smd_runs_t *runs, const smd_conversion_
         convert(runs, conversion, &smd_kernel_portable);
 }
 
-const smd_kernel_t smd_kernel_avx2 = {"avx2", copy, convert_or_pass, all_below};
+const smd_kernel_t smd_kernel_avx2 = {"avx2", copy, convert_or_pass, all_below, compute, cast};
 #endif

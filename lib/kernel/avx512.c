@@ -83,12 +83,18 @@ INLINE void stream_aligned(void *out, words_t words)
     _mm512_stream_si512(out, (__m512i)words);
 }
 
-#include "kernel/vector.h"
+#include "kernel/strip_vector.h"
 
 static TARGET void convert_or_pass(const smd_runs_t *runs, const smd_conversion_t *conversion)
 {
     convert(runs, conversion, &smd_kernel_avx2);
 }
 
-const smd_kernel_t smd_kernel_avx512 = {"avx512", copy, convert_or_pass, all_below};
+/* AVX-512F has no wider instructions for bytes and words. */
+static bool cast(const smd_strip_t *strip)
+{
+    return smd_kernel_avx2.cast(strip);
+}
+
+const smd_kernel_t smd_kernel_avx512 = {"avx512", copy, convert_or_pass, all_below, compute, cast};
 #endif

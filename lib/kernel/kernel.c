@@ -1,11 +1,15 @@
 #include "kernel/kernel.h"
 
+#include "base/checked.h"
+#include "base/dtype.h"
+
 #ifdef __x86_64__
 #include <cpuid.h>
 #endif
 
 enum {
-    MOST_KERNELS = 3
+    MOST_KERNELS = 3,
+    STREAM_SIZE = 8 << 20 /* a result this large would only flush the caches */
 };
 
 static const smd_kernel_t *usable[MOST_KERNELS] = {&smd_kernel_portable};
@@ -39,6 +43,16 @@ const smd_kernel_t *smd_kernel(size_t rank)
     return rank < MOST_KERNELS ? usable[rank] : NULL;
 }
 
+bool smd_streaming_pays(size_t size)
+{
+#ifdef __x86_64__
+    /* On these, one core's streaming stores are slower than plain ones with a prefetch. */
+    if (__builtin_cpu_is("skylake-avx512") || __builtin_cpu_is("cascadelake"))
+        return false;
+#endif
+    return size >= STREAM_SIZE;
+}
+
 void smd_move_runs(const smd_runs_t *runs, const smd_conversion_t *conversion)
 {
     if (runs->size == 0)
@@ -51,9 +65,7 @@ void smd_move_runs(const smd_runs_t *runs, const smd_conversion_t *conversion)
 
 void smd_move(void *out, const void *from, size_t size, const smd_conversion_t *conversion)
 {
-    static const uint64_t first = 0;
-    smd_runs_t run = {
-        .base = from, .range.count = 1, .index = &first, .count = 1, .size = size, .out = out};
+    smd_runs_t run = smd_one_run(out, from, size);
 
     smd_move_runs(&run, conversion);
 }
@@ -65,4 +77,22 @@ size_t smd_first_not_below(const uint64_t *numbers, size_t count, uint64_t limit
     while (at < count && numbers[at] < limit)
         at++;
     return at;
+}
+
+static bool is_signed(shmds_type_t type)
+{
+    return type >= SHMDS_INT8 && type <= SHMDS_INT64;
+}
+
+static uint64_t all_bits(shmds_type_t type)
+{
+    return UINT64_MAX >> (64 - 8 * smd_type_size(type));
+}
+
+smd_common_range_t smd_common_range(shmds_type_t from, shmds_type_t to)
+{
+    uint64_t most = smd_min(all_bits(from) >> is_signed(from), all_bits(to) >> is_signed(to));
+    uint64_t least = is_signed(from) && is_signed(to) ? ~most : 0;
+
+    return (smd_common_range_t){least, ~(most - least) & all_bits(from)};
 }

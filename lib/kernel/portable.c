@@ -3,7 +3,9 @@
 
 #include "base/dtype.h"
 #include "base/half.h"
-#include "kernel/walk.h"
+#include "kernel/strip_integers.h"
+
+#include <math.h>
 
 /* Elements may be unaligned in a caller's buffer, so they are read and written as bytes. */
 #define LOAD(type, from)        (*(type *)memcpy(&(type){0}, from, sizeof(type)))
@@ -57,7 +59,7 @@ typedef struct {
     size_t from_size;
 } job_t;
 
-INLINE float compute(const smd_conversion_t *conversion, const uint8_t *from)
+INLINE float convert_one(const smd_conversion_t *conversion, const uint8_t *from)
 {
     float product = load_float(conversion->from, from) * (float)conversion->scale;
 
@@ -73,13 +75,13 @@ INLINE void convert_run(run_t run, const void *context)
 
     if (how->to == SHMDS_FLOAT32) {
         for (; from < end; from += job.from_size, out += sizeof(float))
-            STORE(float, out, compute(how, from));
+            STORE(float, out, convert_one(how, from));
     } else if (how->to == SHMDS_FLOAT16) {
         for (; from < end; from += job.from_size, out += sizeof(uint16_t))
-            STORE(uint16_t, out, smd_to_float16(compute(how, from)));
+            STORE(uint16_t, out, smd_to_float16(convert_one(how, from)));
     } else if (how->to == SHMDS_BFLOAT16) {
         for (; from < end; from += job.from_size, out += sizeof(uint16_t))
-            STORE(uint16_t, out, smd_to_bfloat16(compute(how, from)));
+            STORE(uint16_t, out, smd_to_bfloat16(convert_one(how, from)));
     } else {
         for (; from < end; from += job.from_size, out += sizeof(double)) {
             double product = load_double(how->from, from) * how->scale;
@@ -119,6 +121,49 @@ static void convert(const smd_runs_t *runs, const smd_conversion_t *conversion)
     FROM(SHMDS_FLOAT64, 8);
 }
 
+#define VALUE(type, values, i) LOAD(type, (values).at + (i) * (values).step)
+
+INLINE double compute_double(const smd_strip_t *strip, double value, size_t i)
+{
+    value *= VALUE(double, strip->scale, i);
+    value += VALUE(double, strip->offset, i);
+    if (strip->nan.at != NULL && isnan(value))
+        value = VALUE(double, strip->nan, i);
+    return strip->mask != NULL && strip->mask[i] != 0 ? VALUE(double, strip->fill, i) : value;
+}
+
+INLINE float compute_float(const smd_strip_t *strip, float value, size_t i)
+{
+    value *= VALUE(float, strip->scale, i);
+    value += VALUE(float, strip->offset, i);
+    if (strip->nan.at != NULL && isnan(value))
+        value = VALUE(float, strip->nan, i);
+    return strip->mask != NULL && strip->mask[i] != 0 ? VALUE(float, strip->fill, i) : value;
+}
+
+static void compute(const smd_strip_t *given)
+{
+    const smd_strip_t strip = *given; /* a copy, which the stores below cannot alias */
+    size_t from_size = smd_type_size(strip.from), to_size = smd_type_size(strip.to);
+
+    for (size_t i = 0; i < strip.count; i++) {
+        const uint8_t *from = strip.in + i * from_size;
+        uint8_t *out = strip.out + i * to_size;
+
+        __builtin_prefetch((const void *)(strip.later + i * from_size));
+        if (strip.to == SHMDS_FLOAT64) {
+            STORE(double, out, compute_double(&strip, load_double(strip.from, from), i));
+            continue;
+        }
+        float value = compute_float(&strip, load_float(strip.from, from), i);
+        if (strip.to == SHMDS_FLOAT32)
+            STORE(float, out, value);
+        else
+            STORE(uint16_t, out,
+                  (strip.to == SHMDS_FLOAT16 ? smd_to_float16(value) : smd_to_bfloat16(value)));
+    }
+}
+
 static void copy(const smd_runs_t *runs)
 {
     if (runs->size < LINE)
@@ -135,4 +180,4 @@ static bool all_below(const uint64_t *numbers, size_t count, uint64_t limit)
     return true;
 }
 
-const smd_kernel_t smd_kernel_portable = {"portable", copy, convert, all_below};
+const smd_kernel_t smd_kernel_portable = {"portable", copy, convert, all_below, compute, cast};

@@ -5,8 +5,10 @@ lib_libinternal_la_SOURCES += \
 	%D%/buffer.c %D%/buffer.h \
 	%D%/deliver.c %D%/deliver.h \
 	%D%/gather.c %D%/gather.h \
+	%D%/load.c %D%/load.h \
 	%D%/pending.c \
 	%D%/prefault.c \
+	%D%/preparation.c %D%/preparation.h \
 	%D%/ragged.c %D%/ragged.h \
 	%D%/read.c %D%/read.h \
 	%D%/resolve.c %D%/resolve.h \

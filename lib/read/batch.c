@@ -60,6 +60,14 @@ static void free_batch(smd_batch_buffers_t *batch)
     free(batch);
 }
 
+/* Whoever reads the batch, as the export to Arrow does, takes its shape from here. */
+static void keep_features(smd_column_entry_t *entry, const smd_read_t *read)
+{
+    entry->info.row_elements = smd_read_kept(read, entry->info.row_elements);
+    entry->info.row_size = entry->info.row_elements * entry->info.element_size;
+    entry->shape[entry->info.ndim - 1] = read->options.feature_count;
+}
+
 static smd_batch_buffers_t *make_batch(const smd_batch_config_t *config, smd_batch_attrs_t *attrs,
                                        bool is_kept)
 {
@@ -80,6 +88,8 @@ static smd_batch_buffers_t *make_batch(const smd_batch_config_t *config, smd_bat
 
         whole = smd_column_entry_copy(&column->stored,
                                       &config->dataset->directory->columns[index]) == SHMDS_OK;
+        if (whole && config->reads[i].options.features != NULL)
+            keep_features(&column->stored, &config->reads[i]);
         column->public.name = column->stored.name;
         column->public.column = &column->stored.info;
         column->values.no_gap = column->mask.no_gap = is_kept;
@@ -158,7 +168,7 @@ static shmds_status_t attach_buffers(column_t *column, smd_read_t *read, size_t 
     SMD_TRY(smd_buffer_reserve(&column->values, read->extent.size, 1));
     column->public.data = column->values.bytes;
     column->public.extent = read->extent;
-    if (read->column.info->masked && options->fill == NULL) {
+    if (read->column.info->masked && !smd_read_has_fill(read)) {
         SMD_TRY(smd_buffer_reserve(&column->mask, read->extent.elements, 1));
         column->public.mask = options->mask = column->mask.bytes;
         options->mask_size = column->mask.size;

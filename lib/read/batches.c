@@ -57,7 +57,15 @@ static shmds_status_t open_column(shmds_batches_t *batches, size_t i,
                                       .offset = column->offset,
                                       .fill = column->fill,
                                       .pad = column->pad,
-                                      .width = column->width};
+                                      .width = column->width,
+                                      .features = column->features,
+                                      .feature_count = column->feature_count,
+                                      .nan = column->nan,
+                                      .truncate = column->truncate,
+                                      .scale_along = column->scale_along,
+                                      .offset_along = column->offset_along,
+                                      .fill_along = column->fill_along,
+                                      .nan_along = column->nan_along};
     smd_read_t *read = &batches->config.reads[i];
 
     if (column->name == NULL)

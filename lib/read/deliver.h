@@ -22,8 +22,9 @@ typedef struct {
     size_t count;
     size_t length;
     const smd_row_span_t *spans;
-    size_t first;    /* element of the result */
-    size_t elements; /* of the result, padding included */
+    /* Both count the elements that the result would have with all its features. */
+    size_t first;
+    size_t elements; /* padding included */
 } smd_delivery_t;
 
 /* Writes the values and the mask; what lies between spans is left unspecified. `traffic` receives

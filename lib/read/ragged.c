@@ -148,6 +148,8 @@ static shmds_status_t locate(smd_ragged_t *ragged, uint64_t first)
         status = read_remote_spans(read, &rows, ragged->block.spans);
     if (status == SHMDS_OK && ragged->block.missing != NULL)
         status = read_missing(ragged, &rows, count);
+    for (size_t i = 0; status == SHMDS_OK && read->options.truncate && i < count; i++)
+        ragged->block.spans[i].length = smd_min(ragged->block.spans[i].length, read->options.width);
     ragged->block.range = (shmds_range_t){first, count};
     free(rows.remote);
     return status;
@@ -165,7 +167,7 @@ static shmds_status_t measure_block(const smd_ragged_t *ragged, uint64_t *entrie
         if (width != 0 && length > width)
             return smd_fail(SHMDS_E_RANGE,
                             "row %" PRIu64 " of column \"%s\" has %" PRIu64 " entries, but the "
-                            "width is %" PRIu64 "; raise it, or leave it out",
+                            "width is %" PRIu64 "; raise it, leave it out, or ask to `truncate`",
                             ragged->block.rows[i], ragged->read->column.info->name, length, width);
         most = smd_max(most, length);
         if (!smd_add(sum, length, &sum))
@@ -265,13 +267,14 @@ static void write_string_mask(const smd_ragged_t *ragged)
 
 static void pad_row(const smd_read_t *read, uint64_t place, uint64_t length)
 {
-    size_t size = read->extent.element_size, entry = read->column.info->row_elements;
+    size_t size = read->extent.element_size;
+    size_t entry = smd_read_kept(read, read->column.info->row_elements);
     size_t first = (place + length) * entry;
     size_t count = (read->extent.width - length) * entry;
 
     if (count == 0)
         return;
-    smd_fill(read->out + first * size, NULL, count, read->options.pad, size);
+    smd_fill(read->out + first * size, count, read->options.pad, size);
     if (read->options.mask != NULL && !smd_read_is_of_strings(read))
         memset(read->options.mask + first, 1, count);
 }

@@ -6,7 +6,7 @@
 #define SMD_READ_READ_H
 
 #include "dataset/dataset.h"
-#include "kernel/kernel.h"
+#include "kernel/prepare.h"
 
 typedef struct {
     shmds_dataset_t *dataset;
@@ -15,6 +15,8 @@ typedef struct {
     bool converts;
     smd_conversion_t conversion;
     size_t fill_size; /* of `options.fill`, without the NUL that ends a string */
+    bool is_detached;
+    const smd_preparation_t *preparation; /* if set, it is used in place of `conversion` */
     shmds_extent_t extent;
     uint8_t *out;
 } smd_read_t;
@@ -24,13 +26,33 @@ static inline bool smd_read_is_of_strings(const smd_read_t *read)
     return smd_type_is_string(read->column.info->type);
 }
 
+static inline bool smd_read_has_fill(const smd_read_t *read)
+{
+    return read->options.fill != NULL || read->options.fill_along.values != NULL;
+}
+
+/* How many of these stored elements, which are whole along the last axis, reach the result. */
+static inline uint64_t smd_read_kept(const smd_read_t *read, uint64_t elements)
+{
+    const shmds_column_t *column = read->column.info;
+
+    if (read->options.features == NULL || elements == 0)
+        return elements;
+    return elements / column->shape[column->ndim - 1] * read->options.feature_count;
+}
+
 shmds_status_t smd_read_open(smd_read_t *read, shmds_dataset_t *dataset, const char *column,
                              const shmds_gather_options_t *options);
 
-/* Copies `fill` and `pad` out of the caller's memory, into `*storage`. free() that afterwards. */
+/* Copies the options' values and arrays out of the caller's memory, into `*storage`; free() that
+ * afterwards. Pointers to arrays stay in the options only to show that they were given. A read must
+ * be detached before it is delivered. A second call does nothing. */
 shmds_status_t smd_read_detach(smd_read_t *read, void **storage);
+/* The same for windows of this shape, where the first is for rows. */
+shmds_status_t smd_read_detach_windows(smd_read_t *read, const uint64_t *shape, size_t ndim,
+                                       void **storage);
 
-/* Sets the extent to `entries` of `elements` each. */
+/* Sets the extent to `entries` of `elements` each, counted as stored. */
 shmds_status_t smd_read_measure(smd_read_t *read, uint64_t entries, uint64_t elements);
 
 /* Checks `out` and the buffers in the options, for a measured read of `count` rows. */

@@ -67,6 +67,11 @@ static shmds_status_t measure(cut_t *cut, const uint64_t *shape)
         stride *= cut->limit[axis];
         cut->elements *= cut->shape[axis];
     }
+    if (cut->read.options.features != NULL && cut->shape[column->ndim] != cut->limit[column->ndim])
+        return smd_fail(SHMDS_E_INVALID,
+                        "`features` choose from the last axis of column \"%s\", which this window "
+                        "cuts; leave that axis out of its shape",
+                        column->name);
     return smd_read_measure(&cut->read, cut->count, cut->elements);
 }
 
@@ -154,12 +159,13 @@ static shmds_status_t cut_step(const void *context, uint64_t first, size_t count
 
 static shmds_status_t cut_windows(cut_t *cut, void *out, size_t out_size)
 {
-    uint64_t elements = cut->read.extent.elements;
+    uint64_t elements; /* as stored */
 
     SMD_TRY(check_starts(cut));
     SMD_TRY(smd_read_into(&cut->read, cut->count, out, out_size));
-    if (elements == 0)
+    if (cut->read.extent.elements == 0)
         return SHMDS_OK;
+    elements = cut->count * cut->elements;
     find_lines(cut);
     SMD_TRY(smd_run_steps(&cut->read, elements / cut->length, cut->length, cut_step, cut));
 
@@ -188,7 +194,8 @@ shmds_status_t shmds_windows(shmds_dataset_t *dataset, const char *column, const
         return smd_fail_memory("the starts of windows");
     if (count > 0)
         memcpy(cut.starts, starts, count * ndim * sizeof *starts);
-    shmds_status_t status = smd_read_detach(&cut.read, &storage);
+    shmds_status_t status =
+        smd_read_detach_windows(&cut.read, cut.shape, cut.read.column.info->ndim + 1, &storage);
     if (status == SHMDS_OK)
         status = cut_windows(&cut, out, out_size);
     free(storage);

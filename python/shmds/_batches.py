@@ -18,6 +18,11 @@ from ._rows import Rows
 if TYPE_CHECKING:
     from ._columns import Array
 
+# Those that a column of a batch has in common with the options of a gather.
+_SHARED_FIELDS = [
+    key for key, *_ in _abi.BatchColumn._fields_ if key not in ("struct_size", "name")
+]
+
 
 class Batch(dict[str, Any]):
     """Writable arrays by column. Their buffers are reused only once nothing refers to them.
@@ -71,7 +76,7 @@ class Batches(_native.Cursor):
         handle = _native.Handle(RELEASE["batches_release"])
         what = rows._handle, unsigned(size, "batch_size"), columns, len(columns)
         lib.batches(hold, *what, ctypes.byref(options), handle.out)
-        results = tuple((it.column.name, it.column.shape, it.dtype, it.result) for it in plans)
+        results = tuple((it.column.name, it.row_shape, it.dtype, it.result) for it in plans)
         super().__init__(handle, options.start, results, Batch, BOOL, INDEX)
         self._count = (len(rows) - start + (0 if drop_last else size - 1)) // size
 
@@ -86,8 +91,8 @@ class Batches(_native.Cursor):
 
 
 def _batch_column(plan: Plan) -> Any:
-    shared = ("type", "has_scale", "scale", "offset", "fill", "pad", "width")
-    return _abi.BatchColumn(name=plan.name, **{key: getattr(plan.options, key) for key in shared})
+    shared = {key: getattr(plan.options, key) for key in _SHARED_FIELDS}
+    return _abi.BatchColumn(name=plan.name, **shared)
 
 
 def options_by_column(
@@ -104,9 +109,9 @@ def options_by_column(
                 f"{option}= is unknown; there are {list(ReadOptions.__annotations__)}"
             )
         one_for_many = len(columns) > 1 and value is not None and not isinstance(value, Mapping)
-        if one_for_many and option in ("dtype", "scale", "offset"):
+        if one_for_many and option in ("dtype", "scale", "offset", "features"):
             raise InvalidError(
-                f"one {option} would convert all of {name_list(columns)}, labels too; give it by "
+                f"one {option}= would change all of {name_list(columns)}, labels too; give it by "
                 f"column, as in {option}={{{next(iter(columns))!r}: ...}}"
             )
         if isinstance(value, Mapping) and (unknown := [key for key in value if key not in columns]):
@@ -117,10 +122,17 @@ def options_by_column(
 
 
 def _for_column(column: Column, options: dict[str, Any]) -> dict[str, Any]:
-    applies = {"fill": column.masked, "pad": column.ragged, "width": column.ragged}
+    widths = options.get("width")
+    applies = {
+        "fill": column.masked,
+        "nan": "float" in column.type,
+        "pad": column.ragged,
+        "width": column.ragged,
+        "truncate": column.ragged and (not isinstance(widths, Mapping) or column.name in widths),
+    }
     if column.type in STRING_TYPES:
         is_string = isinstance(options.get("fill"), str if column.type == "utf8" else bytes)
-        applies = {"fill": column.masked and is_string, "pad": False, "width": False}
+        applies = {**dict.fromkeys(applies, False), "fill": column.masked and is_string}
     return {
         option: value.get(column.name) if isinstance(value, Mapping) else value
         for option, value in options.items()

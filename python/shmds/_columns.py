@@ -97,6 +97,11 @@ def type_number(dtype: DTypeLike) -> int:
     return 1 + choice(type_name(dtype), numbers, "dtype")
 
 
+def result_type(extent: Any, column: Column) -> str:
+    """The library's name for the type that a read gives. Only numbers are ever converted."""
+    return _abi.TYPE_NAMES[int(extent.type)] if extent.type < _abi.COMPLEX64 else column.type
+
+
 def as_shape(given: Any) -> tuple[int, ...]:
     """Accepts a single number as a shape, as numpy does."""
     return tuple(given) if hasattr(given, "__iter__") else (given,)

@@ -153,11 +153,16 @@ class Dataset:
     ) -> Any:
         """Copies the rows, wherever they are, into a new array or into `out`.
 
-        With `dtype`, `scale` or `offset` the values are `x * scale + offset`, each step rounded
-        to float32, or to float64 for that `dtype`. A masked column gives a MaskedArray, or a plain
-        array with `fill`. A ragged one gives `Ragged(values, offsets)`, or with `pad` a pair
-        `(array, lengths)` whose rows take `width` entries. A utf8 or binary one gives `Strings`.
-        `threads` is the most to use.
+        `features` are indices or a slice on the last axis of a row. With `dtype`, `scale` or
+        `offset` the values are `x * scale + offset`, each step rounded to float32, or to float64
+        for that `dtype`; `nan` then stands for NaN. An integer `dtype` takes integers and bools,
+        and raises RangeError for a value that does not fit. `scale`, `offset`, `nan` and `fill`
+        may be arrays that vary along one axis of a row.
+
+        A masked column gives a MaskedArray, or a plain array with `fill`. A ragged one gives
+        `Ragged(values, offsets)`, or with `pad` a pair `(array, lengths)` whose rows take `width`
+        entries; `truncate` cuts longer rows. A utf8 or binary one gives `Strings`. `threads` is
+        the most to use.
         """
         return _reading.gather(self._hold(), column, rows, out, options)
 
@@ -185,23 +190,36 @@ class Dataset:
         drop_last: bool = False,
         *,
         dtype: Mapping[str, DTypeLike] | DTypeLike | None = None,
-        scale: Mapping[str, float] | float | None = None,
-        offset: Mapping[str, float] | float | None = None,
+        scale: Mapping[str, ArrayLike] | ArrayLike | None = None,
+        offset: Mapping[str, ArrayLike] | ArrayLike | None = None,
         fill: Any = None,
         pad: Any = None,
         width: Mapping[str, int] | int | None = None,
+        features: Mapping[str, ArrayLike | slice] | ArrayLike | slice | None = None,
+        nan: Mapping[str, ArrayLike] | ArrayLike | None = None,
+        truncate: Mapping[str, bool] | bool = False,
         prefetch: int = 0,
         threads: int = 0,
     ) -> Batches:
         """Iterates over the rows from position `start`, as dictionaries of arrays by column.
 
         The keywords of `gather` take a mapping by column. A single value is enough if there is one
-        column; a single `fill`, `pad` or `width` is used for every column to which it applies.
-        `threads` read up to `prefetch` batches ahead.
+        column; a single `fill`, `nan`, `pad`, `width` or `truncate` is used for every column to
+        which it applies. `threads` read up to `prefetch` batches ahead.
         """
         hold = self._hold()
         reads = options_by_column(
-            hold, columns, dtype=dtype, scale=scale, offset=offset, fill=fill, pad=pad, width=width
+            hold,
+            columns,
+            dtype=dtype,
+            scale=scale,
+            offset=offset,
+            fill=fill,
+            pad=pad,
+            width=width,
+            features=features,
+            nan=nan,
+            truncate=truncate,
         )
         plans = [_reading.plan_for(hold, name, options) for name, options in reads.items()]
         selection = self._selection(rows)

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from . import _abi, _native
-from ._columns import BOOL, INDEX, column_at, numpy_type
+from ._columns import BOOL, INDEX, column_at, numpy_type, result_type
 from ._errors import InvalidError
 from ._hold import Hold
 from ._library import decode, lib, texts, unsigned
@@ -109,8 +109,7 @@ def _is_as_read(batch: Mapping[str, Any], handle: _native.Handle) -> bool:
     for address in (ctypes.c_size_t * info.column_count).from_address(info.columns):
         data = _abi.BatchData.from_address(address)
         values, mask, bounds = _parts(batch.get(decode(data.name)))
-        kind = _abi.TYPE_NAMES[data.extent.type]
-        dtype = numpy_type(kind) if "float" in kind else column_at(data.column).dtype
+        dtype = numpy_type(result_type(data.extent, column_at(data.column)))
         bounds_size = 8 * (info.count + (data.lengths is None))
         if not (
             _is_buffer(values, data.data, data.extent.size, dtype)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
 import ctypes
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any, TypedDict
@@ -18,6 +17,7 @@ from ._columns import (
     checked_out,
     explain_negative,
     numpy_type,
+    result_type,
     row_numbers,
     type_name,
     type_number,
@@ -26,6 +26,7 @@ from ._columns import (
 from ._errors import InvalidError, RangeError
 from ._hold import Hold
 from ._library import INTERRUPTIBLE, extents, lib, text, unsigned
+from ._read_options import along, cache_key, elements, feature_indices, reals
 from ._rows import Rows
 from ._strings import Strings
 
@@ -42,12 +43,15 @@ class ReadOptions(TypedDict, total=False):
     """The keywords of `Dataset.gather`."""
 
     dtype: DTypeLike | None
-    scale: float | None
-    offset: float | None
+    scale: ArrayLike | None
+    offset: ArrayLike | None
     fill: Any
     pad: Any
     width: int | None
     threads: int
+    features: ArrayLike | slice | None
+    nan: ArrayLike | None
+    truncate: bool
 
 
 class Plan:
@@ -58,12 +62,15 @@ class Plan:
         hold: Hold,
         name: str,
         dtype: DTypeLike | None = None,
-        scale: float | None = None,
-        offset: float | None = None,
+        scale: ArrayLike | None = None,
+        offset: ArrayLike | None = None,
         fill: Any = None,
         pad: Any = None,
         width: int | None = None,
         threads: int = 1,
+        features: ArrayLike | slice | None = None,
+        nan: ArrayLike | None = None,
+        truncate: bool = False,
     ) -> None:
         self.column, self.name = hold.column(name), text(name)
         self.strings = self.column.type in STRING_TYPES
@@ -72,17 +79,19 @@ class Plan:
                 f"column {name!r} is {self.column.type}, and is read as it is; leave out dtype, "
                 "scale, offset, pad and width for it"
             )
-        if any(np.ndim(number) for number in (scale, offset) if number is not None):
-            raise InvalidError("scale and offset are one number for a column, not an array")
         converts = dtype is not None and type_name(dtype) != self.column.type
         self.options = _abi.GatherOptions(
             type=type_number(dtype) if converts and dtype is not None else 0,
-            has_scale=scale is not None,
-            scale=0 if scale is None else float(scale),
-            offset=0 if offset is None else float(offset),
             threads=unsigned(threads, "threads", 32),
             progress=INTERRUPTIBLE,
         )
+        self._arrays: list[Array] = []  # to which the options point
+        self.row_shape = self.column.shape
+        if features is not None:
+            self._set_features(feature_indices(features, self.column))
+        for option, value in ("scale", scale), ("offset", offset):
+            if value is not None:
+                self._set_values(option, reals(value, option))
         kind = self._result_type(hold)
         if dtype is not None and type_name(dtype) != kind:
             raise InvalidError(f"a scale or an offset gives {kind}, not {type_name(dtype)}")
@@ -90,29 +99,48 @@ class Plan:
         self.masked = self.column.masked and fill is None
         self.mean_row_size = _mean_row_size(hold, name) if self.strings else 0
         self.padded = pad is not None
-        self._fill, self._pad = _element(fill, kind, "fill"), _element(pad, kind, "pad")
-        self.options.fill = None if self._fill is None else _native.address(self._fill)
-        self.options.pad = None if self._pad is None else _native.address(self._pad)
+        if np.ndim(pad):
+            raise InvalidError("pad is one value for a column, not an array")
+        if not self.strings and kind != "bfloat16" and self.dtype.kind in "biu":
+            nan = None  # there is none to stand for
+        for option, value in ("fill", fill), ("nan", nan), ("pad", pad):
+            if value is not None:
+                self._set_values(option, elements(value, kind, option))
         self.options.width = unsigned(width or 0, "width")
+        self.options.truncate = bool(truncate)
         self.pointer = ctypes.byref(self.options)
         # The last arguments of _native.try_gather, if the result is a single array.
         self.native: tuple[Any, ...] = ()
         if not (self.masked or self.column.ragged):
-            result = self.dtype, self.dtype.itemsize, self.column.shape
+            result = self.dtype, self.dtype.itemsize, self.row_shape
             self.native = self.name, ctypes.addressof(self.options), INDEX, *result
+
+    def _set_features(self, indices: Array) -> None:
+        self._arrays.append(indices)
+        self.options.features, self.options.feature_count = _native.address(indices), len(indices)
+        self.row_shape = (*self.column.shape[:-1], len(indices))
+
+    def _set_values(self, option: str, values: Array) -> None:
+        self._arrays.append(values)
+        if values.size != 1:
+            setattr(self.options, f"{option}_along", along(values, option))
+        elif option in ("scale", "offset"):
+            setattr(self.options, option, values.item())
+            self.options.has_scale |= option == "scale"
+        else:
+            setattr(self.options, option, _native.address(values))
 
     def _result_type(self, hold: Hold) -> str:
         extent = _abi.Extent()
         lib.gather_size(hold, self.name, None, 0, ctypes.byref(self.options), ctypes.byref(extent))
-        kind = _abi.TYPE_NAMES[extent.type]
-        return kind if "float" in kind else self.column.type
+        return result_type(extent, self.column)
 
     def shape(self, count: int, extent: Any) -> tuple[int, ...]:
         """Of the values of `count` rows. Only a ragged column needs the `extent`."""
         if not self.column.ragged:
-            return (count, *self.column.shape)
+            return (count, *self.row_shape)
         leading = (count, extent.width) if self.padded else (extent.entries,)
-        return (*leading, *self.column.shape)
+        return (*leading, *self.row_shape)
 
     def result(self, values: Array, mask: Array | None, bounds: Array | None) -> Any:
         """What the caller gets. `bounds` is the offsets or lengths of a ragged column."""
@@ -157,16 +185,10 @@ def _mean_row_size(hold: Hold, name: str) -> float:
     return entries / max(int(lib.row_count(hold)), 1)
 
 
-def _cache_key(option: tuple[str, Any]) -> tuple[Any, ...]:
-    """Compares floats by their digits: under ==, -0.0 equals 0.0 and NaN differs from itself."""
-    name, value = option
-    return (name, float, float(value).hex()) if isinstance(value, (float, np.floating)) else option
-
-
 def plan_for(hold: Hold, name: str, options: Mapping[str, Any]) -> Plan:
     """Caches plans, because making one takes longer than a small gather."""
-    key = (name, *map(_cache_key, options.items()))
     try:
+        key = (name, *map(cache_key, options.items()))
         return hold.plans[key]  # type: ignore[no-any-return]
     except KeyError:
         plan = Plan(hold, name, **options)
@@ -175,29 +197,6 @@ def plan_for(hold: Hold, name: str, options: Mapping[str, Any]) -> Plan:
     if len(hold.plans) < _MAX_CACHED_PLANS:
         hold.plans[key] = plan
     return plan
-
-
-def _element(value: Any, kind: str, name: str) -> Array | None:
-    """Converts to one element of the result's type. Only a float may be rounded."""
-    if value is None:
-        return None
-    if kind in STRING_TYPES:
-        if isinstance(value, str if kind == "utf8" else bytes):
-            with contextlib.suppress(UnicodeError):
-                if 0 not in (encoded := value.encode() if isinstance(value, str) else value):
-                    return np.frombuffer(encoded + b"\0", np.uint8)
-        raise InvalidError(f"{name} is {value!r}; give a string of type {kind} without a NUL")
-    if kind == "bfloat16":
-        bits = int(np.array(value, np.float32).view(np.uint32))
-        return np.array((bits + 0x7FFF + (bits >> 16 & 1)) >> 16, np.uint16)
-    try:
-        with np.errstate(invalid="ignore"):
-            element = np.asarray(value).astype(kind)
-        if element.ndim == 0 and (element.dtype.kind not in "biuSU" or element.item() == value):
-            return element
-    except (TypeError, ValueError, OverflowError):
-        pass
-    raise InvalidError(f"{name} is {value!r}, which is not a {kind}; give another, or a dtype")
 
 
 def _mask_of(out: Any) -> Array:
@@ -297,8 +296,10 @@ def windows(
     )
     which = hold.pointer, plan.name, _native.address(corners), count, box, len(box)
     try:
-        whole = (count, *box, *plan.column.shape[len(box) - 1 :])
-        return plan.read(lib.windows, which, whole, count, out)
+        whole = [count, *box, *plan.column.shape[len(box) - 1 :]]
+        if plan.row_shape != plan.column.shape:
+            whole[-1] = plan.row_shape[-1]
+        return plan.read(lib.windows, which, tuple(whole), count, out)
     except RangeError:
         explain_negative(corners)
         raise

@@ -9,6 +9,7 @@ for epoch in range(10):
 
 from __future__ import annotations
 
+import copy
 from collections.abc import Container, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Literal
 
@@ -65,10 +66,10 @@ class Dataset(torch.utils.data.Dataset):  # type: ignore[misc]
     """A map-style dataset that goes to workers by reference, and reads rows on any host.
 
     An array of row numbers gives a whole batch from one gather for each column; a single number
-    gives one row. Either is a dictionary of new tensors, which are safe to write to. `dtype`,
-    `scale`, `offset`, `fill`, `pad` and `width` are as for `ds.batches()`. Beside a column "X",
-    a batch has "X_mask" if it is masked and has no `fill`; if it is ragged, "X_offsets", or with
-    `pad` "X_lengths".
+    gives one row. Either is a dictionary of new tensors, which are safe to write to. The read
+    options, such as `features`, `dtype` and `scale`, are as for `ds.batches()`. Beside a column
+    "X", a batch has "X_mask" if it is masked and has no `fill`; if it is ragged, "X_offsets", or
+    with `pad` "X_lengths".
     """
 
     def __init__(
@@ -78,7 +79,8 @@ class Dataset(torch.utils.data.Dataset):  # type: ignore[misc]
         options = {
             name: _numpy_names(it) if name == "dtype" else it for name, it in options.items()
         }
-        self._reads = options_by_column(hold, columns, **options)
+        # A copy, so that a later change to an array reaches neither this process nor the workers.
+        self._reads = copy.deepcopy(options_by_column(hold, columns, **options))
         plans = [Plan(hold, name, **read) for name, read in self._reads.items()]
         for plan in plans:
             _check_column(plan, self._reads)

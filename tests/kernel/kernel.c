@@ -1,35 +1,17 @@
 /* Every kernel that this CPU can run against the portable one, and that against arithmetic. */
-#include "kernel/kernel.h"
+#include "kernels.h"
+
 #include "base/checked.h"
 #include "base/dtype.h"
-#include "support/support.h"
 
 #include <math.h>
 #include <stdlib.h>
 #include <sys/mman.h>
 
-extern const smd_kernel_t kernel_avx512_emulated;
-
-/* As smd_kernel(), with the emulated one wherever it can run. */
-static const smd_kernel_t *kernel_at(size_t rank)
-{
-#ifdef __x86_64__
-    if (smd_kernel(1) != NULL)
-        return rank == 0 ? &kernel_avx512_emulated : smd_kernel(rank - 1);
-#endif
-    return smd_kernel(rank);
-}
-
 static const double operands[][2] = {{1, -0.0},    {1.0 / 255, -0.5}, {-3.3, 0},    {0, 7},
                                      {1e-7, 1e-9}, {1e30, -1e38},     {1e-40, 0},   {1.0 / 255, 0},
                                      {1e-60, 0},   {-3.3, -0.0},      {-0.0, -0.0}, {-1.0 / 255, 1},
                                      {-2, -1e-60}, {0x1p100, 0},      {1e35, 0}};
-
-static void randomize(uint8_t *bytes, size_t size, uint64_t *seed)
-{
-    for (size_t i = 0; i < size; i++)
-        bytes[i] = (uint8_t)next_random(seed);
-}
 
 enum {
     ROWS = 8,
@@ -352,14 +334,27 @@ Test(kernel, a_number_that_is_not_below_the_limit_is_found_wherever_it_is)
     }
 }
 
-Test(kernel, a_fill_sets_the_masked_elements_of_any_size)
+Test(kernel, a_fill_sets_all_elements_or_the_masked_ones_of_any_size)
 {
-    static const uint8_t mask[] = {1, 0, 0, 1, 1};
+    uint8_t mask[40], values[sizeof mask * 17];
+    uint64_t seed = 1;
 
+    randomize(values, sizeof values, &seed);
+    for (size_t i = 0; i < sizeof mask; i++)
+        mask[i] = next_random(&seed) % 2 ? (uint8_t)(1 << i % 8) : 0;
     for (size_t size = 1; size <= 17; size++) {
-        memset(got, '.', 128);
-        smd_fill(got, mask, sizeof mask, "abcdefghijklmnopq", size);
-        for (size_t i = 0; i < 128; i++)
-            cr_assert_eq(got[i], i / size < sizeof mask && mask[i / size] ? 'a' + i % size : '.');
+        for (size_t count = 0; count <= sizeof mask; count++) {
+            memset(got, '.', sizeof values + 1);
+            memset(wanted, '.', sizeof values + 1);
+            for (size_t i = 0; i < count * size; i++)
+                wanted[i] = mask[i / size] ? values[i] : '.';
+            smd_fill_masked(got, mask, count, (smd_strip_values_t){values, size}, size);
+            cr_assert(memcmp(got, wanted, sizeof values + 1) == 0);
+
+            for (size_t i = 0; i < count * size; i++)
+                wanted[i] = values[i % size];
+            smd_fill(got, count, values, size);
+            cr_assert(memcmp(got, wanted, sizeof values + 1) == 0);
+        }
     }
 }

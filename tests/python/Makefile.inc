@@ -8,14 +8,14 @@ SCRIPT_TESTS += %D%/test_python_abi.py %D%/test_python_arrow.py \
 	%D%/test_python_numpy2.py %D%/test_python_reading.py %D%/test_python_sending.py \
 	%D%/test_python_export.py %D%/test_python_strings.py \
 	%D%/test_python_wide.py %D%/test_sklearn.py %D%/test_torch.py
-SCRIPT_TESTS += %D%/test_python_files.py %D%/test_python_hdf5.py
+SCRIPT_TESTS += %D%/test_python_files.py %D%/test_python_hdf5.py %D%/test_python_preparing.py
 endif
 
 %D%/test_python_hdf5.log %D%/test_python_arrow.log: TEST_PYTHON = $(srcdir)/%D%/with-pyarrow @TEST_PYTHON@
 %D%/test_python_export.log: TEST_PYTHON = $(srcdir)/%D%/with-pyarrow @TEST_PYTHON@
 
 EXTRA_DIST += %D%/stored.py %D%/conftest.py %D%/with-pyarrow %D%/workers.py
-EXTRA_DIST += %D%/round_trip.py
+EXTRA_DIST += %D%/random_reads.py %D%/round_trip.py
 
 if HAVE_PYTHON
 SCRIPT_TESTS += %D%/test_python_csv.py %D%/test_python_table_files.py

@@ -15,6 +15,7 @@ TOPICS = (
     "interrupts",
     "lifetime",
     "making",
+    "preparing",
     "reading",
     "round_trip",
     "sending",

@@ -263,7 +263,7 @@ def test_batches_resume_and_drop_the_last(ds):
         ("ds.gather('X', [0], np.empty((1, 30), 'u1'))", ValueError, r"\(1, 6, 5\)"),
         ("ds.gather('X', [0], ds['X'][:1])", ValueError, "writable"),
         ("ds.gather('X', [0], dtype='uint8', scale=2)", ValueError, "float32"),
-        ("ds.gather('X', [0], dtype='int8')", (ValueError, NotImplementedError), "int8"),
+        ("ds.gather('X', [0], dtype='int8')", IndexError, "does not fit in int8"),
         ("ds.gather('r', [0], pad=70000)", ValueError, "70000"),
         ("ds.gather('r', [0], pad=np.nan)", ValueError, "nan"),
         ("ds.windows('X', [[98]], (3,))", IndexError, "98"),
@@ -318,7 +318,7 @@ def test_the_result_of_arithmetic_on_a_masked_view_takes_writes(operation):
     [
         (lambda ds: ds.batches(ds.rows, 1, scale=0.5), "labels too"),
         (lambda ds: ds.batches(ds.rows, 1, dtype="float32"), "labels too"),
-        (lambda ds: ds.gather("X", [0], scale=np.ones(2)), "not an array"),
+        (lambda ds: ds.gather("X", [0], scale=np.ones(3)), "has 3 values"),
         (lambda ds: ds.gather("X", slice(1)), "for a slice"),
         (lambda ds: ds.rows.complete(["X", "y"]), "one at a time"),
         (lambda ds: shmds.watch(ds["X"]), "pass ds"),

@@ -1,7 +1,7 @@
 SUITES += %D%/suite
 %C%_suite_SOURCES = %D%/batches.c %D%/changing.c %D%/changing.h \
 	%D%/fixture.c %D%/fixture.h %D%/gather.c %D%/model.c %D%/model.h \
-	%D%/pending.c %D%/prefault.c %D%/ragged.c %D%/random.c %D%/steps.c \
+	%D%/pending.c %D%/prefault.c %D%/preparing.c %D%/ragged.c %D%/random.c %D%/steps.c \
 	%D%/strings.c %D%/table.c %D%/table.h
 %C%_suite_LDADD = $(SUITE_LIBS)
 

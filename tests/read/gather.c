@@ -67,8 +67,9 @@ Test(gather, wrong_arguments_are_errors)
                  "upgrade");
     assert_fails(shmds_gather(dataset, "X", ROWS(0), 1, out, 8, OPTIONS(.offsets = out)),
                  SHMDS_E_INVALID, "not ragged");
-    assert_fails(shmds_gather(dataset, "X", ROWS(0), 1, out, 8, OPTIONS(.type = SHMDS_INT64)),
-                 SHMDS_E_INVALID, "from uint32 to int64");
+    assert_fails(
+        shmds_gather(dataset, "X", ROWS(0), 1, out, 8, OPTIONS(.type = SHMDS_INT64, .scale = 2)),
+        SHMDS_E_INVALID, "from uint32 to int64 with a scale");
     assert_fails(shmds_gather(dataset, "X", ROWS(0), 1, out, 8, OPTIONS(.type = 99)),
                  SHMDS_E_INVALID, "ask for float16");
     assert_fails(shmds_gather(dataset, "X", ROWS(0), 1, out, 8, OPTIONS(.scale = NAN)),

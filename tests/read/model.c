@@ -369,7 +369,7 @@ void model_check_batches(shmds_dataset_t *dataset, size_t most, uint64_t *seed)
 
         wanted[i] = (shmds_batch_column_t){sizeof *wanted, columns[i].name, form.type,
                                            false,          form.scale,      form.offset,
-                                           form.fill,      form.pad,        form.width};
+                                           form.fill,      form.pad,        .width = form.width};
     }
     OK(shmds_batches(dataset, bag, size, wanted, COLUMNS, &options, &batches));
     for (size_t at = options.start; at + (options.drop_last ? size : 1) <= count; at += size) {

@@ -1,0 +1,194 @@
+#include "read/load.h"
+
+#include "base/checked.h"
+#include "base/outcome.h"
+#include "cluster/fetch.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+enum {
+    SPANS_AHEAD = 24,
+    MOVE = 16, /* bytes that any CPU copies in one step */
+    SHORT_ROW = 8 * MOVE
+};
+
+static uint8_t *span_out(const smd_load_t *load, const smd_row_span_t *span)
+{
+    size_t unit = load->conversion != NULL ? load->read->extent.element_size : load->unit;
+    uint64_t element = span->place * load->read->column.info->row_elements;
+
+    return load->out + (element - load->delivery->first) * unit;
+}
+
+static void copy_spans(const smd_load_t *load, const uint8_t *base)
+{
+    const smd_delivery_t *delivery = load->delivery;
+    size_t entry = load->read->column.info->row_elements * load->unit;
+
+    for (size_t i = 0; i < delivery->count; i++) {
+        const smd_row_span_t *span = &delivery->spans[i];
+        size_t next = i + SPANS_AHEAD;
+
+        if (next < delivery->count && smd_resolved_is_local(load->resolved, next))
+            __builtin_prefetch(base + delivery->spans[next].begin * entry);
+        if (smd_resolved_is_local(load->resolved, i))
+            smd_move(span_out(load, span), base + span->begin * entry, span->length * entry,
+                     load->conversion);
+    }
+}
+
+/* The two ends of a short row cover most of it, and the hardware follows a long one by itself. */
+static inline void prefetch_span(const uint8_t *base, const smd_row_span_t *span, size_t entry)
+{
+    const uint8_t *start = base + span->begin * entry;
+    size_t size = span->length * entry;
+
+    __builtin_prefetch(start);
+    __builtin_prefetch(start + size / 2);
+    __builtin_prefetch(start + size - (size > 0));
+}
+
+/* Copies up to SHORT_ROW bytes, but at least MOVE. The moves overlap, and their number is fixed,
+ * because a branch on the size is mispredicted for almost every row of text. */
+static inline void copy_short(uint8_t *to, const uint8_t *from, size_t size)
+{
+    memcpy(to, from, MOVE);
+    if (size <= MOVE)
+        return;
+#pragma GCC unroll 8
+    for (size_t step = MOVE; step < SHORT_ROW; step += MOVE) {
+        size_t at = smd_min(step, size - MOVE);
+
+        memcpy(to + at, from + at, MOVE);
+    }
+}
+
+/* As copy_spans(), for rows that are all local and need no conversion. Rows of text are so short
+ * that anything more for each would show. */
+static void copy_plain_spans(const smd_load_t *load, const uint8_t *base)
+{
+    const smd_row_span_t *spans = load->delivery->spans;
+    size_t entry = load->read->column.info->row_elements * load->unit;
+    size_t count = load->delivery->count;
+    uint64_t origin = spans[0].place;
+    uint64_t stored_size = load->read->column.parts[load->part].size;
+    uint64_t out_size = load->delivery->elements * load->unit;
+    uint8_t *out = load->out;
+
+    for (size_t i = 0; i < count && i < SPANS_AHEAD; i++)
+        prefetch_span(base, &spans[i], entry);
+    for (size_t i = 0; i < count; i++) {
+        uint64_t to = (spans[i].place - origin) * entry, from = spans[i].begin * entry;
+        size_t size = spans[i].length * entry;
+
+        if (i + SPANS_AHEAD < count)
+            prefetch_span(base, &spans[i + SPANS_AHEAD], entry);
+        /* Bytes too many stay within this delivery, where later rows or padding replace them. */
+        if (size <= SHORT_ROW && to + MOVE <= out_size && from + MOVE <= stored_size)
+            copy_short(out + to, base + from, size);
+        else
+            memcpy(out + to, base + from, size);
+    }
+}
+
+smd_runs_t smd_load_runs(const smd_load_t *load, bool is_final)
+{
+    const smd_read_t *read = load->read;
+    const smd_delivery_t *delivery = load->delivery;
+    uint64_t row_elements = read->column.info->row_elements;
+    bool is_lines = delivery->kind == SMD_LINES;
+
+    return (smd_runs_t){.base = read->column.parts[load->part].bytes,
+                        .stride = (is_lines ? 1 : row_elements) * load->unit,
+                        .range = load->resolved->local,
+                        .index = delivery->index,
+                        .count = delivery->count,
+                        .size = (is_lines ? delivery->length : row_elements) * load->unit,
+                        .out = load->out,
+                        .stream = is_final && smd_streaming_pays(read->extent.size)};
+}
+
+static void copy_local(const smd_load_t *load, bool is_final)
+{
+    smd_runs_t runs = smd_load_runs(load, is_final);
+    /* Stray bytes in the padding could be taken for an integer that does not fit. */
+    bool is_plain = !load->read->converts && load->resolved->remote_count == 0;
+
+    if (load->delivery->kind != SMD_SPANS)
+        smd_move_runs(&runs, load->conversion);
+    else if (is_plain)
+        copy_plain_spans(load, runs.base);
+    else
+        copy_spans(load, runs.base);
+}
+
+static smd_piece_t piece_at(const smd_load_t *load, size_t i)
+{
+    const smd_delivery_t *delivery = load->delivery;
+    uint64_t row_elements = load->read->column.info->row_elements, index = delivery->index[i];
+
+    if (delivery->kind == SMD_LINES) {
+        size_t size = delivery->length * load->unit;
+
+        return (smd_piece_t){index / row_elements, index % row_elements * load->unit, size,
+                             load->out + i * size};
+    }
+    const smd_row_span_t *span = &delivery->spans[i];
+    size_t entry = row_elements * load->unit;
+    return (smd_piece_t){index, span->begin * entry, span->length * entry, span_out(load, span)};
+}
+
+static shmds_status_t start_remote(const smd_load_t *load, smd_fetch_t **fetch)
+{
+    const smd_read_t *read = load->read;
+    const smd_resolved_t *resolved = load->resolved;
+
+    if (load->delivery->kind == SMD_WHOLE_ROWS)
+        return smd_fetch_rows(read->dataset, &read->column, load->part, resolved->index,
+                              resolved->remote, resolved->remote_count, load->out, fetch);
+    smd_piece_t *pieces = malloc(resolved->remote_count * sizeof *pieces);
+    if (pieces == NULL)
+        return smd_fail_memory("a list of remote reads");
+    size_t count = 0;
+    for (size_t i = 0; i < resolved->remote_count; i++) {
+        pieces[count] = piece_at(load, resolved->remote[i]);
+        count += pieces[count].size > 0;
+    }
+    shmds_status_t status =
+        smd_fetch_pieces(read->dataset, &read->column, load->part, pieces, count, fetch);
+    free(pieces);
+    return status;
+}
+
+/* A fetch must be finished even after a failure, but that failure is the one to report. */
+static shmds_status_t finish(smd_fetch_t *fetch, shmds_status_t status,
+                             const shmds_progress_t *progress)
+{
+    char message[SMD_MESSAGE_SIZE];
+    atomic_bool failed = true;
+    shmds_progress_t give_up = smd_until_set(&failed);
+
+    if (fetch == NULL)
+        return status;
+    if (status == SHMDS_OK)
+        return smd_fetch_finish(fetch, progress);
+    memcpy(message, shmds_last_error(), strlen(shmds_last_error()) + 1);
+    smd_fetch_finish(fetch, &give_up);
+    return smd_fail(status, "%s", message);
+}
+
+shmds_status_t smd_load(const smd_load_t *values, const smd_load_t *mask, bool has_remote,
+                        const shmds_progress_t *progress)
+{
+    smd_fetch_t *values_fetch = NULL, *mask_fetch = NULL;
+    shmds_status_t status = has_remote ? start_remote(values, &values_fetch) : SHMDS_OK;
+
+    if (status == SHMDS_OK && has_remote && mask->out != NULL)
+        status = start_remote(mask, &mask_fetch);
+    if (status == SHMDS_OK && mask->out != NULL)
+        copy_local(mask, false);
+    if (status == SHMDS_OK)
+        copy_local(values, !has_remote && values->read->preparation == NULL);
+    return finish(mask_fetch, finish(values_fetch, status, progress), progress);
+}
