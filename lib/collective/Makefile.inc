@@ -5,6 +5,7 @@ lib_libinternal_la_SOURCES += \
 	%D%/collective.h \
 	%D%/define.c \
 	%D%/divide.c \
+	%D%/holdings.c %D%/holdings.h \
 	%D%/move.c \
 	%D%/move.h \
 	%D%/part.c \

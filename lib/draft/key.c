@@ -2,6 +2,9 @@
 
 #include "base/error.h"
 
+#include <inttypes.h>
+#include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 
 static bool starts_with(const char *text, const char *prefix)
@@ -27,5 +30,55 @@ shmds_status_t smd_key_check(const smd_segment_t *segment, const char *key,
         return smd_fail(SHMDS_E_CONFLICT,
                         "\"%s\" was loaded from other sources, or its files have changed since; %s",
                         name, fix);
+    if (starts_with(stored, SMD_KEY_FROM_PARENT))
+        return smd_fail(SHMDS_E_CONFLICT,
+                        "\"%s\" was derived from another dataset, or under another key; %s", name,
+                        fix);
     return smd_fail(SHMDS_E_CONFLICT, "\"%s\" holds other data, made from memory; %s", name, fix);
+}
+
+static bool has_callers_key(const char *key)
+{
+    if (starts_with(key, SMD_KEY_FROM_PARENT))
+        return !starts_with(key, SMD_KEY_FROM_PARENT "0:");
+    return starts_with(key, SMD_KEY_FROM_CALLER) && strcmp(key, SMD_KEY_FROM_CALLER) != 0;
+}
+
+/* These texts are stored, so their exact form must never change. A caller's key such as "v1" means
+ * something only together with the name. */
+shmds_status_t smd_key_origin(const smd_segment_t *segment, char **out)
+{
+    const char *key = segment->directory->key;
+    char id[2 * SHMDS_ID_SIZE + 1], *text;
+    int size;
+
+    for (size_t i = 0; i < SHMDS_ID_SIZE; i++)
+        snprintf(id + 2 * i, 3, "%02x", segment->header.id[i]);
+    if (starts_with(key, SMD_KEY_FROM_FILES))
+        size = asprintf(&text, "%s", key);
+    else if (has_callers_key(key))
+        size = asprintf(&text, "name:%s/%s %s", segment->name.name_space, segment->name.name, key);
+    else
+        size = asprintf(&text, "id:%s", id);
+    if (size < 0)
+        return smd_fail_memory("a key");
+    *out = text;
+    return SHMDS_OK;
+}
+
+/* The same files can be divided among the hosts in another way, so the range is part of it. */
+shmds_status_t smd_key_derive(const smd_segment_t *parent, const char *key, char **out)
+{
+    const smd_directory_t *directory = parent->directory;
+    char *origin, *text;
+
+    SMD_TRY(smd_key_origin(parent, &origin));
+    int size =
+        asprintf(&text, "%zu:%s rows=%" PRIu64 ",%" PRIu64 ",%" PRIu64 " %s", strlen(key), key,
+                 directory->rows, directory->resident.first, directory->resident.count, origin);
+    free(origin);
+    if (size < 0)
+        return smd_fail_memory("a key");
+    *out = text;
+    return SHMDS_OK;
 }
