@@ -76,7 +76,8 @@ static shmds_status_t prepare(smd_call_t call, const char *name, const char *key
     return smd_random(collective->id, sizeof collective->id);
 }
 
-/* Keys of files are not compared: each host may have its own copy of them. */
+/* Keys of files are not compared: each host may have its own copy of them. Nor are derived keys,
+ * which describe each host's part of the parent. */
 static void state_request(const shmds_draft_t *draft, bool named, request_t *request)
 {
     const smd_collective_t *collective = draft->collective;

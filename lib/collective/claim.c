@@ -38,7 +38,8 @@ typedef struct {
 
 static bool may_attach(const smd_collective_t *collective)
 {
-    return collective->call == SMD_CALL_LOAD || collective->call == SMD_CALL_OPEN_OR_CREATE;
+    return collective->call == SMD_CALL_LOAD || collective->call == SMD_CALL_OPEN_OR_CREATE ||
+           collective->call == SMD_CALL_DERIVE;
 }
 
 static shmds_status_t note_whether_shard(smd_entry_t *entry, void *is_shard)

@@ -17,7 +17,8 @@ typedef enum {
     SMD_CALL_BUILD,
     SMD_CALL_LOAD,
     SMD_CALL_OPEN_OR_CREATE,
-    SMD_CALL_BEGIN
+    SMD_CALL_BEGIN,
+    SMD_CALL_DERIVE
 } smd_call_t;
 
 struct smd_collective {
@@ -63,8 +64,8 @@ shmds_status_t smd_collective_refuse(const shmds_create_options_t *options, shmd
                                         : smd_fail(SHMDS_E_INVALID, "%s: `%s` must not be NULL",   \
                                                    __func__, #argument))
 
-/* Agrees on the name and the options, and takes the name on every host. A load or an
- * open-or-create may instead find the dataset there under the same `key`. */
+/* Agrees on the name and the options, and takes the name on every host. A load, an
+ * open-or-create or a derive may instead find the dataset there under the same `key`. */
 shmds_status_t smd_collective_begin(smd_call_t call, const char *name, const char *key,
                                     const shmds_create_options_t *options, shmds_draft_t **out);
 

@@ -79,11 +79,10 @@ static shmds_status_t check_whole(const smd_collective_t *collective,
 static shmds_status_t share_out(shmds_draft_t *draft, shmds_status_t status,
                                 const smd_contribution_t *contribution)
 {
-    static const smd_rows_given_t scopes[] = {[SMD_CALL_CREATE] = SMD_OF_PART,
-                                              [SMD_CALL_BUILD] = SMD_OF_WHOLE,
-                                              [SMD_CALL_LOAD] = SMD_OF_WHOLE,
-                                              [SMD_CALL_OPEN_OR_CREATE] = SMD_OF_EITHER,
-                                              [SMD_CALL_BEGIN] = SMD_OF_EITHER};
+    static const smd_rows_given_t scopes[] = {
+        [SMD_CALL_CREATE] = SMD_OF_PART,  [SMD_CALL_BUILD] = SMD_OF_WHOLE,
+        [SMD_CALL_LOAD] = SMD_OF_WHOLE,   [SMD_CALL_OPEN_OR_CREATE] = SMD_OF_EITHER,
+        [SMD_CALL_BEGIN] = SMD_OF_EITHER, [SMD_CALL_DERIVE] = SMD_OF_PART};
     smd_collective_t *collective = draft->collective;
     smd_shares_t *shares = &collective->shares;
 
@@ -99,6 +98,19 @@ static shmds_status_t share_out(shmds_draft_t *draft, shmds_status_t status,
                              contribution, &draft->progress);
 }
 
+/* Whether this rank has appended exactly the rows that its host is to hold. */
+static bool has_appended_the_hosts_rows(const shmds_draft_t *draft)
+{
+    const smd_shares_t *shares = &draft->collective->shares;
+    shmds_range_t own =
+        smd_share_rows(shares, smd_share_of_rank(shares, shmds_group_rank(shares->group)));
+    shmds_range_t host =
+        smd_share_rows(shares, smd_share_of_host(shares, shmds_group_host(shares->group)));
+
+    return draft->appended != NULL && !shares->parts_in_place && own.first == host.first &&
+           own.count == host.count;
+}
+
 static shmds_status_t reserve(shmds_draft_t *draft)
 {
     const smd_shares_t *shares = &draft->collective->shares;
@@ -112,6 +124,7 @@ static shmds_status_t reserve(shmds_draft_t *draft)
         return smd_fail_memory("a list of columns");
     for (size_t i = 0; i < shares->column_count; i++)
         entries[i] = host.end[i] - host.start[i];
+    draft->moves_appended = has_appended_the_hosts_rows(draft);
     shmds_status_t status =
         smd_draft_reserve(draft, (smd_plan_t){.rows = shares->rows,
                                               .resident = smd_share_rows(shares, host),
@@ -176,6 +189,16 @@ static shmds_range_t range_to_fill(const shmds_draft_t *draft)
                            shmds_group_local_size(collective->group));
 }
 
+/* Rows that moved in while the segment was reserved are sent from there. */
+static shmds_status_t move_parts(shmds_draft_t *draft, const shmds_column_spec_t *own)
+{
+    const smd_shares_t *shares = &draft->collective->shares;
+
+    if (draft->moves_appended)
+        return smd_move_from_draft(shares, SHMDS_OK, draft);
+    return smd_move_between_hosts(shares, smd_move_within_host(shares, own, draft), own, draft);
+}
+
 static shmds_status_t define(shmds_draft_t *draft, shmds_status_t status,
                              const smd_contribution_t *contribution)
 {
@@ -194,8 +217,7 @@ static shmds_status_t define(shmds_draft_t *draft, shmds_status_t status,
         draft->range = range_to_fill(draft);
     if (!collective->shares.from_parts || collective->shares.parts_in_place)
         return SHMDS_OK;
-    status = smd_move_within_host(&collective->shares, contribution->columns, draft);
-    SMD_TRY(smd_move_between_hosts(&collective->shares, status, contribution->columns, draft));
+    SMD_TRY(move_parts(draft, contribution->columns));
     if (draft->segment != NULL)
         smd_move_rebase(&collective->shares, draft);
     return SHMDS_OK;

@@ -319,6 +319,23 @@ shmds_status_t smd_move_between_hosts(const smd_shares_t *shares, shmds_status_t
     return status;
 }
 
+shmds_status_t smd_move_from_draft(const smd_shares_t *shares, shmds_status_t status,
+                                   shmds_draft_t *draft)
+{
+    shmds_column_spec_t *own = calloc(shares->column_count, sizeof *own);
+
+    for (size_t i = 0; own != NULL && i < shares->column_count; i++) {
+        shmds_buffers_t filled = smd_draft_range_buffers(draft, i);
+        own[i] = (shmds_column_spec_t){
+            .data = filled.data, .mask = filled.mask, .offsets = filled.offsets};
+    }
+    if (status == SHMDS_OK && own == NULL)
+        status = smd_fail_memory("a list of columns");
+    status = smd_move_between_hosts(shares, status, own, draft);
+    free(own);
+    return status;
+}
+
 void smd_move_rebase(const smd_shares_t *shares, shmds_draft_t *draft)
 {
     smd_share_t host = smd_share_of_host(shares, shmds_group_host(shares->group));

@@ -31,6 +31,10 @@ shmds_status_t smd_move_within_host(const smd_shares_t *shares, const shmds_colu
 shmds_status_t smd_move_between_hosts(const smd_shares_t *shares, shmds_status_t status,
                                       const shmds_column_spec_t *own, shmds_draft_t *draft);
 
+/* The same for rows that are in the draft already, from the first of its range. */
+shmds_status_t smd_move_from_draft(const smd_shares_t *shares, shmds_status_t status,
+                                   shmds_draft_t *draft);
+
 /* Ragged offsets arrive counting from the start of their part. Once all have, one rank a host
  * makes them count from the host's first entry. */
 void smd_move_rebase(const smd_shares_t *shares, shmds_draft_t *draft);

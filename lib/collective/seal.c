@@ -10,23 +10,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-/* In a replica built in place each rank has filled its range on its own host only. */
-static shmds_status_t spread_ranges(shmds_draft_t *draft, shmds_status_t status)
-{
-    const smd_shares_t *shares = &draft->collective->shares;
-    shmds_column_spec_t *own = calloc(shares->column_count, sizeof *own);
-
-    for (size_t i = 0; own != NULL && i < shares->column_count; i++) {
-        shmds_buffers_t filled = smd_draft_range_buffers(draft, i);
-        own[i] = (shmds_column_spec_t){.data = filled.data, .mask = filled.mask};
-    }
-    if (status == SHMDS_OK && own == NULL)
-        status = smd_fail_memory("a list of columns");
-    status = smd_move_between_hosts(shares, status, own, draft);
-    free(own);
-    return status;
-}
-
 static shmds_status_t store_peers(shmds_draft_t *draft)
 {
     smd_collective_t *collective = draft->collective;
@@ -66,9 +49,10 @@ static shmds_status_t seal(shmds_draft_t *draft, shmds_status_t status, shmds_da
     const shmds_progress_t *progress = &draft->progress;
     bool leads = draft->segment != NULL;
 
+    /* In a replica built in place each rank has filled its range on its own host only. */
     if (collective->layout == SHMDS_REPLICATE && collective->call != SMD_CALL_LOAD &&
         collective->defined && !collective->shares.from_parts)
-        status = spread_ranges(draft, status);
+        status = smd_move_from_draft(&collective->shares, status, draft);
     if (collective->shares.parts_in_place)
         status = smd_part_deliver(&collective->part, &collective->shares, draft, status);
     if (status == SHMDS_OK && !leads)

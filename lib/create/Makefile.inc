@@ -1,6 +1,7 @@
 lib_libinternal_la_SOURCES += \
 	%D%/arrow.c \
 	%D%/create.c \
+	%D%/derive.c \
 	%D%/fill.c %D%/fill.h \
 	%D%/load.c \
 	%D%/once.c %D%/once.h

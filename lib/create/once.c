@@ -78,7 +78,9 @@ shmds_status_t smd_make_once(smd_call_t call, const char *name, const char *key,
                              void *context, const shmds_create_options_t *options,
                              shmds_dataset_t **out)
 {
-    const char *prefix = call == SMD_CALL_LOAD ? SMD_KEY_FROM_FILES : SMD_KEY_FROM_CALLER;
+    const char *prefix = call == SMD_CALL_LOAD     ? SMD_KEY_FROM_FILES
+                         : call == SMD_CALL_DERIVE ? SMD_KEY_FROM_PARENT
+                                                   : SMD_KEY_FROM_CALLER;
     shmds_draft_t *draft = NULL;
     shmds_status_t status;
     char *full_key;

@@ -171,7 +171,7 @@ shmds_status_t smd_draft_reserve(shmds_draft_t *draft, smd_plan_t plan)
                                      .progress = &draft->progress,
                                      .check = check_numa_room,
                                      .context = &(reserving_t){draft, directory->mirror_size}};
-    if (draft->appended != NULL && draft->collective == NULL) {
+    if (draft->moves_appended) {
         reservation.held = smd_appended_held(draft->appended);
         reservation.fill = move_appended;
     }
@@ -194,6 +194,7 @@ shmds_status_t smd_draft_reserve_appended(shmds_draft_t *draft)
 
     SMD_TRY(smd_appended_describe(draft->appended, &plan));
     SMD_TRY(smd_appended_add_zones(draft->appended, &draft->attrs));
+    draft->moves_appended = true;
     SMD_TRY(smd_draft_reserve(draft, plan));
     smd_appended_free(draft->appended);
     draft->appended = NULL;

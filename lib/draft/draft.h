@@ -16,6 +16,7 @@ struct shmds_draft {
     smd_collective_t *collective;     /* NULL without a group */
     const smd_directory_t *directory; /* NULL until the columns are defined */
     smd_appended_t *appended;         /* NULL unless rows are waiting for that */
+    bool moves_appended;              /* those are the resident rows, and move in as pages arrive */
     smd_policy_t policy;
     shmds_progress_t progress;
     char *key;
@@ -53,7 +54,7 @@ shmds_status_t smd_draft_claim(const smd_name_t *name, const char *key,
  * mirrors. */
 shmds_status_t smd_draft_reserve(shmds_draft_t *draft, smd_plan_t plan);
 
-/* The same for the rows appended to a draft without a group. They move in as pages arrive. */
+/* The same for the rows appended to a draft without a group. */
 shmds_status_t smd_draft_reserve_appended(shmds_draft_t *draft);
 
 /* In place of that, maps the segment that this host's leader has reserved. */
