@@ -100,6 +100,8 @@ void smd_lanes_collect(const smd_lanes_t *lanes, smd_moments_t *out)
 {
     size_t together = lanes->by_feature ? lanes->width : lanes->run;
 
+    if (lanes->features == 0)
+        return;
     for (size_t feature = 0; feature < lanes->features; feature++)
         out[feature] = SMD_NO_MOMENTS;
     for (size_t lane = 0; lane < lanes->count; lane++) {

@@ -2,7 +2,6 @@
 #include "support/datasets.h"
 #include "support/support.h"
 
-#include <signal.h>
 #include <stdatomic.h>
 #include <unistd.h>
 
@@ -40,8 +39,8 @@ static shmds_status_t add_five(void *context, const shmds_batch_t *batch,
     fault_t fault = batch->position > 0 ? adder->fault : NO_FAULT;
 
     ++*adder->calls;
-    while (fault == HANGS)
-        pause();
+    if (fault == HANGS)
+        pause(); /* until it is killed */
     if (fault == FAILS || fault == FAILS_SILENTLY)
         return fault == FAILS ? shmds_fail(SHMDS_E_FORMAT, "no good") : SHMDS_E_RANGE;
     for (size_t i = 0; i < batch->count; i++)
