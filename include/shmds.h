@@ -787,6 +787,9 @@ shmds_status_t shmds_batches_next(shmds_batches_t *batches, const shmds_batch_t 
 shmds_status_t shmds_batches_take(shmds_batches_t *batches, const shmds_batch_t **out);
 void shmds_batch_release(const shmds_batch_t *batch);
 
+/* Keeps any batch, even one that was only lent, until a further shmds_batch_release(). */
+const shmds_batch_t *shmds_batch_retain(const shmds_batch_t *batch);
+
 void shmds_batches_release(shmds_batches_t *batches);
 
 /* ---- Flat views ----------------------------------------------------------------------------- */
@@ -862,7 +865,9 @@ typedef struct {
 } shmds_derive_options_t;
 
 /* Opens or makes a dataset with the same rows as `parent`, on the same hosts, a batch at a time.
- * Of many callers one does the work. The result does not depend on its parent afterwards. */
+ * Of many callers one does the work. The result does not depend on its parent afterwards. A name
+ * that was derived from other rows, or under another key, is SHMDS_E_CONFLICT. A shard needs the
+ * group in `create`, whose layout may stay 0. A parent without rows gives one empty batch. */
 shmds_status_t shmds_derive(shmds_dataset_t *parent, const char *name, shmds_derive_fn function,
                             void *context, const shmds_derive_options_t *options,
                             const shmds_create_options_t *create, shmds_dataset_t **out);

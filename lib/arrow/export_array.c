@@ -91,7 +91,7 @@ static void share(struct ArrowArray *array, int place, const void *buffer, smd_e
         return;
     storage->owner = owner;
     if (owner.batch != NULL)
-        smd_batch_retain(owner.batch);
+        shmds_batch_retain(owner.batch);
     else
         shmds_retain(owner.dataset);
 }

@@ -90,9 +90,11 @@ static smd_batch_buffers_t *make_batch(const smd_batch_config_t *config, smd_bat
     return whole ? batch : NULL;
 }
 
-void smd_batch_retain(const shmds_batch_t *batch)
+const shmds_batch_t *shmds_batch_retain(const shmds_batch_t *batch)
 {
-    atomic_fetch_add(&((smd_batch_buffers_t *)batch)->references, 1);
+    if (batch != NULL)
+        atomic_fetch_add(&((smd_batch_buffers_t *)batch)->references, 1);
+    return batch;
 }
 
 const char *smd_batch_attrs(const shmds_batch_t *batch)

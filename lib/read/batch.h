@@ -31,8 +31,8 @@ shmds_status_t smd_batch_pool_take(smd_batch_pool_t *pool, const smd_batch_confi
                                    uint64_t position, shmds_batch_t **out);
 void smd_batch_pool_clear(smd_batch_pool_t *pool);
 
-/* One more reference, which keeps the batch from being reused until shmds_batch_release(). */
-void smd_batch_retain(const shmds_batch_t *batch);
+/* For an iterator over no rows: a batch without any, which the caller releases. */
+shmds_status_t smd_batches_take_empty(shmds_batches_t *batches, const shmds_batch_t **out);
 
 /* Those of its dataset, which the batch may outlive. */
 const char *smd_batch_attrs(const shmds_batch_t *batch);

@@ -176,6 +176,15 @@ static shmds_status_t read_now(shmds_batches_t *batches, shmds_batch_t **out)
     return status;
 }
 
+shmds_status_t smd_batches_take_empty(shmds_batches_t *batches, const shmds_batch_t **out)
+{
+    shmds_batch_t *batch;
+
+    SMD_TRY(read_now(batches, &batch));
+    *out = batch;
+    return SHMDS_OK;
+}
+
 static shmds_status_t read_ahead(shmds_batches_t *batches, shmds_batch_t **out)
 {
     const shmds_batches_options_t *options = &batches->options;

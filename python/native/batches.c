@@ -184,6 +184,20 @@ static PyObject *next(PyObject *self)
     return result;
 }
 
+/* The arrays of a batch that another iterator over the same columns has lent to a callback. */
+static PyObject *keep_lent(PyObject *self, PyObject *address)
+{
+    const shmds_batch_t *batch = PyLong_AsVoidPtr(address);
+    PyObject *owner = PyErr_Occurred() ? NULL : smd_handle_new(release_batch);
+
+    if (owner == NULL)
+        return NULL;
+    smd_handle_set(owner, (void *)shmds_batch_retain(batch));
+    PyObject *result = make_batch(&(batch_context_t){(cursor_t *)self, owner, batch->count}, batch);
+    Py_DECREF(owner);
+    return result;
+}
+
 /* Where to resume so that no batch is lost. */
 static unsigned long long resume_position(const cursor_t *cursor)
 {
@@ -279,6 +293,7 @@ int smd_add_batches(PyObject *module)
     static PyMethodDef functions[] = {{"is_batch", is_batch, METH_O, NULL}, {0}};
     static PyMethodDef methods[] = {{"close", close_cursor, METH_NOARGS,
                                      "Ends the iteration early. Batches already given stay valid."},
+                                    {"_keep_lent", keep_lent, METH_O, NULL},
                                     {0}};
     static PyGetSetDef properties[] = {{.name = "position", .get = get_position}, {0}};
     static PyType_Slot slots[] = {{Py_tp_init, initialize},

@@ -76,11 +76,9 @@ static bool report(void *function, const char *stage, uint64_t done, uint64_t to
     return call_back(function, "(sKK)", stage, (unsigned long long)done, (unsigned long long)total);
 }
 
-static shmds_status_t make(void *function, shmds_draft_t *draft)
+/* This process raises the exception itself. The other ranks of a group get its text. */
+static shmds_status_t fail_with_exception(void)
 {
-    if (call_back(function, "(n)", (Py_ssize_t)draft))
-        return SHMDS_OK;
-    /* This process raises the exception itself. The other ranks of a group get its text. */
     PyGILState_STATE gil = PyGILState_Ensure();
     PyObject *exception = raised;
     raised = NULL; /* its __str__ may call the library */
@@ -96,6 +94,19 @@ static shmds_status_t make(void *function, shmds_draft_t *draft)
     Py_XDECREF(bytes);
     PyGILState_Release(gil);
     return SHMDS_E_CANCELLED;
+}
+
+static shmds_status_t make(void *function, shmds_draft_t *draft)
+{
+    return call_back(function, "(n)", (Py_ssize_t)draft) ? SHMDS_OK : fail_with_exception();
+}
+
+static shmds_status_t derive(void *function, const shmds_batch_t *batch,
+                             const shmds_column_spec_t **columns, size_t *count)
+{
+    return call_back(function, "(nnn)", (Py_ssize_t)batch, (Py_ssize_t)columns, (Py_ssize_t)count)
+               ? SHMDS_OK
+               : fail_with_exception();
 }
 
 static int allgather(void *function, const void *mine, void *all, size_t size)
@@ -172,10 +183,12 @@ int smd_add_calls(PyObject *module)
                                       {0}};
     const shmds_progress_t progress = {.report = report};
     const shmds_make_fn make_callback = make;
+    const shmds_derive_fn derive_callback = derive;
     const shmds_allgather_fn allgather_callback = allgather;
 
     if (smd_add_value(module, "REPORT", PyLong_FromVoidPtr(progress.report)) < 0 ||
         smd_add_value(module, "MAKE", PyLong_FromVoidPtr(make_callback)) < 0 ||
+        smd_add_value(module, "DERIVE", PyLong_FromVoidPtr(derive_callback)) < 0 ||
         smd_add_value(module, "ALLGATHER", PyLong_FromVoidPtr(allgather_callback)) < 0)
         return -1;
     return PyModule_AddFunctions(module, functions);

@@ -6,7 +6,7 @@ dist_shmdspy_DATA = %D%/__init__.py %D%/_abi.py %D%/_arrow.py %D%/_batches.py %D
 	%D%/_memory.py %D%/_native.pyi %D%/_options.py %D%/_origins.py %D%/_placement.py \
 	%D%/_progress.py %D%/_reading.py %D%/_rows.py %D%/_sample.py %D%/_source.py \
 	%D%/_categories.py %D%/_export.py %D%/_strings.py %D%/_transit.py %D%/_views.py %D%/torch.py %D%/py.typed
-dist_shmdspy_DATA += %D%/_meaning.py
+dist_shmdspy_DATA += %D%/_derive.py %D%/_meaning.py %D%/_summary.py
 dist_shmdspy_DATA += %D%/_arrays.py %D%/_concat.py %D%/_exact.py %D%/_frames.py %D%/_objects.py \
 	%D%/_parts.py %D%/_storing.py %D%/_xarray.py
 

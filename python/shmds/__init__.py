@@ -46,6 +46,7 @@ from ._rows import Rows, _restore_rows
 from ._sample import Sample, SampleColumn
 from ._source import Spec
 from ._strings import Strings
+from ._summary import Summary
 from ._views import RaggedView, SharedArray, SharedMaskedArray, is_shared
 
 __version__: str = _library.decode(_library.lib.version())
@@ -87,6 +88,7 @@ __all__ = [
     "SharedMaskedArray",
     "Spec",
     "Strings",
+    "Summary",
     "SystemCallError",
     "TimeoutError",
     "UnsupportedError",

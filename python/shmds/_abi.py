@@ -850,6 +850,7 @@ FUNCTIONS: dict[str, tuple[Any, ...]] = {
     "shmds_batches_next": (STATUS, c.c_void_p, c.c_void_p),
     "shmds_batches_take": (STATUS, c.c_void_p, c.c_void_p),
     "shmds_batch_release": (None, c.c_void_p),
+    "shmds_batch_retain": (c.c_void_p, c.c_void_p),
     "shmds_batches_release": (None, c.c_void_p),
     "shmds_view_flat": (
         STATUS,

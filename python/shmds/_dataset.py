@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import ctypes
 import json
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 from . import _abi, _reading, _transit
@@ -24,7 +24,11 @@ if TYPE_CHECKING:
     from numpy.typing import ArrayLike, DTypeLike
     from typing_extensions import Unpack
 
+    from ._batches import Batch
+    from ._derive import DeriveOptions
+    from ._group import Group
     from ._progress import Progress
+    from ._summary import Summary
 
 
 class Dataset:
@@ -206,6 +210,44 @@ class Dataset:
         plans = [_reading.plan_for(hold, name, options) for name, options in reads.items()]
         selection = self._selection(rows)
         return Batches(hold, selection, batch_size, plans, start, drop_last, prefetch, threads)
+
+    def summary(
+        self,
+        column: str,
+        rows: Rows | ArrayLike | None = None,
+        axis: int = -1,
+        group: Group | None = None,
+    ) -> Summary:
+        """The count, mean, std, min and max of each feature, in one pass and in float64.
+
+        `axis` is the features' axis of a row. Repeats count; masked elements and NaN do not. With
+        a `group` it is collective, and each host reads only its own rows.
+        """
+        from ._summary import summarise  # it needs this module
+
+        return summarise(self, column, rows, axis, group)
+
+    def derive(
+        self,
+        name: str | None,
+        function: Callable[[Batch], Any],
+        key: str | None = None,
+        columns: str | Sequence[str] | None = None,
+        group: Group | None = None,
+        *,
+        batch_size: int | None = None,
+        compact: bool = False,
+        **options: Unpack[DeriveOptions],
+    ) -> Dataset:
+        """Opens or makes a dataset with the same rows, on the same hosts, a batch at a time.
+
+        `function` turns a batch of `columns` into as many rows of anything that `create` takes. Of
+        many callers one does the work. A name that was derived under another `key`, or from other
+        rows, raises ConflictError. A shard needs its `group`. `CreateOptions` has the keywords.
+        """
+        from ._derive import derive  # it needs this module
+
+        return derive(self, name, function, key, columns, group, batch_size, compact, options)
 
     def as_arrow(
         self, *, columns: str | Sequence[str] | None = None, batch_size: int | None = None

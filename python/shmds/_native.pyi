@@ -10,6 +10,7 @@ from ._batches import Batch
 # Addresses of C callbacks. Their context is the id() of a Python function, which may raise.
 REPORT: int
 MAKE: int
+DERIVE: int
 ALLGATHER: int
 
 LARGE: int  # bytes; the allocator's hook ignores smaller arrays
@@ -48,6 +49,7 @@ class Cursor:
     def __iter__(self) -> Cursor: ...
     def __next__(self) -> Batch: ...
     def close(self) -> None: ...
+    def _keep_lent(self, address: int, /) -> Batch: ...
 
 _Item = TypeVar("_Item")
 
