@@ -34,6 +34,7 @@ AC_PATH_PROG([TEST_PYTHON], [python3], [python3], [/usr/bin:$PATH])
 SHMDS_UCX
 SHMDS_HDF5
 SHMDS_MPI
+SHMDS_CBLAS
 SHMDS_PYTHON
 
 AC_CONFIG_FILES([Makefile shmds.pc])

@@ -8,6 +8,12 @@ noinst_PROGRAMS += %D%/bagging
 noinst_PROGRAMS += %D%/cross-validation
 %C%_cross_validation_LDADD = lib/libshmds.la
 
+if HAVE_CBLAS
+noinst_PROGRAMS += %D%/flat-blas
+%C%_flat_blas_CPPFLAGS = $(AM_CPPFLAGS) $(CBLAS_CFLAGS)
+%C%_flat_blas_LDADD = lib/libshmds.la $(CBLAS_LIBS)
+endif
+
 noinst_PROGRAMS += %D%/placement
 %C%_placement_LDADD = lib/libshmds.la
 

@@ -47,13 +47,27 @@ static bool is_in_folder(const folder_t *folder, const char *path)
            strchr(path + 1, '/') == NULL;
 }
 
+static shmds_status_t add_flat(smd_holder_t *holder, const smd_marker_t *marker)
+{
+    smd_marker_t *grown = smd_list_grow(holder->flats, holder->flat_count, sizeof *grown);
+
+    if (grown == NULL)
+        return smd_fail_memory("a list of flat views");
+    holder->flats = grown;
+    grown[holder->flat_count++] = *marker;
+    return SHMDS_OK;
+}
+
 static shmds_status_t add_mapping(void *context, const smd_mapping_t *mapping)
 {
     const maps_reader_t *reader = context;
     const folder_t *folder = reader->folder;
     smd_holder_t *holder = reader->holder;
     uint64_t mapped_end = mapping->offset + (mapping->end - mapping->start);
+    smd_marker_t marker;
 
+    if (smd_marker_parse(mapping, &marker))
+        return add_flat(holder, &marker);
     if (!mapping->shared || mapping->file.device != folder->device)
         return SHMDS_OK;
     smd_hold_t *grown = smd_list_grow(holder->holds, holder->hold_count, sizeof *grown);
@@ -198,6 +212,12 @@ static bool is_measured(const smd_holder_t *holder)
     return holder->has_usage;
 }
 
+static void free_holder(smd_holder_t *holder)
+{
+    free(holder->holds);
+    free(holder->flats);
+}
+
 static void keep_holders(smd_holders_t *holders, bool (*keep)(const smd_holder_t *))
 {
     size_t kept = 0;
@@ -206,7 +226,7 @@ static void keep_holders(smd_holders_t *holders, bool (*keep)(const smd_holder_t
         if (keep(&holders->holders[i]))
             holders->holders[kept++] = holders->holders[i];
         else
-            free(holders->holders[i].holds);
+            free_holder(&holders->holders[i]);
     }
     holders->count = kept;
 }
@@ -286,7 +306,7 @@ void smd_holders_measure(smd_holders_t *holders, bool removed_too)
 void smd_holders_free(smd_holders_t *holders)
 {
     for (size_t i = 0; i < holders->count; i++)
-        free(holders->holders[i].holds);
+        free_holder(&holders->holders[i]);
     free(holders->holders);
     *holders = (smd_holders_t){0};
 }

@@ -3,6 +3,7 @@
 #define SMD_AUDIT_HOLDERS_H
 
 #include "base/maps.h"
+#include "flat/marker.h"
 #include "segment/catalog.h"
 
 typedef struct {
@@ -21,6 +22,8 @@ typedef struct {
     smd_usage_t usage;
     size_t hold_count;
     smd_hold_t *holds; /* by inode */
+    size_t flat_count;
+    smd_marker_t *flats; /* its flat views */
 } smd_holder_t;
 
 /* Made in three steps: find the holders, match their holds with the catalog, then measure. */

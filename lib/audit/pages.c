@@ -3,6 +3,7 @@
 #include "base/checked.h"
 #include "base/list.h"
 #include "base/system.h"
+#include "flat/marker.h"
 
 #include <malloc.h>
 #include <string.h>
@@ -24,6 +25,7 @@ typedef struct {
     uint64_t largest_mapping;
     uint64_t listed_to;
     uint64_t region, region_end; /* the last */
+    smd_marker_t flat;           /* the last flat view */
 } lister_t;
 
 /* Addresses are asked for in rising order. */
@@ -111,7 +113,21 @@ static shmds_status_t add_mapping(void *context, const smd_mapping_t *mapping)
                    mapping->file.inode == lister->segment.inode;
     /* While other threads map and unmap, a line may overlap the one before it. */
     uint64_t start = smd_max(mapping->start, lister->listed_to);
+    const smd_marker_t *flat = &lister->flat;
+    smd_marker_t marker;
 
+    if (smd_marker_parse(mapping, &marker)) {
+        lister->flat = marker;
+        return SHMDS_OK;
+    }
+    if (start - flat->address < flat->span) {
+        uint64_t end = smd_min(mapping->end, flat->address + flat->bytes);
+
+        if (flat->is_copy && start < end)
+            SMD_TRY(add_pages(lister, start, end + -end % lister->page_size, "flat view"));
+        /* Its buffers may have merged with the next mapping, of which the rest still counts. */
+        lister->listed_to = start = smd_min(mapping->end, flat->address + flat->span);
+    }
     if (mapping->shared || !mapping->readable || start >= mapping->end ||
         mapping->end - start > lister->largest_mapping)
         return SHMDS_OK;

@@ -25,7 +25,8 @@ typedef struct {
  * used again. */
 void smd_pages_trim(void);
 
-/* Lists the pages, leaving out those in `old`, which may be NULL. */
+/* Lists the pages, leaving out those in `old`, which may be NULL, and those of flat views that have
+ * not become copies. */
 shmds_status_t smd_pages_list(pid_t pid, smd_file_id_t segment, const smd_pages_t *old,
                               smd_pages_t *out);
 void smd_pages_free(smd_pages_t *pages);

@@ -3,4 +3,4 @@ lib_libinternal_la_SOURCES += \
 	%D%/dataset.c %D%/dataset.h \
 	%D%/nearby.h \
 	%D%/open.c \
-	%D%/view.c
+	%D%/view.c %D%/view.h

@@ -1,4 +1,6 @@
 /* Pointers into a column. A view of a selection is a link to the view that it selects from. */
+#include "dataset/view.h"
+
 #include "base/checked.h"
 #include "base/error.h"
 #include "base/text.h"
@@ -20,6 +22,10 @@ struct shmds_view {
     const uint8_t *parts[SMD_PART_COUNT];
     void *private_mapping;
     size_t private_size;
+
+    /* ...or rows that something else owns, in `parts`... */
+    void *owner;
+    void (*release_owner)(void *owner);
 
     /* ...or a selection, whose row number `origin` is row 0 of `parent`. */
     shmds_view_t *parent;
@@ -50,6 +56,16 @@ shmds_status_t shmds_view_local(shmds_dataset_t *dataset, const char *column, sh
     (*out)->dataset = shmds_retain(dataset);
     for (int part = 0; part < SMD_PART_COUNT; part++)
         (*out)->parts[part] = found.parts[part].bytes;
+    return SHMDS_OK;
+}
+
+shmds_status_t smd_view_wrap(const shmds_column_t *column, const void *data,
+                             void (*release)(void *owner), void *owner, shmds_view_t **out)
+{
+    SMD_TRY(new_view(&(smd_column_t){.info = column}, column->entries, out));
+    (*out)->parts[SMD_VALUES] = data;
+    (*out)->owner = owner;
+    (*out)->release_owner = release;
     return SHMDS_OK;
 }
 
@@ -185,6 +201,8 @@ void shmds_view_release(shmds_view_t *view)
 
         if (view->private_mapping != NULL)
             munmap(view->private_mapping, view->private_size);
+        if (view->owner != NULL)
+            view->release_owner(view->owner);
         shmds_rows_release(view->rows);
         shmds_release(view->dataset);
         free(view);

@@ -3,7 +3,9 @@
 #include "native.h"
 
 #include <stdatomic.h>
+#include <stdio.h>
 #include <time.h>
+#include <unistd.h>
 
 #define SECONDS_BETWEEN_SIGNAL_CHECKS 0.05
 
@@ -103,9 +105,29 @@ static int allgather(void *function, const void *mine, void *all, size_t size)
     return !call_back(function, "(nnn)", (Py_ssize_t)mine, (Py_ssize_t)all, (Py_ssize_t)size);
 }
 
+static bool starts_with(const char *text, const char *start)
+{
+    return strncmp(text, start, strlen(start)) == 0;
+}
+
+static int issue_warnings(void *Py_UNUSED(nothing))
+{
+    /* This may run inside a callback of a call, whose exception must stay for that call. */
+    PyObject *kept = raised;
+
+    raised = NULL;
+    int result = smd_check(SHMDS_OK);
+    raised = kept;
+    return result;
+}
+
 /* Any thread may warn, with the library's locks held, so this must not wait for the GIL. */
 static void queue_warning(void *Py_UNUSED(context), const char *message)
 {
+    if (starts_with(message, "SIGBUS: ")) { /* Python may never run again */
+        dprintf(STDERR_FILENO, "shmds: %s\n", message);
+        return;
+    }
     size_t size = strlen(message) + 1;
     warning_t *warning = malloc(sizeof *warning + size);
 
@@ -115,6 +137,9 @@ static void queue_warning(void *Py_UNUSED(context), const char *message)
     warning->earlier = warnings;
     while (!atomic_compare_exchange_weak(&warnings, &warning->earlier, warning))
         continue;
+    /* A flat view warns while it is read, when no call is under way that could issue it. */
+    if (starts_with(message, "a flat view ") && Py_IsInitialized())
+        Py_AddPendingCall(issue_warnings, NULL);
 }
 
 /* Oldest first. */

@@ -19,6 +19,7 @@ from ._transit import Reference, is_sending
 if TYPE_CHECKING:
     from ._columns import Array
 
+    Place = tuple[tuple[int, ...], np.dtype[Any], int, tuple[int, ...]]  # with offset and strides
     _ndarray = np.ndarray[Any, np.dtype[Any]]
     _MaskedArray = np.ma.MaskedArray[Any, np.dtype[Any]]
 else:
@@ -28,10 +29,10 @@ else:
 class View(_native.Handle):
     """A shmds_view_t of this host's rows of a column: the `base` that keeps arrays valid."""
 
-    def __init__(self, hold: Hold, name: str, function: Any) -> None:
+    def __init__(self, hold: Hold, name: str, function: Any, *arguments: Any) -> None:
         super().__init__(RELEASE["view_release"])
         self.hold, self.column = hold, hold.column(name)
-        function(hold, text(name), self.out)
+        function(hold, text(name), *arguments, self.out)
         _origins.trace()  # this may be another thread than the one that opened it
 
     def parts(self, writable: bool = False) -> tuple[Array, Array | None, Array | None]:
@@ -48,6 +49,14 @@ class View(_native.Handle):
             extents = (lib.view_row_count(self),) if column.type in STRING_TYPES else shape
             mask = _native.wrap(self, lib.view_mask(self), extents, BOOL, writable)
         return _native.wrap(self, lib.view_data(self), shape, column.dtype, writable), mask, offsets
+
+    def message(self, part: int, place: Place) -> tuple[Any, ...]:
+        """What `__reduce__` gives to send an array that lies in one of the `parts()`."""
+        return _receive, (Reference.to(self.hold), self.column.name, part, *place)
+
+    def for_pickle(self, array: Array) -> Array:
+        """A plain array with the same values, whose bytes a pickle may write to a file."""
+        return array.view(np.ndarray)
 
     def array(self, writable: bool = False) -> Any:
         values, mask, offsets = self.parts(writable)
@@ -83,16 +92,16 @@ class SharedArray(_ndarray):
         return repr(self.view(np.ndarray))
 
     def __reduce_ex__(self, protocol: SupportsIndex) -> Any:
-        view = _view_under(self) if self.size and is_sending() else None
-        for number, part in enumerate(view.parts() if view is not None else ()):
-            if view is None or part is None:
+        if (view := _view_under(self)) is None:
+            return self.view(np.ndarray).__reduce_ex__(protocol)
+        for number, part in enumerate(view.parts() if self.size and is_sending() else ()):
+            if part is None:
                 continue
             offset = _native.address(self) - _native.address(part)
             if 0 <= offset < part.nbytes:
-                place = (self.shape, self.dtype, offset, self.strides)
-                return _receive, (Reference.to(view.hold), view.column.name, number, *place)
+                return view.message(number, (self.shape, self.dtype, offset, self.strides))
         _note_pickle(self)
-        return self.view(np.ndarray).__reduce_ex__(protocol)
+        return view.for_pickle(self).__reduce_ex__(protocol)
 
 
 def _view_under(array: object) -> View | None:
@@ -119,7 +128,11 @@ def _receive(
     hold = reference.resolve()
     if isinstance(hold, Error):
         return Gone(hold)
-    whole: Any = View(hold, column, lib.view_local).parts()[part]
+    return within(View(hold, column, lib.view_local).parts()[part], (shape, dtype, offset, strides))
+
+
+def within(whole: Any, place: Place) -> SharedArray:
+    shape, dtype, offset, strides = place
     return SharedArray(shape, dtype, whole.reshape(-1).view(np.uint8), offset, strides)
 
 
@@ -232,7 +245,7 @@ class Gone(np.lib.mixins.NDArrayOperatorsMixin):
 def is_shared(array: object) -> bool:
     """Whether all of an array's elements lie in a dataset's shared memory.
 
-    False for copies and for private views. It also takes CPU tensors, ragged columns and the
+    False for copies, private views and flat views that are paged. It also takes CPU tensors, ragged columns and the
     columns of a sample.
     """
     if hasattr(array, "_shared_values"):

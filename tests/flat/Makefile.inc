@@ -1,0 +1,8 @@
+SUITES += %D%/suite
+%C%_suite_SOURCES = %D%/bytes.c %D%/fixture.c %D%/fixture.h %D%/processes.c
+%C%_suite_LDADD = $(SUITE_LIBS)
+
+TEST_TOOLS += %D%/forbid
+
+SCRIPT_TESTS += %D%/test_flat.py %D%/test_flat_shard.py
+EXTRA_DIST += %D%/conftest.py

@@ -4,6 +4,7 @@
 #include "base/system.h"
 #include "base/text.h"
 #include "describe.h"
+#include "flat/region.h"
 #include "logind.h"
 #include "place/numa.h"
 #include "place/policy.h"
@@ -229,6 +230,23 @@ static void check_searching(json_t *check)
            "kernel.yama.ptrace_scope %s --copies", limited ? "forbids" : "does not forbid");
 }
 
+static void check_flat_views(json_t *check)
+{
+    bool serves_kernel;
+    int fd;
+
+    if (smd_faults_open(&fd, &serves_kernel) != SHMDS_OK) {
+        report(check, "note",
+               "use Linux 5.11 or later, and in a container a seccomp profile that allows "
+               "userfaultfd",
+               "each will be a private copy, as %s", shmds_last_error());
+        return;
+    }
+    close(fd);
+    report(check, "ok", "", "allowed%s",
+           serves_kernel ? "" : "; system calls on their absent pages fail with EFAULT");
+}
+
 static void print_checks(const json_t *result)
 {
     grid_t *grid = grid_new("CHECK\tSTATUS\tFINDING");
@@ -263,6 +281,7 @@ bool doctor(bool json)
         {"RemoveIPC", check_remove_ipc},  {"NUMA", check_numa},
         {"RDMA devices", check_rdma},     {"UCX", check_ucx},
         {"transport", check_transport},   {"searching", check_searching},
+        {"flat views", check_flat_views},
     };
     json_t *result = json_object(), *list = set_array(result, "checks");
     bool usable = true;

@@ -9,6 +9,7 @@
 #include "copies.h"
 #include "describe.h"
 
+#include <inttypes.h>
 #include <pthread.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -161,6 +162,26 @@ static void note_growth(json_t *holder, const json_t *previous)
     set_flag(holder, "growing", growth >= NOTABLE_GROWTH);
 }
 
+static void add_flat_views(json_t *dataset, uint64_t inode, const smd_holder_t *holder)
+{
+    for (size_t i = 0; i < holder->flat_count; i++) {
+        const smd_marker_t *flat = &holder->flats[i];
+        char address[24];
+
+        if (flat->inode != inode)
+            continue;
+        json_t *view = append_object(json_object_get(dataset, "flat_views"));
+        const json_t *column = json_array_get(json_object_get(dataset, "columns"), flat->column);
+        snprintf(address, sizeof address, "0x%" PRIx64, flat->address);
+        set_number(view, "pid", (uint64_t)holder->pid);
+        set_text(view, "column", get_text(column, "name"));
+        set_number(view, "bytes", flat->bytes);
+        set_number(view, "budget_bytes", flat->budget);
+        set_flag(view, "is_copy", flat->is_copy);
+        set_text(view, "address", address);
+    }
+}
+
 static void add_holders(json_t *listing, const snapshot_t *snapshot, const json_t *previous)
 {
     const smd_holders_t *holders = &snapshot->holders;
@@ -178,9 +199,13 @@ static void add_holders(json_t *listing, const snapshot_t *snapshot, const json_
         json_t *own = set_array(dataset, "holders");
 
         json_object_del(dataset, "inode");
-        for (size_t i = 0; i < holders->count; i++)
-            if (smd_holder_hold(&holders->holders[i], inode) != NULL)
-                json_array_append(own, json_array_get(all, i));
+        set_array(dataset, "flat_views");
+        for (size_t i = 0; i < holders->count; i++) {
+            if (smd_holder_hold(&holders->holders[i], inode) == NULL)
+                continue;
+            json_array_append(own, json_array_get(all, i));
+            add_flat_views(dataset, inode, &holders->holders[i]);
+        }
     }
 }
 

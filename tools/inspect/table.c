@@ -216,6 +216,23 @@ static void print_holders(FILE *out, const json_t *listing)
     grid_finish(grid, out);
 }
 
+static void print_flat_views(FILE *out, const json_t *listing)
+{
+    grid_t *grid = grid_new(">PID\tFLAT VIEW OF\t>SIZE\t>BUDGET\t");
+
+    EACH (dataset, listing, "datasets") {
+        EACH (view, dataset, "flat_views") {
+            grid_cell(grid, PLAIN, "%" PRIu64, get_number(view, "pid"));
+            grid_cell(grid, PLAIN, "%s:%s", get_text(dataset, "name"), get_text(view, "column"));
+            grid_cell(grid, PLAIN, "%s", SIZE_OF(view, "bytes"));
+            grid_cell(grid, PLAIN, "%s", SIZE_OF(view, "budget_bytes"));
+            grid_cell(grid, BAD, "%s", get_flag(view, "is_copy") ? "has become a copy" : "");
+        }
+    }
+    fputc('\n', out);
+    grid_finish(grid, out);
+}
+
 static void print_found(FILE *out, const json_t *listing)
 {
     grid_t *grid = grid_new(">PID\tCOPY OF\t>SIZE\tKIND\tTYPE\tADDRESS\tWHERE");
@@ -275,6 +292,8 @@ void table_print(FILE *out, const json_t *listing, const options_t *options)
     }
     if (count_of(listing, "holders") > 0)
         print_holders(out, listing);
+    if (listing_count(listing, "flat_views") > 0)
+        print_flat_views(out, listing);
     if (options->copies)
         print_copies(out, listing);
 }
