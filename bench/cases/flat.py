@@ -38,7 +38,7 @@ def private():
 
 ds = shmds.open("flat")
 before = peak = private()
-values = ds.flat("X", ds.rows.bootstrap(seed=1), fallback="error").reshape(-1)
+values = ds.flat("X", ds.rows.bootstrap(seed=1, member=0), fallback="error").reshape(-1)
 for at in range(0, len(values), 1 << 19):
     values[at : at + (1 << 19)].sum()
     peak = max(peak, private())
@@ -51,7 +51,7 @@ import math, time, numpy as np, shmds
 group = shmds.Group()
 part = np.random.default_rng(group.rank).random(((256 << 20) // 800, 100))
 ds = shmds.create("flat", {"X": part}, group=group, layout="shard")
-bag = ds.rows.bootstrap(seed=1)
+bag = ds.rows.bootstrap(seed=1, member=0)
 for _ in range(5 if group.rank == 0 else 0):
     start = time.perf_counter()
     ours = ds.flat("X", bag, fallback="error").sum()
@@ -86,7 +86,7 @@ def table(size: int) -> Any:
 def one_pass() -> Iterator[Result]:
     values = table(2 * GIB)
     with shmds.create("flat", {"X": values}) as ds:
-        bag = ds.rows.bootstrap(seed=1)
+        bag = ds.rows.bootstrap(seed=1, member=0)
         drawn = bag.indices()
         times = race(
             3, lambda: ds.flat("X", bag, fallback="error").sum(), lambda: values[drawn].sum()
@@ -117,7 +117,7 @@ def column_by_column() -> Result:
     values = table(128 * MIB)
     with shmds.create("flat", {"X": values}) as ds, warnings.catch_warnings():
         warnings.filterwarnings("ignore", ".*becomes a copy")
-        bag = ds.rows.bootstrap(seed=1)
+        bag = ds.rows.bootstrap(seed=1, member=0)
         drawn = bag.indices()
 
         def copy_and_passes() -> Any:

@@ -12,7 +12,9 @@
 #include <string.h>
 
 enum {
-    ROWS_AT_ONCE = 4096, /* bounds the scratch memory of a remote read */
+    /* These two bound the scratch memory of a remote read, which the budget does not count. */
+    ROWS_AT_ONCE = 4096,
+    STAGED_BYTES = 512 << 10,
     CHECKED_BYTES = 1 << 20
 };
 
@@ -116,9 +118,12 @@ static shmds_status_t gather_rows(const smd_content_t *content, uint64_t first, 
                                   uint8_t *out, shmds_progress_t progress)
 {
     uint64_t rows[ROWS_AT_ONCE], row_size = content->column.row_size;
+    uint64_t step = ROWS_AT_ONCE;
 
-    for (uint64_t at = first; at < end; at += ROWS_AT_ONCE) {
-        size_t count = smd_min(end - at, ROWS_AT_ONCE);
+    if (content->read.converts || content->read.options.features != NULL)
+        step = smd_min(step, smd_max(STAGED_BYTES / content->read.column.info->row_size, 1));
+    for (uint64_t at = first; at < end; at += step) {
+        size_t count = smd_min(end - at, step);
         smd_gather_t gather = {.read = content->read,
                                .rows = {.array = rows, .count = count, .is_own = true}};
 

@@ -2,58 +2,25 @@
  * run for as long as the process has a flat view.
  *
  * A thread may fault while it holds any lock of the program's. So these threads never run the
- * program's code, not even its log callback, and never wait for a fork to finish blocking. Nothing
+ * program's code, not even its log callback, and never wait for a fork that is held up. Nothing
  * in the library reads a caller's memory with the fork lock or the pager's lock held. */
 #include "flat/pager.h"
 
 #include "base/checked.h"
 #include "base/error.h"
 #include "base/fork.h"
-#include "base/outcome.h"
 #include "base/system.h"
-#include "base/text.h"
 #include "base/thread.h"
-#include "flat/chunks.h"
-#include "flat/marker.h"
 #include "flat/region.h"
-#include "segment/segment.h"
 
-#include <inttypes.h>
 #include <poll.h>
-#include <signal.h>
-#include <stdio.h>
-#include <stdlib.h>
-#include <string.h>
+#include <semaphore.h>
 #include <sys/eventfd.h>
-#include <sys/mman.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
 enum {
-    SMALLEST_CHUNK = 16 << 10,
-    LARGEST_CHUNK = 512 << 10, /* it is still in the cache when it is copied into the view */
-    FEWEST_CHUNKS = 4,
-    MOST_FILLERS = 5,
-    LOG_SECONDS = 2
-};
-
-/* Its mapping holds the marker, the data, the table of chunks and the buffers, in that order. */
-struct smd_paged {
-    smd_paged_t *next;
-    const smd_content_t *content;
-    uint64_t passes;
-    smd_marker_t marker;
-    uint8_t *data;
-    size_t data_size, chunk_size, table_size;
-    size_t margin, buffer_size; /* a buffer has a margin on either side of a chunk */
-    unsigned buffer_count;
-    uint32_t most_chunks;
-
-    /* Under the pager's lock. */
-    smd_chunks_t chunks;
-    unsigned busy_buffers; /* a bit for each */
-    bool is_copy;
-    atomic_bool is_closing;
+    MOST_FILLERS = 5
 };
 
 static struct {
@@ -75,81 +42,6 @@ static struct {
            .lock = PTHREAD_MUTEX_INITIALIZER,
            .has_work = PTHREAD_COND_INITIALIZER,
            .fill_ended = PTHREAD_COND_INITIALIZER};
-
-static size_t page_size(void)
-{
-    return (size_t)getpagesize();
-}
-
-static size_t whole_pages(uint64_t size)
-{
-    return (size + page_size() - 1) / page_size() * page_size();
-}
-
-static uint8_t *chunk_address(const smd_paged_t *view, uint32_t chunk)
-{
-    return view->data + chunk * view->chunk_size;
-}
-
-static size_t chunk_length(const smd_paged_t *view, uint32_t chunk)
-{
-    return smd_min(view->chunk_size, view->data_size - chunk * view->chunk_size);
-}
-
-/* ---- Warnings ------------------------------------------------------------------------------- */
-
-static void *send_warning(void *message)
-{
-    smd_warn("%s", (char *)message);
-    free(message);
-    return NULL;
-}
-
-/* The log callback may need a lock that a faulting thread holds, such as that of stderr. So it runs
- * on a thread of its own, which is waited for only briefly. */
-static void warn_aside(const smd_paged_t *view, const char *prefix, const char *what)
-{
-    struct timespec deadline;
-    pthread_t thread;
-    char *message;
-
-    if (asprintf(&message, "%sa flat view of column \"%s\" of \"%s\" %s", prefix,
-                 view->content->column.name, shmds_name(view->content->dataset), what) < 0)
-        return;
-    if (smd_thread_start(&thread, send_warning, message) != SHMDS_OK) {
-        free(message);
-        return;
-    }
-    clock_gettime(CLOCK_REALTIME, &deadline);
-    deadline.tv_sec += LOG_SECONDS;
-    if (pthread_timedjoin_np(thread, NULL, &deadline) != 0)
-        pthread_detach(thread);
-}
-
-static void become_copy(const smd_paged_t *view)
-{
-    char what[256];
-
-    smd_marker_set_copy(view->data - page_size());
-    snprintf(what, sizeof what,
-             "has been refilled %" PRIu64 " times, so it now keeps its pages and becomes a copy of "
-             "%s; read it row after row, or give it a larger `budget` or more `passes`",
-             view->passes, SMD_SIZE(view->marker.bytes));
-    warn_aside(view, "", what);
-}
-
-/* Logs this thread's last error, and ends the accesses to the chunk. */
-static void lose(const smd_paged_t *view, uint32_t chunk, pid_t waiter)
-{
-    uint8_t *pages = chunk_address(view, chunk);
-    char what[SMD_MESSAGE_SIZE + 32];
-
-    snprintf(what, sizeof what, "cannot be read: %s", shmds_last_error());
-    warn_aside(view, "SIGBUS: ", what);
-    smd_region_lose(pages, chunk_length(view, chunk));
-    if (!smd_faults_wake(pager.faults, (uintptr_t)pages, chunk_length(view, chunk)))
-        syscall(SYS_tgkill, getpid(), waiter, SIGBUS); /* the program closed our descriptor */
-}
 
 /* ---- The fillers ---------------------------------------------------------------------------- */
 
@@ -185,19 +77,6 @@ static job_t find_job(void)
     return job;
 }
 
-static shmds_status_t fill(smd_paged_t *view, uint32_t chunk, unsigned buffer)
-{
-    uint8_t *bytes =
-        view->data + view->data_size + view->table_size + buffer * view->buffer_size + view->margin;
-    uint64_t offset = chunk * view->chunk_size;
-    size_t length = chunk_length(view, chunk), used = smd_min(length, view->marker.bytes - offset);
-
-    SMD_TRY(
-        smd_content_gather(view->content, offset, used, bytes, smd_until_set(&view->is_closing)));
-    memset(bytes + used, 0, length - used);
-    return smd_region_fill(pager.faults, chunk_address(view, chunk), bytes, length);
-}
-
 /* This and the next are called with the lock held, and let go of it while they work. */
 static void make_room(smd_paged_t *view)
 {
@@ -207,12 +86,12 @@ static void make_room(smd_paged_t *view)
     if (!view->is_copy && chunks->refills / chunks->count >= view->passes) {
         view->is_copy = true;
         pthread_mutex_unlock(&pager.lock);
-        become_copy(view);
+        smd_paged_announce_copy(view);
         pthread_mutex_lock(&pager.lock);
     }
     while (!view->is_copy && (chunk = smd_chunks_begin_drop(chunks)) != SMD_NO_CHUNK) {
         pthread_mutex_unlock(&pager.lock);
-        smd_region_drop(chunk_address(view, chunk), chunk_length(view, chunk));
+        smd_paged_drop(view, chunk);
         pthread_mutex_lock(&pager.lock);
         chunks->table[chunk].state = SMD_CHUNK_ABSENT;
         if (smd_chunks_waiter(chunks, chunk) != 0)
@@ -233,7 +112,7 @@ static void do_job(job_t job)
         pthread_cond_signal(&pager.has_work);
     make_room(view);
     pthread_mutex_unlock(&pager.lock);
-    shmds_status_t status = fill(view, job.chunk, buffer);
+    shmds_status_t status = smd_paged_fill(view, pager.faults, job.chunk, buffer);
     pthread_mutex_lock(&pager.lock);
     if (status != SHMDS_OK) {
         pid_t waiter = view->is_closing ? 0 : smd_chunks_waiter(&view->chunks, job.chunk);
@@ -241,7 +120,7 @@ static void do_job(job_t job)
         state = waiter != 0 ? SMD_CHUNK_LOST : SMD_CHUNK_ABSENT;
         pthread_mutex_unlock(&pager.lock);
         if (waiter != 0)
-            lose(view, job.chunk, waiter);
+            smd_paged_lose(view, pager.faults, job.chunk, waiter);
         pthread_mutex_lock(&pager.lock);
     }
     smd_chunks_end_fill(&view->chunks, job.chunk, state);
@@ -316,10 +195,12 @@ static void *run_listener(void *started)
             continue;
         pthread_mutex_lock(&pager.lock);
         bool is_noted = note_fault(fault);
+        bool has_work = find_job().view != NULL;
         pthread_mutex_unlock(&pager.lock);
-        pthread_cond_signal(&pager.has_work);
+        if (has_work)
+            pthread_cond_signal(&pager.has_work);
         if (!is_noted)
-            smd_faults_wake(events[0].fd, fault.address, page_size());
+            smd_faults_wake(events[0].fd, fault.address, (size_t)getpagesize());
     }
     return NULL;
 }
@@ -382,70 +263,13 @@ static shmds_status_t start_threads(void)
 
 /* ---- Views ---------------------------------------------------------------------------------- */
 
-/* Divides the budget between chunks, their table and buffers. Returns what they take together. */
-static uint64_t divide_budget(smd_paged_t *view, uint64_t budget)
-{
-    const shmds_column_t *column = &view->content->column;
-    /* Each thread that reads needs a few chunks. */
-    uint64_t pieces = smd_min(smd_max(4 * (uint64_t)smd_cpu_count(), 64), 256);
-    uint64_t size = smd_min(smd_max(budget / pieces, SMALLEST_CHUNK), LARGEST_CHUNK);
-
-    view->data_size = whole_pages(column->bytes);
-    view->chunk_size = whole_pages(smd_max(smd_max(size, column->row_size), column->bytes >> 30));
-    view->chunks.count = (uint32_t)((view->data_size - 1) / view->chunk_size + 1);
-    view->table_size = whole_pages(view->chunks.count * sizeof(smd_chunk_t));
-    view->margin = whole_pages(column->row_size);
-    view->buffer_size = view->chunk_size + 2 * view->margin;
-    view->buffer_count =
-        (unsigned)smd_min(smd_max(budget / 8 / view->buffer_size, 1), filler_count());
-
-    uint64_t overhead = view->table_size + view->buffer_count * view->buffer_size;
-    uint64_t most = smd_max((budget - smd_min(budget, overhead)) / view->chunk_size, FEWEST_CHUNKS);
-    view->most_chunks = (uint32_t)smd_min(most, view->chunks.count);
-    view->marker.span = view->data_size + overhead;
-    return overhead + view->most_chunks * view->chunk_size;
-}
-
-/* A child that is not made by fork() runs no handler, and would read zeros. So it gets no pages. */
-static void set_inheritance(const smd_paged_t *view)
-{
-    madvise(view->data - page_size(), page_size() + view->marker.span,
-            pager.forks > 0 ? MADV_DOFORK : MADV_DONTFORK);
-}
-
-/* Makes a view with no pages out of reserved addresses. */
-static shmds_status_t attach(smd_paged_t *view)
-{
-    uint8_t *table = view->data + view->data_size;
-
-    view->chunks = (smd_chunks_t){
-        .table = (smd_chunk_t *)table, .count = view->chunks.count, .most = view->most_chunks};
-    if (!smd_marker_place(view->data - page_size(), &view->marker) ||
-        mprotect(table, view->marker.span - view->data_size, PROT_READ | PROT_WRITE) != 0)
-        return smd_fail_errno("cannot map a flat view");
-    return smd_region_register(pager.faults, view->data, view->data_size);
-}
-
-static void destroy(smd_paged_t *view)
-{
-    if (view->data != NULL)
-        munmap(view->data - page_size(), page_size() + view->marker.span);
-    free(view->chunks.readers);
-    free(view);
-}
-
 static shmds_status_t add(smd_paged_t *view)
 {
     if (pager.thread_count == 0)
         SMD_TRY(start_threads());
-    uint8_t *mapping = smd_region_reserve(NULL, page_size() + view->marker.span);
-    if (mapping == NULL)
-        return smd_fail_errno("cannot map a flat view of %s (see ulimit -v)",
-                              SMD_SIZE(view->marker.bytes));
-    view->data = mapping + page_size();
-    SMD_TRY(attach(view));
+    SMD_TRY(smd_paged_map(view, pager.faults));
     pthread_mutex_lock(&pager.lock);
-    set_inheritance(view);
+    smd_paged_let_inherit(view, pager.forks > 0);
     view->next = pager.views;
     pager.views = view;
     pthread_mutex_unlock(&pager.lock);
@@ -469,28 +293,16 @@ static void end_setup(void)
 shmds_status_t smd_pager_add(const smd_content_t *content, uint64_t budget, uint64_t passes,
                              smd_paged_t **out)
 {
-    smd_paged_t *view = calloc(1, sizeof *view);
+    smd_paged_t *view;
 
-    if (view == NULL)
-        return smd_fail_memory("a flat view");
-    view->content = content;
-    view->passes = passes;
-    uint64_t needed = divide_budget(view, budget);
-    view->marker.inode = content->dataset->segment->backing.file.st_ino;
-    view->marker.column = content->read.column.index;
-    view->marker.bytes = content->column.bytes;
-    view->marker.budget = smd_max(budget, needed);
-
+    SMD_TRY(smd_paged_new(content, budget, passes, filler_count(), &view));
     begin_setup();
     shmds_status_t status = add(view);
     if (status != SHMDS_OK)
-        destroy(view);
+        smd_paged_free(view);
     end_setup();
     SMD_TRY(status);
-    if (needed > budget && content->column.row_size > LARGEST_CHUNK)
-        smd_warn("a row of column \"%s\" has %s, so its flat view takes %s, not the budget of %s",
-                 content->column.name, SMD_SIZE(content->column.row_size), SMD_SIZE(needed),
-                 SMD_SIZE(budget));
+    smd_paged_warn_if_over(view, budget);
     *out = view;
     return SHMDS_OK;
 }
@@ -511,13 +323,8 @@ void smd_pager_remove(smd_paged_t *view)
         link = &(*link)->next;
     *link = view->next;
     pthread_mutex_unlock(&pager.lock);
-    destroy(view);
+    smd_paged_free(view);
     end_setup();
-}
-
-const void *smd_paged_data(const smd_paged_t *view)
-{
-    return view->data;
 }
 
 /* ---- Forks ---------------------------------------------------------------------------------- */
@@ -528,7 +335,7 @@ static void count_forks(int change)
     pthread_mutex_lock(&pager.lock);
     pager.forks += (unsigned)change;
     for (const smd_paged_t *view = pager.views; view != NULL; view = view->next)
-        set_inheritance(view);
+        smd_paged_let_inherit(view, pager.forks > 0);
     pthread_mutex_unlock(&pager.lock);
 }
 
@@ -542,17 +349,8 @@ static void after_fork_in_parent(void)
     count_forks(-1);
 }
 
-static shmds_status_t restart(smd_paged_t *view)
-{
-    if (smd_region_reserve(view->data, view->marker.span) == NULL)
-        return smd_fail_errno("cannot map a flat view");
-    SMD_TRY(attach(view));
-    set_inheritance(view);
-    return SHMDS_OK;
-}
-
 /* The child has the addresses, but neither the threads nor the registration. Its views start again
- * with no pages. Their lists of readers are abandoned, as one may have been growing. */
+ * with no pages. */
 static void after_fork_in_child(void)
 {
     pager.lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
@@ -561,18 +359,16 @@ static void after_fork_in_child(void)
     close_descriptors();
     if (pager.views == NULL)
         return;
-    for (smd_paged_t *view = pager.views; view != NULL; view = view->next) {
-        view->chunks = (smd_chunks_t){.count = view->chunks.count};
-        view->busy_buffers = 0;
-        view->is_copy = false;
-    }
+    for (smd_paged_t *view = pager.views; view != NULL; view = view->next)
+        smd_paged_forget_parent(view);
     shmds_status_t started = start_threads();
     if (started != SHMDS_OK)
         stop_threads();
     for (smd_paged_t *view = pager.views; view != NULL; view = view->next) {
         pthread_mutex_lock(&pager.lock);
-        shmds_status_t status = started == SHMDS_OK ? restart(view) : started;
+        shmds_status_t status = started == SHMDS_OK ? smd_paged_map(view, pager.faults) : started;
         pthread_mutex_unlock(&pager.lock);
+        smd_paged_let_inherit(view, false);
         if (status == SHMDS_OK)
             continue;
         smd_region_lose(view->data, view->data_size);

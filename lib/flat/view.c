@@ -69,7 +69,7 @@ static shmds_status_t provide(flat_t *flat, const shmds_flat_options_t *options,
                       options->passes > 0 ? options->passes : DEFAULT_PASSES, &flat->paged);
     if (status == SHMDS_E_UNSUPPORTED)
         status = fall_back(flat, options->fallback);
-    *data = flat->paged != NULL ? smd_paged_data(flat->paged) : flat->copy;
+    *data = flat->paged != NULL ? flat->paged->data : flat->copy;
     return status;
 }
 

@@ -245,8 +245,8 @@ class Gone(np.lib.mixins.NDArrayOperatorsMixin):
 def is_shared(array: object) -> bool:
     """Whether all of an array's elements lie in a dataset's shared memory.
 
-    False for copies, private views and flat views that are paged. It also takes CPU tensors, ragged columns and the
-    columns of a sample.
+    False for copies, private views and flat views that are paged. It also takes CPU tensors,
+    ragged columns and the columns of a sample.
     """
     if hasattr(array, "_shared_values"):
         array = array._shared_values()

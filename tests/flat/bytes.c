@@ -22,7 +22,8 @@ Test(bytes, rows_of_any_size_are_right_under_any_budget)
 
     for (size_t i = 0; i < sizeof shapes / sizeof *shapes; i++) {
         for (uint64_t budget = 1; budget <= MIB; budget *= MIB) {
-            sample_t sample = sample_make(shapes[i][0], shapes[i][1], FLAT(.budget = budget, .passes = NEVER));
+            sample_t sample =
+                sample_make(shapes[i][0], shapes[i][1], FLAT(.budget = budget, .passes = NEVER));
             uint64_t state = i;
 
             cr_assert(sample_is_right(&sample));
@@ -60,7 +61,8 @@ static void *read_across_chunks(void *argument)
     uint64_t state = ++seeds, word;
 
     for (int i = 0; i < 100; i++) {
-        size_t at = (1 + next_random(&state) % (sample->size / SMALLEST_CHUNK - 1)) * SMALLEST_CHUNK;
+        size_t at =
+            (1 + next_random(&state) % (sample->size / SMALLEST_CHUNK - 1)) * SMALLEST_CHUNK;
 
         memcpy(&word, sample->data + at - 4, sizeof word);
         if (memcmp(&word, sample->expected + at - 4, sizeof word) != 0)
@@ -200,7 +202,8 @@ Test(bytes, one_local_run_with_nothing_to_convert_is_simply_a_view)
     assert_ok(shmds_view_flat(sample.dataset, "X", NULL, NULL, NULL, &whole));
     assert_ok(shmds_view_flat(sample.dataset, "X", rows, NULL, NULL, &run));
     assert_ok(shmds_view_flat(sample.dataset, "X", skipping, NULL, NULL, &gap));
-    assert_ok(shmds_view_flat(sample.dataset, "X", rows, READ(.type = SHMDS_FLOAT32), NULL, &converted));
+    assert_ok(
+        shmds_view_flat(sample.dataset, "X", rows, READ(.type = SHMDS_FLOAT32), NULL, &converted));
     cr_assert(shmds_is_shared(shmds_view_data(whole), sample.size));
     cr_assert_eq(shmds_view_data(run), shmds_view_row(whole, 5));
     cr_assert_arr_eq(shmds_view_row(gap, 1), shmds_view_row(whole, 5), 10);

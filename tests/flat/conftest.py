@@ -13,7 +13,7 @@ sys.path.append(str(Path(__file__).resolve().parents[1] / "cluster"))
 
 @pytest.fixture
 def inspector(build_dir):
-    return build_dir / "tools/inspect/shmds-inspect"
+    return build_dir / "tools/shmds-inspect"
 
 
 @pytest.fixture(autouse=True)

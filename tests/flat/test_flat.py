@@ -16,7 +16,7 @@ X = np.random.default_rng(1).random((20_000, 50))  # 8 MB
 
 def make(**more):
     ds = shmds.create("d", {"X": X, **more})
-    bag = ds.rows.bootstrap(seed=1)
+    bag = ds.rows.bootstrap(seed=1, member=0)
     return ds, bag, X[bag.indices()]
 
 @contextlib.contextmanager
@@ -35,7 +35,7 @@ def run(tmp_path):
     def run(code, *arguments, before=()):
         (tmp_path / "job.py").write_text(START + textwrap.dedent(code))
         command = [*before, sys.executable, tmp_path / "job.py", *arguments]
-        done = subprocess.run(command, capture_output=True, text=True, timeout=120)
+        done = subprocess.run(command, capture_output=True, text=True, timeout=60)
         assert done.returncode == 0, done.stderr
         return done
 
@@ -46,7 +46,7 @@ def test_it_equals_a_gather_and_bad_arguments_are_refused(run):
     run("""
     M, counts = np.ma.masked_less(X, 0.1), np.ma.masked_equal(np.arange(len(X)) % 5, 0)
     times = np.arange(len(X)).astype("M8[s]")
-    ds, bag, expected = make(M=M, counts=counts, times=times, text=["a"] * len(X))
+    ds, bag, expected = make(M=M, counts=counts, times=times, lists=[[1] * (i % 3) for i in range(len(X))])
     A = ds.flat("X", bag, budget=1 << 20)
     assert isinstance(A, np.ndarray) and A.flags.c_contiguous and not A.flags.writeable
     assert np.array_equal(A, expected) and np.allclose(A.T @ A, expected.T @ expected)
@@ -68,7 +68,7 @@ def test_it_equals_a_gather_and_bad_arguments_are_refused(run):
 
     for text, column, options in [
         ("fill", "counts", {}),
-        ("text", "text", {}),
+        ("ragged", "lists", {}),
         ("budget", "X", dict(budget=0)),
         ("budget", "X", dict(budget=-1)),
         ("passes", "X", dict(passes=0)),
@@ -197,7 +197,7 @@ def test_the_search_the_watch_and_the_inspector_call_it_a_copy_only_once_it_is_o
     import json, subprocess
     ds = shmds.create("d", {"y": np.arange(len(X)), "X": X})
     del X
-    A = ds.flat("X", ds.rows.shuffle(seed=1), budget=4 << 20, passes=1)
+    A = ds.flat("X", ds.rows.shuffle(seed=1, epoch=0), budget=4 << 20, passes=1)
     import ctypes
     ctypes.CDLL(None).prctl(0x59616D61, ctypes.c_long(-1), 0, 0, 0)  # lets the inspector search
 
