@@ -10,6 +10,7 @@ EXTRA_DIST += %D%/cases/__init__.py %D%/cases/_package.py %D%/cases/_ray_get.py 
 	%D%/cases/load.py %D%/cases/open.py %D%/cases/python_open.py %D%/cases/python_reads.py \
 	%D%/cases/remote.py %D%/cases/scaling.py %D%/cases/search.py %D%/cases/selection_memory.py \
 	%D%/cases/trees.py %D%/cases/watch.py %D%/cases/windows.py
+EXTRA_DIST += %D%/cases/flat.py
 EXTRA_DIST += %D%/cases/_tables.py %D%/cases/tables.py
 
 BENCH_TOOLS += %D%/audit

@@ -129,8 +129,9 @@ static void do_job(job_t job)
     pthread_cond_broadcast(&pager.fill_ended);
 }
 
-static void *run_filler(void *unused)
+static void *run_filler(void *started)
 {
+    sem_post(started);
     pthread_mutex_lock(&pager.lock);
     while (!pager.is_stopping) {
         job_t job = find_job();
@@ -141,7 +142,7 @@ static void *run_filler(void *unused)
             pthread_cond_wait(&pager.has_work, &pager.lock);
     }
     pthread_mutex_unlock(&pager.lock);
-    return unused;
+    return NULL;
 }
 
 /* ---- The listener --------------------------------------------------------------------------- */
@@ -230,11 +231,18 @@ static void stop_threads(void)
     close_descriptors();
 }
 
-static shmds_status_t start_thread(void *(*run)(void *), void *argument)
+/* Waits until it runs, so that neither a fork nor a close() can catch it half started. */
+static shmds_status_t start_thread(void *(*run)(void *started))
 {
-    SMD_TRY(smd_thread_start(&pager.threads[pager.thread_count], run, argument));
-    pager.thread_count++;
-    return SHMDS_OK;
+    sem_t started;
+
+    sem_init(&started, 0, 0);
+    shmds_status_t status = smd_thread_start(&pager.threads[pager.thread_count], run, &started);
+    while (status == SHMDS_OK && sem_wait(&started) != 0)
+        continue;
+    sem_destroy(&started);
+    pager.thread_count += status == SHMDS_OK;
+    return status;
 }
 
 static unsigned filler_count(void)
@@ -245,20 +253,14 @@ static unsigned filler_count(void)
 /* Stop them even if this fails. */
 static shmds_status_t start_threads(void)
 {
-    sem_t started;
-
     SMD_TRY(smd_faults_open(&pager.faults, NULL));
     if ((pager.stop = eventfd(0, EFD_CLOEXEC)) < 0)
         return smd_fail_errno("cannot make a flat view");
     pager.filler_count = filler_count();
-    sem_init(&started, 0, 0);
-    shmds_status_t status = start_thread(run_listener, &started);
-    while (status == SHMDS_OK && sem_wait(&started) != 0)
-        continue;
-    sem_destroy(&started);
-    while (status == SHMDS_OK && pager.thread_count <= pager.filler_count)
-        status = start_thread(run_filler, NULL);
-    return status;
+    SMD_TRY(start_thread(run_listener));
+    while (pager.thread_count <= pager.filler_count)
+        SMD_TRY(start_thread(run_filler));
+    return SHMDS_OK;
 }
 
 /* ---- Views ---------------------------------------------------------------------------------- */

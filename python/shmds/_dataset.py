@@ -7,7 +7,7 @@ import json
 from collections.abc import Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
-from . import _abi, _reading, _transit
+from . import _abi, _flat, _reading, _transit
 from ._batches import Batches, options_by_column
 from ._categories import labelled_column
 from ._columns import MAX_COLUMNS_SHOWN, STRING_TYPES, Column
@@ -160,6 +160,27 @@ class Dataset:
         `threads` is the most to use.
         """
         return _reading.gather(self._hold(), column, rows, out, options)
+
+    def flat(
+        self,
+        column: str,
+        rows: Rows | ArrayLike | None = None,
+        *,
+        budget: int = 32 << 20,
+        passes: int | None = 32,
+        fallback: str = "copy",
+        **options: Unpack[_reading.ReadOptions],
+    ) -> Any:
+        """What `gather` would give, as a read-only array that takes at most `budget` bytes.
+
+        Its pages are gathered when they are read, and dropped again. After refilling its own size
+        `passes` times it keeps them, and warns; with None it never does. Where the kernel forbids
+        this, the `fallback` "copy" gathers and warns, and "error" raises UnsupportedError.
+
+        It has two limits. If a row cannot be read, the process ends with SIGBUS. And a system call
+        on it, as in `np.save`, may fail.
+        """
+        return _flat.flat(self._hold(), column, rows, budget, passes, fallback, options)
 
     def windows(
         self,
