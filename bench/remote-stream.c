@@ -3,6 +3,7 @@
 #include "remote.h"
 
 #include <arpa/inet.h>
+#include <netinet/tcp.h>
 #include <string.h>
 #include <sys/socket.h>
 #include <unistd.h>
@@ -45,6 +46,8 @@ int main(int argc, char **argv)
 
     require(argc == 3 && inet_pton(AF_INET, argv[2], &address.sin_addr) == 1,
             "usage: remote-stream send|receive ADDRESS");
+    /* As in the library: where BBR is the default, its pacing would slow this peer. */
+    setsockopt(fd, IPPROTO_TCP, TCP_CONGESTION, "cubic", strlen("cubic"));
     if (strcmp(argv[1], "send") == 0) {
         send_shard(fd, &address);
     } else {

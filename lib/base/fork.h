@@ -5,8 +5,8 @@
 #include <stdint.h>
 
 /* fork() waits for this lock, so what it guards is whole in the child. It guards the library's
- * process-wide lists, and reads from other hosts take it. So hold it only for a moment: never do
- * slow work, warn or call a user's function with it. It is not recursive. */
+ * process-wide lists. Hold it only for a moment: never do slow work, warn or call a user's
+ * function with it. It is not recursive. */
 void smd_fork_lock(void);
 void smd_fork_unlock(void);
 

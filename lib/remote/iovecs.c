@@ -6,7 +6,7 @@
 
 enum {
     LARGE_ENTRY = 1024,
-    PREFETCH_ENTRIES = 16,
+    PREFETCH_ENTRIES = 32,
     PREFETCH_BYTES = 256,
     CACHE_LINE = 64
 };

@@ -7,6 +7,7 @@
 
 #include <stdlib.h>
 #include <string.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #define FORKED_WITHOUT_EXEC 0x40 /* PF_FORKNOEXEC, among the flags in /proc/PID/stat */
@@ -53,21 +54,54 @@ shmds_status_t smd_network_open(const smd_contacts_t *contacts, smd_network_t **
     return SHMDS_OK;
 }
 
-/* The parent's UCX objects are left as they are: even freeing them could hang. */
+/* 0 if it is no socket. */
+static uint32_t inode_of(int fd)
+{
+    struct stat file;
+
+    return fstat(fd, &file) == 0 && S_ISSOCK(file.st_mode) ? (uint32_t)file.st_ino : 0;
+}
+
+/* Returns -1 if there is none. */
+static int take_idle(smd_connections_t *connections, uint32_t *inode)
+{
+    uint64_t slot = 0;
+
+    for (size_t i = 0; i < SMD_IDLE_SOCKETS && slot == 0; i++)
+        if (connections->idle[i] != 0)
+            slot = atomic_exchange(&connections->idle[i], 0);
+    *inode = (uint32_t)(slot >> 32);
+    return (int)(uint32_t)slot - 1;
+}
+
+static bool keep_idle(smd_connections_t *connections, const smd_tcp_stream_t *stream)
+{
+    uint64_t slot = (uint64_t)stream->inode << 32 | (uint32_t)(stream->fd + 1);
+
+    for (size_t i = 0; i < SMD_IDLE_SOCKETS; i++)
+        if (atomic_compare_exchange_strong(&connections->idle[i], &(uint64_t){0}, slot))
+            return true;
+    return false;
+}
+
+/* The parent's UCX objects are left as they are: even freeing them could hang. A descriptor may be
+ * another file by now, if its socket was opened during the fork or the child has closed it. */
 static void forget_parent(smd_network_t *network)
 {
-    for (size_t host = 0; host < network->contacts.count; host++) {
-        smd_connections_t *connections = &network->hosts[host];
+    uint32_t inode;
 
-        while (connections->idle_count > 0)
-            close(connections->idle[--connections->idle_count]);
-    }
+    for (size_t host = 0; host < network->contacts.count; host++)
+        for (int fd; (fd = take_idle(&network->hosts[host], &inode)) >= 0;)
+            if (inode_of(fd) == inode)
+                close(fd);
     network->is_relayed = !is_tcp(network);
     network->generation = smd_fork_generation();
 }
 
 void smd_network_enter(smd_network_t *network)
 {
+    if (network->generation == smd_fork_generation())
+        return;
     smd_fork_lock();
     if (network->generation != smd_fork_generation())
         forget_parent(network);
@@ -87,9 +121,10 @@ void smd_network_close(smd_network_t *network)
     smd_ucx_worker_t *worker = smd_network_uses_gets(network) ? network->worker : NULL;
     for (size_t host = 0; host < network->contacts.count; host++) {
         smd_connections_t *connections = &network->hosts[host];
+        uint32_t inode;
 
-        while (connections->idle_count > 0)
-            smd_hang_up(connections->idle[--connections->idle_count]);
+        for (int fd; (fd = take_idle(connections, &inode)) >= 0;)
+            smd_hang_up(fd);
         if (worker != NULL && connections->endpoint != NULL)
             smd_ucx_worker_disconnect(worker, connections->endpoint);
     }
@@ -122,15 +157,16 @@ shmds_status_t smd_network_start_stream(smd_network_t *network, size_t host, smd
     size_t server = server_for(network, host);
     smd_connections_t *connections = &network->hosts[server];
     const smd_contact_t *contact = smd_network_contact(network, server);
+    uint32_t inode;
+    int fd = take_idle(connections, &inode);
 
-    smd_fork_lock();
-    int fd = connections->idle_count > 0 ? connections->idle[--connections->idle_count] : -1;
-    smd_fork_unlock();
-    if (fd < 0)
-        fd = smd_connect(contact, network->is_relayed);
-    if (fd < 0)
-        return smd_fail_connection();
+    if (fd < 0) {
+        if ((fd = smd_connect(contact, network->is_relayed)) < 0)
+            return smd_fail_connection();
+        inode = inode_of(fd);
+    }
     *out = (smd_tcp_stream_t){.fd = fd,
+                              .inode = inode,
                               .request = {.magic = SMD_WIRE_MAGIC,
                                           .kind = server == host ? SMD_READ : SMD_RELAY,
                                           .host = (uint32_t)host}};
@@ -138,15 +174,9 @@ shmds_status_t smd_network_start_stream(smd_network_t *network, size_t host, smd
     return SHMDS_OK;
 }
 
-void smd_network_end_stream(smd_network_t *network, size_t host, int fd, bool is_whole)
+void smd_network_end_stream(smd_network_t *network, size_t host, const smd_tcp_stream_t *stream,
+                            bool is_whole)
 {
-    smd_connections_t *connections = &network->hosts[server_for(network, host)];
-
-    smd_fork_lock();
-    bool keep = is_whole && connections->idle_count < SMD_IDLE_SOCKETS;
-    if (keep)
-        connections->idle[connections->idle_count++] = fd;
-    smd_fork_unlock();
-    if (!keep)
-        smd_hang_up(fd);
+    if (!is_whole || !keep_idle(&network->hosts[server_for(network, host)], stream))
+        smd_hang_up(stream->fd);
 }

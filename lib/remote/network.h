@@ -1,5 +1,8 @@
 /* One process's connections to the servers of one dataset. They open on first use. Any thread may
- * use it, and so may a forked child, which gets connections of its own. */
+ * use it, and so may a forked child, which gets connections of its own.
+ *
+ * A read must not wait for the fork lock: the fork may be waiting for a thread that waits for that
+ * read, in a flat view. */
 #ifndef SMD_REMOTE_NETWORK_H
 #define SMD_REMOTE_NETWORK_H
 
@@ -20,8 +23,8 @@ typedef struct {
 
 typedef struct {
     smd_endpoint_t *endpoint; /* under the worker's lock */
-    int idle_count;           /* under the fork lock, with the sockets */
-    int idle[SMD_IDLE_SOCKETS];
+    /* Each is 0, or a descriptor plus 1, with its socket's inode number in the upper half. */
+    _Atomic uint64_t idle[SMD_IDLE_SOCKETS];
 } smd_connections_t;
 
 typedef struct {
@@ -32,7 +35,7 @@ typedef struct {
     smd_ucx_worker_t *worker; /* opened on first use, and closed with the network */
 
     pthread_mutex_t worker_lock;
-    uint64_t generation;
+    _Atomic uint64_t generation;
     _Atomic uint64_t operations;
     smd_connections_t hosts[];
 } smd_network_t;
@@ -51,6 +54,7 @@ bool smd_network_uses_gets(const smd_network_t *network);
 shmds_status_t smd_network_start_gets(smd_network_t *network, size_t host, smd_gets_t *out);
 /* A stream has its socket to itself. After a whole peer read, the socket is kept for the next. */
 shmds_status_t smd_network_start_stream(smd_network_t *network, size_t host, smd_tcp_stream_t *out);
-void smd_network_end_stream(smd_network_t *network, size_t host, int fd, bool is_whole);
+void smd_network_end_stream(smd_network_t *network, size_t host, const smd_tcp_stream_t *stream,
+                            bool is_whole);
 
 #endif

@@ -47,9 +47,32 @@ static int give_up(int fd)
     return -1;
 }
 
-static int listen_at(address_t *address)
+/* BBR paces a reply at the rate that it has seen so far, which between near hosts is a fraction of
+ * what the link carries. Any other choice of the administrator stays. Everyone may choose Reno. */
+static void avoid_bbr(int fd)
+{
+    char name[16] = "";
+    socklen_t size = sizeof name - 1;
+
+    if (getsockopt(fd, IPPROTO_TCP, TCP_CONGESTION, name, &size) == 0 &&
+        strncmp(name, "bbr", strlen("bbr")) == 0 &&
+        setsockopt(fd, IPPROTO_TCP, TCP_CONGESTION, "cubic", strlen("cubic")) != 0)
+        setsockopt(fd, IPPROTO_TCP, TCP_CONGESTION, "reno", strlen("reno"));
+}
+
+/* Connections that a listener accepts inherit its congestion control. */
+static int open_socket(const address_t *address)
 {
     int fd = socket(address->any.sa_family, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
+
+    if (fd >= 0 && address->any.sa_family != AF_UNIX)
+        avoid_bbr(fd);
+    return fd;
+}
+
+static int listen_at(address_t *address)
+{
+    int fd = open_socket(address);
 
     if (fd < 0)
         return -1;
@@ -115,7 +138,7 @@ int smd_accept(int listener, bool is_local)
 int smd_connect(const smd_contact_t *server, bool is_local)
 {
     address_t address = address_of(server, is_local);
-    int fd = socket(address.any.sa_family, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
+    int fd = open_socket(&address);
 
     if (fd < 0)
         return -1;
@@ -158,10 +181,10 @@ static int flags_for(double timeout)
     return MSG_NOSIGNAL | (timeout > 0 ? MSG_DONTWAIT : 0);
 }
 
-bool smd_send_all(int fd, const void *bytes, size_t size, double timeout)
+static bool send_with(int flags, int fd, const void *bytes, size_t size, double timeout)
 {
     for (size_t done = 0; done < size;) {
-        ssize_t sent = send(fd, (const char *)bytes + done, size - done, flags_for(timeout));
+        ssize_t sent = send(fd, (const char *)bytes + done, size - done, flags);
 
         if (sent >= 0)
             done += (size_t)sent;
@@ -169,6 +192,16 @@ bool smd_send_all(int fd, const void *bytes, size_t size, double timeout)
             return false;
     }
     return true;
+}
+
+bool smd_send_all(int fd, const void *bytes, size_t size, double timeout)
+{
+    return send_with(flags_for(timeout), fd, bytes, size, timeout);
+}
+
+bool smd_send_part(int fd, const void *bytes, size_t size, bool is_last)
+{
+    return send_with(flags_for(0) | (is_last ? 0 : MSG_MORE), fd, bytes, size, 0);
 }
 
 bool smd_receive_all(int fd, void *out, size_t size, double timeout)

@@ -23,6 +23,9 @@ void smd_hang_up(int fd);
 bool smd_send_all(int fd, const void *bytes, size_t size, double timeout);
 bool smd_receive_all(int fd, void *out, size_t size, double timeout);
 
+/* Sends a part of a message, with no deadline. Only the last part ends in a short packet. */
+bool smd_send_part(int fd, const void *bytes, size_t size, bool is_last);
+
 /* Returns the seconds since `*last`, and sets it to now. The result is at most 1, so that the time
  * for which a job was suspended does not count against its timeouts. */
 double smd_capped_elapsed(double *last);

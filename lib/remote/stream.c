@@ -4,8 +4,12 @@
 #include "base/error.h"
 
 #include <errno.h>
-#include <limits.h>
 #include <sys/socket.h>
+
+enum {
+    /* The kernel copies in the whole list for each call, even one that then finds nothing. */
+    MOST_TARGETS = 128
+};
 
 shmds_status_t smd_fail_connection(void)
 {
@@ -85,7 +89,7 @@ static shmds_status_t receive_reply(smd_tcp_stream_t *stream, bool *moved)
 static ssize_t receive_directly(int fd, smd_iovecs_t *targets)
 {
     struct msghdr message = {.msg_iov = targets->next,
-                             .msg_iovlen = smd_min(targets->count, IOV_MAX)};
+                             .msg_iovlen = smd_min(targets->count, MOST_TARGETS)};
     ssize_t got = recvmsg(fd, &message, 0);
 
     if (got > 0)

@@ -4,9 +4,10 @@
 
 #include "remote/peer_read.h"
 
-/* Start with `fd` and `request` set, and the rest zero. It must not move afterwards. */
+/* Start with the first three set, and the rest zero. It must not move afterwards. */
 typedef struct {
     int fd;
+    uint32_t inode; /* of the socket */
     smd_request_t request;
     struct iovec message[2];
     smd_iovecs_t unsent;

@@ -80,7 +80,7 @@ static void clear_slot(smd_transfer_t *transfer, slot_t *slot, bool peer_failed)
     if (transfer->uses_gets)
         smd_gets_end(&slot->gets, peer_failed);
     else
-        smd_network_end_stream(transfer->network, peer_read->host, slot->stream.fd,
+        smd_network_end_stream(transfer->network, peer_read->host, &slot->stream,
                                peer_read->size == 0);
     transfer->network->operations += peer_read->operations;
     transfer->ended++;

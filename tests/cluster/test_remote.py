@@ -132,6 +132,20 @@ def test_the_drill_passes_on_four_hosts_under_mpirun(make_cluster, build_dir):
     wait_until(lambda: not cluster.leftovers())
 
 
+def test_connections_leave_bbr_but_keep_any_other_congestion_control(make_cluster, actor):
+    setting = "/proc/sys/net/ipv4/tcp_congestion_control"
+    cluster = make_cluster(2)
+    for host, name in zip(cluster.hosts, ["bbr", "reno"]):
+        if host.run(["sh", "-c", f"echo {name} >{setting}"]).returncode != 0:
+            pytest.skip(f"this kernel does not let a network namespace choose {name}")
+    ranks = make_shard(cluster, actor)
+    assert ask_all(ranks, "read-all") == ["ok"] * 2
+    paced, other = (host.run(["ss", "--tcp", "--info"]).stdout for host in cluster.hosts)
+    assert paced.count("cwnd:") >= 2 and "bbr" not in paced
+    assert other.count("reno") == other.count(" cwnd:") >= 2
+    finish_all(cluster, ranks)
+
+
 @pytest.mark.parametrize("first", ["mpi", "shmds"])
 def test_a_program_may_use_mpi_over_ucx_itself(make_cluster, build_dir, settings, first):
     program = build_dir / "tests/cluster/beside-mpi"

@@ -1,6 +1,5 @@
 """Runs each test's code in a Python of its own, since a fault that goes wrong hangs or kills it."""
 
-import json
 import os
 import subprocess
 import sys
@@ -17,12 +16,10 @@ def inspector(build_dir):
 
 
 @pytest.fixture(autouse=True)
-def allowed(inspector, build_dir, segment_dir, monkeypatch):
+def allowed(build_dir, segment_dir, monkeypatch):
     monkeypatch.setenv("PYTHONPATH", str(build_dir / "pythonpath"))
     monkeypatch.setenv("OMP_NUM_THREADS", "2")
-    checks = json.loads(subprocess.check_output([inspector, "--doctor", "--json"]))["checks"]
-    (check,) = (each for each in checks if each["name"] == "flat views")
-    if check["status"] != "ok":
-        pytest.skip(check["finding"])
+    if subprocess.run([build_dir / "tests/flat/probe"]).returncode != 0:
+        pytest.skip("the kernel or the container does not allow userfaultfd")
     yield
     assert os.listdir(segment_dir) == []

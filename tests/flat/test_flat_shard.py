@@ -20,6 +20,8 @@ bag = ds.rows.bootstrap(seed=1, member=group.rank)
 A, expected = ds.flat("X", bag, budget=1 << 20, passes=None), X[bag.indices()]
 assert shmds.is_shared(ds.flat("X", ds.rows.local())) and not shmds.is_shared(ds.flat("X"))
 assert np.array_equal(ds.flat("X", dtype="float32"), X.astype("float32"))
+cut = ds.flat("X", bag, features=[7, 2], scale=[2, -1])
+assert np.array_equal(cut, expected[:, [7, 2]] * [2, -1])
 
 right = []
 reader = threading.Thread(target=lambda: right.extend((A == expected).all() for _ in range(5)))
@@ -49,8 +51,22 @@ def cluster():
         yield made
 
 
-def test_a_shard_reads_right_through_forks_until_a_dead_owner_is_named_and_ends_it(cluster):
-    ranks = cluster.start_ranks([0, 1], [sys.executable, "-c", JOB], {"SHMDS_TIMEOUT": 3})
+@pytest.fixture(params=["tcp", "ucx-tcp"])
+def settings(request, build_dir):
+    if request.param != "tcp" and not (build_dir / "lib/remote/shmds-ucx.la").exists():
+        pytest.skip("built without UCX")
+    return {"SHMDS_TRANSPORT": request.param, "SHMDS_TIMEOUT": 3}
+
+
+def test_a_fork_may_wait_for_a_thread_that_reads_other_hosts_rows(cluster, settings, build_dir):
+    for done in cluster.run_ranks([0, 1], [build_dir / "tests/flat/fork-under-lock"], settings):
+        assert (done.returncode, done.stderr) == (0, "")
+
+
+def test_a_shard_reads_right_through_forks_until_a_dead_owner_is_named_and_ends_it(
+    cluster, settings
+):
+    ranks = cluster.start_ranks([0, 1], [sys.executable, "-c", JOB], settings)
     for rank in ranks:
         assert rank.stdout.readline() == "ready\n", rank.stderr.read()
     cluster.hosts[1].unplug()

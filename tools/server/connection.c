@@ -96,7 +96,7 @@ static bool send_packed(int fd, smd_iovecs_t *sources)
     memcpy(bounce, &success, sizeof success);
     for (size_t used = sizeof success; used > 0 || sources->count > 0; used = 0) {
         used += smd_iovecs_gather(sources, bounce + used, sizeof bounce - used);
-        if (!smd_send_all(fd, bounce, used, 0))
+        if (!smd_send_part(fd, bounce, used, sources->count == 0))
             return false;
     }
     return true;
