@@ -759,7 +759,7 @@ typedef struct {
     uint64_t *offsets; /* NULL unless the column is ragged and has no `pad` */
     uint64_t *lengths; /* NULL unless it is ragged and has one */
     shmds_extent_t extent;
-    const shmds_column_t *column; /* as stored, with its labels; it lives as long as the batch */
+    const shmds_column_t *column; /* as stored, less the features left out; lives with the batch */
 } shmds_batch_data_t;
 
 typedef struct {
@@ -810,17 +810,17 @@ typedef enum {
 
 typedef struct {
     size_t struct_size;
-    uint64_t budget; /* the most bytes to keep; default 32 MiB */
+    shmds_fallback_t fallback; /* where the kernel does not allow flat views */
+    uint64_t budget;           /* the most bytes to keep; default 32 MiB */
     /* After refilling its own size so many times it keeps what it fills, and warns once. The
      * default is 32, and UINT64_MAX means never. */
     uint64_t passes;
-    shmds_fallback_t fallback; /* where the kernel does not allow flat views */
 } shmds_flat_options_t;
 
 /* The rows of a selection, or all if `rows` is NULL, wherever they are. `read` may have no buffers,
  * and is copied. A masked column needs a `fill`, unless the result is floating-point, which gets
- * NaN. Ragged and text columns are SHMDS_E_INVALID. shmds_view_data() of the result is not NULL,
- * and shmds_view_column() gives its type and shape. */
+ * `nan` or else NaN. Ragged and text columns are SHMDS_E_INVALID. shmds_view_data() of the result
+ * is not NULL, and shmds_view_column() gives its type and shape. */
 shmds_status_t shmds_view_flat(shmds_dataset_t *dataset, const char *column, shmds_rows_t *rows,
                                const shmds_gather_options_t *read,
                                const shmds_flat_options_t *options, shmds_view_t **out);
@@ -850,7 +850,7 @@ shmds_status_t shmds_summary(shmds_dataset_t *dataset, const char *column, const
                              const shmds_summary_options_t *options, shmds_summary_t **out);
 void shmds_summary_release(shmds_summary_t *summary);
 
-/* Turns a batch of the parent's rows into as many rows of the new columns. The specs, and the data
+/* Turns a batch of the parent's rows into as many rows, in the same order. The specs, and the data
  * that they bring, must stay valid until the next call or the end of shmds_derive(). Any status but
  * SHMDS_OK ends the work and is passed on; shmds_fail() gives it a message. */
 typedef shmds_status_t (*shmds_derive_fn)(void *context, const shmds_batch_t *batch,
@@ -866,8 +866,9 @@ typedef struct {
 
 /* Opens or makes a dataset with the same rows as `parent`, on the same hosts, a batch at a time.
  * Of many callers one does the work. The result does not depend on its parent afterwards. A name
- * that was derived from other rows, or under another key, is SHMDS_E_CONFLICT. A shard needs the
- * group in `create`, whose layout may stay 0. A parent without rows gives one empty batch. */
+ * that was derived from other rows or columns, or under another key, is SHMDS_E_CONFLICT, and a
+ * persistent result needs a key. A shard needs the group in `create`, whose layout may stay 0. A
+ * parent without rows gives one empty batch. */
 shmds_status_t shmds_derive(shmds_dataset_t *parent, const char *name, shmds_derive_fn function,
                             void *context, const shmds_derive_options_t *options,
                             const shmds_create_options_t *create, shmds_dataset_t **out);

@@ -177,19 +177,39 @@ static shmds_status_t choose_layout(const shmds_dataset_t *parent, shmds_create_
     return SHMDS_OK;
 }
 
+static shmds_status_t hash_columns(const shmds_derive_options_t *options, uint64_t *out)
+{
+    void *imported;
+
+    SMD_TRY(smd_import_array(&imported, sizeof *options->columns, options->columns,
+                             options->column_count));
+    const shmds_batch_column_t *columns = imported;
+    *out = 0;
+    for (size_t i = 0; i < options->column_count; i++)
+        *out = smd_hash(*out, columns[i].name, strlen(columns[i].name) + 1);
+    free(imported);
+    return SHMDS_OK;
+}
+
 static shmds_status_t prepare(derivation_t *derivation, const shmds_derive_options_t *given,
                               shmds_create_options_t *create, uint64_t *key_hash)
 {
     shmds_derive_options_t options;
+    uint64_t columns;
 
     SMD_TRY(SMD_IMPORT(&options, given));
     if (options.column_count > 0 && options.columns == NULL)
         return smd_fail(SHMDS_E_INVALID, "shmds_derive: `columns` must not be NULL");
     const char *key = options.key != NULL ? options.key : "";
-    *key_hash = smd_hash(0, key, strlen(key));
+    if (*key == '\0' && create->lifetime == SHMDS_PERSISTENT)
+        return smd_fail(SHMDS_E_INVALID,
+                        "a persistent derived dataset outlives the program that has its function; "
+                        "give a key, and change it whenever the function changes");
     SMD_TRY(choose_layout(derivation->parent, create));
     SMD_TRY(open_batches(derivation, &options, create));
-    return smd_key_derive(derivation->parent->segment, key, &derivation->key);
+    SMD_TRY(hash_columns(&options, &columns));
+    *key_hash = smd_hash(columns, key, strlen(key));
+    return smd_key_derive(derivation->parent->segment, key, columns, &derivation->key);
 }
 
 /* Collective. Parts join in the order of the hosts, so the parent's must be in that order too. */
@@ -198,8 +218,8 @@ static shmds_status_t check_group(const shmds_dataset_t *parent, uint64_t key_ha
 {
     smd_holdings_t holdings;
 
-    SMD_TRY(smd_holdings_exchange(create->group, status, parent, key_hash, "key", &create->progress,
-                                  &holdings));
+    SMD_TRY(smd_holdings_exchange(create->group, status, parent, key_hash, "key or columns",
+                                  &create->progress, &holdings));
     if (create->layout != SHMDS_SHARD || holdings.in_host_order)
         return status;
     return smd_fail(SHMDS_E_INVALID,

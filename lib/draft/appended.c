@@ -160,11 +160,14 @@ static shmds_status_t check_alike(const column_t *column, const smd_column_entry
     return smd_fail(
         SHMDS_E_INVALID,
         "column \"%s\" is %s, but a later part of it is %s; convert the parts to one type and row "
-        "shape",
+        "shape%s",
         column->name,
         form_of(&column->dtype, column->codes != NULL, column->ragged, column->ndim, column->shape)
             .text,
-        form_of(&block->dtype, has_categories, info->ragged, info->ndim, info->shape).text);
+        form_of(&block->dtype, has_categories, info->ragged, info->ndim, info->shape).text,
+        column->ragged != info->ragged ? " (in Python, rows that are arrays are always ragged, but "
+                                         "lists of one length are not)"
+                                       : "");
 }
 
 /* From the end, so that `to` may be `from`. */

@@ -23,6 +23,9 @@ shmds_status_t smd_key_check(const smd_segment_t *segment, const char *key,
             return SHMDS_OK;
         return smd_fail(SHMDS_E_CONFLICT, "\"%s\" exists, but is not persistent; %s", name, fix);
     }
+    if (starts_with(key, SMD_KEY_FROM_PARENT) && !starts_with(stored, SMD_KEY_FROM_PARENT))
+        return smd_fail(SHMDS_E_CONFLICT, "\"%s\" is taken by a dataset that was not derived; %s",
+                        name, fix);
     if (starts_with(stored, SMD_KEY_FROM_CALLER))
         return smd_fail(SHMDS_E_CONFLICT, "\"%s\" holds other data, made under key \"%.200s\"; %s",
                         name, stored + strlen(SMD_KEY_FROM_CALLER), fix);
@@ -32,8 +35,9 @@ shmds_status_t smd_key_check(const smd_segment_t *segment, const char *key,
                         name, fix);
     if (starts_with(stored, SMD_KEY_FROM_PARENT))
         return smd_fail(SHMDS_E_CONFLICT,
-                        "\"%s\" was derived from another dataset, or under another key; %s", name,
-                        fix);
+                        "\"%s\" was derived from another dataset, or under another key, or from "
+                        "other columns; a parent whose files have changed is another dataset; %s",
+                        name, fix);
     return smd_fail(SHMDS_E_CONFLICT, "\"%s\" holds other data, made from memory; %s", name, fix);
 }
 
@@ -67,15 +71,17 @@ shmds_status_t smd_key_origin(const smd_segment_t *segment, char **out)
 }
 
 /* The same files can be divided among the hosts in another way, so the range is part of it. */
-shmds_status_t smd_key_derive(const smd_segment_t *parent, const char *key, char **out)
+shmds_status_t smd_key_derive(const smd_segment_t *parent, const char *key, uint64_t columns,
+                              char **out)
 {
     const smd_directory_t *directory = parent->directory;
     char *origin, *text;
 
     SMD_TRY(smd_key_origin(parent, &origin));
     int size =
-        asprintf(&text, "%zu:%s rows=%" PRIu64 ",%" PRIu64 ",%" PRIu64 " %s", strlen(key), key,
-                 directory->rows, directory->resident.first, directory->resident.count, origin);
+        asprintf(&text, "%zu:%s columns=%" PRIx64 " rows=%" PRIu64 ",%" PRIu64 ",%" PRIu64 " %s",
+                 strlen(key), key, columns, directory->rows, directory->resident.first,
+                 directory->resident.count, origin);
     free(origin);
     if (size < 0)
         return smd_fail_memory("a key");

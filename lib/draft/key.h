@@ -18,7 +18,9 @@ shmds_status_t smd_key_check(const smd_segment_t *segment, const char *key,
  * were made from, or else the id. free() it. */
 shmds_status_t smd_key_origin(const smd_segment_t *segment, char **out);
 
-/* What follows SMD_KEY_FROM_PARENT for a dataset that is derived under the caller's `key`. */
-shmds_status_t smd_key_derive(const smd_segment_t *parent, const char *key, char **out);
+/* What follows SMD_KEY_FROM_PARENT for a dataset that is derived under the caller's `key`.
+ * `columns` is a hash of the names of those that were read. */
+shmds_status_t smd_key_derive(const smd_segment_t *parent, const char *key, uint64_t columns,
+                              char **out);
 
 #endif

@@ -57,11 +57,15 @@ static shmds_status_t open_read(smd_read_t *read, shmds_dataset_t *dataset, cons
     SMD_TRY(smd_read_open(read, dataset, name, &options));
     if (!column.info->masked || options.fill != NULL || options.fill_along.values != NULL)
         return SHMDS_OK;
-    if ((options.fill = nan_of(read->extent.type)) == NULL)
+    if (!smd_type_is_float(read->extent.type))
         return smd_fail(SHMDS_E_INVALID,
                         "column \"%s\" has missing elements, and a flat view has no mask; give a "
                         "`fill` to stand for them, or ask for a floating-point type",
                         name);
+    if (options.nan_along.values != NULL)
+        options.fill_along = options.nan_along;
+    else
+        options.fill = options.nan != NULL ? options.nan : nan_of(read->extent.type);
     return smd_read_open(read, dataset, name, &options);
 }
 

@@ -122,9 +122,10 @@ static shmds_status_t check_axis(const smd_read_t *read, size_t operand, const u
         return SHMDS_OK;
     if (along.axes_after >= ndim)
         return smd_fail(SHMDS_E_INVALID,
-                        "the %s varies along an axis with %zu after it, but each row or window of "
-                        "column \"%s\" has only %zu axes; give it fewer",
-                        names[operand], along.axes_after, column, ndim);
+                        "the %s varies along axis -%zu, but each row or window of "
+                        "column \"%s\" has only %zu axes; shape it like one row or window, since "
+                        "it cannot differ from row to row",
+                        names[operand], along.axes_after + 1, column, ndim);
     size_t axis = ndim - 1 - along.axes_after;
     if (along.count != shape[axis])
         return smd_fail(SHMDS_E_INVALID,

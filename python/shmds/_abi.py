@@ -443,9 +443,9 @@ class FlatOptions(_Sized):
 
     _fields_ = (
         ("struct_size", c.c_size_t),
+        ("fallback", c.c_uint),
         ("budget", c.c_uint64),
         ("passes", c.c_uint64),
-        ("fallback", c.c_uint),
     )
 
 

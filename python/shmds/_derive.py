@@ -14,7 +14,7 @@ from ._draft import spec_array
 from ._errors import InvalidError, warn
 from ._group import Group
 from ._hold import Hold
-from ._inputs import describe_table, naming
+from ._inputs import describe_table, is_iterator, naming
 from ._library import lib, text, unsigned
 from ._objects import typed_as
 from ._options import CreateArguments
@@ -38,10 +38,21 @@ class _Results:
     def __init__(self, compact: bool, attrs: Mapping[str, Any]) -> None:
         self._compact, self._noted = compact, set(attrs)
         self._types: dict[str, str] = {}
+        self._assumed: dict[str, str] = {}
         self._meanings: dict[str, tuple[str, _meaning.Meaning]] = {}
         self.specs: Any = None
 
+    def _note_type(self, name: str, dtype: str, where: str) -> None:
+        if self._assumed.get(name, dtype) != dtype:
+            raise InvalidError(
+                f"it is {dtype} in {where}, but began with only None and so was stored as "
+                f"{self._assumed[name]}; give an array with a type, such as a masked or Arrow array"
+            )
+        self._types[name] = dtype
+
     def take(self, result: Any, rows: int, where: str) -> None:
+        if is_iterator(result):
+            raise InvalidError("the function gave an iterator; give one table for each batch")
         table = describe_table(result, self._compact)
         sources = table.sources()
         if sources and table.rows != rows:
@@ -61,9 +72,11 @@ class _Results:
         for name, source in sources.items():
             with naming(f"column {name!r}"):
                 if not source.untyped:
-                    self._types[name] = source.type
+                    self._note_type(name, source.type, where)
                 elif name in self._types:  # a list of only None has no type of its own
                     source = typed_as(source, self._types[name])
+                else:
+                    self._assumed[name] = source.type
                 structs.append(source.struct(name, with_data=True))
         self.specs = spec_array(structs)
 
@@ -82,6 +95,8 @@ def derive(
     with fail_together(group):
         if not callable(function):
             raise InvalidError(f"function is a {type(function).__name__}; give one of a batch")
+        if not isinstance(key, (str, type(None))):
+            raise InvalidError(f'key is {key!r}; give a string, such as "v1"')
         if batch_size == 0:
             raise InvalidError("batch_size is 0; give at least 1, or None for about 4 MiB")
         source, names = parent._hold(), list(options_by_column(parent._hold(), columns))

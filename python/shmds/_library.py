@@ -64,7 +64,10 @@ def texts(values: Sequence[str | os.PathLike[str]]) -> ctypes.Array[ctypes.c_cha
 
 def unsigned(value: SupportsIndex, name: str, bits: int = 64) -> int:
     """Checks an integer's range, because ctypes would wrap it around silently."""
-    number = operator.index(value)
+    try:
+        number = operator.index(value)
+    except TypeError:
+        raise TypeError(f"{name} is {value!r}; give an integer") from None
     if number >> bits:
         raise InvalidError(f"{name} is {number}; give a number from 0 to 2**{bits} - 1")
     return number

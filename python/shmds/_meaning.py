@@ -3,18 +3,21 @@
 from __future__ import annotations
 
 import datetime as dt
+import textwrap
 from collections.abc import Iterable, Mapping
 from typing import Any, Optional
 
 import numpy as np
 
 from ._arrays import is_instance
+from ._arrow import frame_columns
 from ._errors import InvalidError
 
 # Each attribute as text. None is for an input that cannot say, such as a numpy array: it fits all.
 Meaning = Optional[dict[str, str]]
 
 _ZONE = "time zone"
+_FEATURES = "features"  # of a frame that is stored as one matrix
 _ANY_ZONE = ""  # without compact all times become UTC, so it only matters that there is a zone
 
 
@@ -29,6 +32,9 @@ def of_column(column: Any) -> Meaning:
         or is_instance(column, "xarray", "DataArray", "Variable")  # it drops what it has decoded
     ):
         return {name: _text(column.attrs[name]) for name in names if name in column.attrs}
+    labels = column.columns if is_instance(column, "pandas", "DataFrame") else frame_columns(column)
+    if labels is not None:
+        return {_FEATURES: repr([str(label) for label in labels])}
     if is_instance(column, "pandas", "Series", "Index") and column.dtype.kind == "M":
         return _zone(getattr(getattr(column.dtype, "pyarrow_dtype", column.dtype), "tz", None))
     if is_instance(column, "pyarrow", "Array", "ChunkedArray", "Field"):
@@ -90,6 +96,12 @@ def common(parts: Iterable[tuple[str, Meaning]], column: str | None = None) -> M
         for name in sorted({*expected, *found}):
             if expected.get(name) == found.get(name):
                 continue
+            if name == _FEATURES:
+                lists = [textwrap.shorten(it.get(name, "[]"), 200) for it in (expected, found)]
+                raise InvalidError(
+                    f"{where}{first} is a frame of {lists[0]}, but {part} is one of {lists[1]}; "
+                    "give the same columns in the same order, or arrays to join by position"
+                )
             if name == _ZONE and name in expected and name in found:
                 raise InvalidError(
                     f"{where}{first} has the time zone {expected[name]!r}, but {part} has "

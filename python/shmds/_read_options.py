@@ -57,7 +57,7 @@ def feature_indices(features: Any, column: Column) -> Array:
 def reals(value: Any, name: str) -> Array:
     """A new array of float64."""
     with contextlib.suppress(TypeError, ValueError):
-        if not np.iscomplexobj(value):
+        if np.asarray(value).dtype.kind in "biufO":
             return np.asarray(_unmasked(value, name)).astype(np.float64, order="C")
     raise InvalidError(f"{name} is {reprlib.repr(value)}; give real numbers, none of them masked")
 

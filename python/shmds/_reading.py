@@ -71,7 +71,11 @@ class Plan:
         features: ArrayLike | slice | None = None,
         nan: ArrayLike | None = None,
         truncate: bool = False,
+        **unknown: Any,
     ) -> None:
+        if unknown:
+            known = ", ".join(ReadOptions.__annotations__)
+            raise TypeError(f"{next(iter(unknown))!r} is no option of a read; choose from {known}")
         self.column, self.name = hold.column(name), text(name)
         self.strings = self.column.type in STRING_TYPES
         if self.strings and any(it is not None for it in (dtype, scale, offset, pad, width)):
@@ -94,7 +98,10 @@ class Plan:
                 self._set_values(option, reals(value, option))
         kind = self._result_type(hold)
         if dtype is not None and type_name(dtype) != kind:
-            raise InvalidError(f"a scale or an offset gives {kind}, not {type_name(dtype)}")
+            raise InvalidError(
+                f"a scale or an offset gives {kind}, not {type_name(dtype)}; read column {name!r} "
+                "as floating-point, or without them"
+            )
         self.type, self.dtype = kind, numpy_type(kind)
         self.masked = self.column.masked and fill is None
         self.mean_row_size = _mean_row_size(hold, name) if self.strings else 0
@@ -107,6 +114,8 @@ class Plan:
             if value is not None:
                 self._set_values(option, elements(value, kind, option))
         self.options.width = unsigned(width or 0, "width")
+        if truncate not in (True, False, None):
+            raise InvalidError(f"truncate is {truncate!r}; give True to keep the start of each row")
         self.options.truncate = bool(truncate)
         self.pointer = ctypes.byref(self.options)
         # The last arguments of _native.try_gather, if the result is a single array.

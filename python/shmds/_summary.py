@@ -38,6 +38,8 @@ class Summary:
 
 
 def _axes_after(column: Column, axis: int) -> int:
+    if not hasattr(axis, "__index__"):
+        raise TypeError(f"axis is {axis!r}; give the one axis of a row that has the features")
     axes, axis = max(len(column.shape), 1), operator.index(axis)
     if not -axes <= axis < axes:
         raise InvalidError(

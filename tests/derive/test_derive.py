@@ -51,6 +51,39 @@ def test_a_later_batch_may_bring_a_mask_wider_strings_or_only_gaps():
     assert child["s"].tolist() == ["x" * row for row in range(6)]
 
 
+def test_frames_with_other_columns_are_never_joined_by_position():
+    pd = pytest.importorskip("pandas")
+    ds = shmds.create(None, {"kind": list("abbc")})
+    with pytest.raises(shmds.InvalidError, match=r"frame of \['a', 'b'\].*\['b', 'c'\]"):
+        ds.derive(None, lambda it: {"X": pd.get_dummies(it["kind"].tolist())}, batch_size=2)
+    frame = pd.DataFrame({"a": [1], "b": [2]})
+    with pytest.raises(shmds.InvalidError, match="same order"):
+        shmds.create(None, iter([{"X": frame}, {"X": frame[["b", "a"]]}]))
+    assert shmds.create(None, iter([{"X": frame}] * 2))["X"].tolist() == [[1, 2]] * 2
+
+
+@pytest.mark.parametrize(
+    ("values", "message"),
+    [([None, None, "a", "b"], "began with only None"), ([[1], [1, 2], [3], [4]], "are arrays")],
+)
+def test_lists_that_mislead_about_their_type_are_named_as_the_cause(values, message):
+    ds = shmds.create(None, {"n": range(4)})
+    with pytest.raises(shmds.InvalidError, match=message):
+        ds.derive(None, lambda it: {"v": values[it.position :][:2]}, batch_size=2)
+
+
+def test_a_stale_result_is_not_reused_for_other_columns_or_a_later_program():
+    ds = shmds.create("parent", {"a": [1], "b": [2]})
+    child = ds.derive("child", dict, key="v1", columns="a")
+    with pytest.raises(shmds.ConflictError, match="other columns"):
+        ds.derive("child", dict, key="v1", columns="b")
+    assert list(child) == ["a"]
+    with pytest.raises(shmds.InvalidError, match="give a key"):
+        ds.derive("child", dict, lifetime="persistent")
+    with pytest.raises(shmds.ConflictError, match="not derived"):
+        ds.derive("parent", dict)
+
+
 def test_an_empty_parent_gives_the_columns_of_an_empty_batch():
     child = shmds.create(None, {"X": np.ones((0, 3), "f4")}).derive("child", doubled)
     assert (child["X"].shape, child["X"].dtype) == ((0, 3), "f4")

@@ -46,13 +46,18 @@ def test_it_equals_a_gather_and_bad_arguments_are_refused(run):
     run("""
     M, counts = np.ma.masked_less(X, 0.1), np.ma.masked_equal(np.arange(len(X)) % 5, 0)
     times = np.arange(len(X)).astype("M8[s]")
-    ds, bag, expected = make(M=M, counts=counts, times=times, lists=[[1] * (i % 3) for i in range(len(X))])
+    lists = [[1] * (i % 3) for i in range(len(X))]
+    ds, bag, expected = make(M=M, counts=counts, times=times, lists=lists)
     A = ds.flat("X", bag, budget=1 << 20)
     assert isinstance(A, np.ndarray) and A.flags.c_contiguous and not A.flags.writeable
     assert np.array_equal(A, expected) and np.allclose(A.T @ A, expected.T @ expected)
     assert not shmds.is_shared(A)
     for column, rows, options in [
         ("X", bag, dict(dtype="float32", scale=3, offset=-1)),
+        ("X", bag, dict(features=[9, 0, 9], scale=[1, 2, 3], offset=[0, 0, 5], dtype="float16")),
+        ("X", ds.rows, dict(features=slice(10, 20))),
+        ("M", bag, dict(features=[3, 4], fill=[-1, -2])),
+        ("counts", bag, dict(fill=9, dtype="uint8")),
         ("X", [7, 7, 3], {}),
         ("X", [], {}),
         ("M", bag, dict(fill=-1)),
@@ -62,6 +67,10 @@ def test_it_equals_a_gather_and_bad_arguments_are_refused(run):
         ours, theirs = ds.flat(column, rows, **options), ds.gather(column, rows, **options)
         assert ours.dtype == theirs.dtype and np.array_equal(ours, theirs), column
     assert np.array_equal(ds.flat("M"), M.filled(np.nan), equal_nan=True)
+    for nan in 0, np.arange(50):  # a gap would be NaN, so it gets what stands for NaN
+        assert np.array_equal(ds.flat("M", nan=nan), np.where(M.mask, nan, X))
+    with raises(shmds.RangeError, "row 256"):
+        shmds.create(None, {"n": np.arange(300)}).flat("n", dtype="uint8")
 
     for rows, part in (None, X), (ds.rows[5:900], X[5:900]), ([3, 4], X[3:5]):
         assert shmds.is_shared(run := ds.flat("X", rows)) and np.array_equal(run, part)
@@ -153,9 +162,13 @@ def test_under_seccomp_it_falls_back_and_the_doctor_says_so(run, build_dir, insp
     assert shmds.is_shared(ds.flat("X", fallback="error"))
     """
     run(code, before=[forbid])
-    checks = json.loads(subprocess.check_output([forbid, inspector, "--doctor", "--json"]))
-    (check,) = (each for each in checks["checks"] if each["name"] == "flat views")
-    assert check["status"] == "note" and "seccomp" in check["fix"]
+
+    def diagnosis(*before):
+        report = json.loads(subprocess.check_output([*before, inspector, "--doctor", "--json"]))
+        return next(each for each in report["checks"] if each["name"] == "flat views")
+
+    assert diagnosis()["status"] == "ok"
+    assert diagnosis(forbid)["status"] == "note" and "seccomp" in diagnosis(forbid)["fix"]
 
 
 def test_it_and_its_slices_go_to_workers_by_reference(run):

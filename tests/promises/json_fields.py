@@ -33,6 +33,7 @@ HOLDER = """
 import ctypes, sys, numpy, shmds
 ds = shmds.create("held", {"X": numpy.random.default_rng(0).random((1 << 16, 4))})
 copy = numpy.array(ds["X"])
+flat = ds.flat("X", [2, 0, 1])
 PR_SET_DUMPABLE, PR_SET_PTRACER = 4, 0x59616D61
 ctypes.CDLL(None).prctl(PR_SET_PTRACER, ctypes.c_long(-1), 0, 0, 0)
 ctypes.CDLL(None).prctl(PR_SET_DUMPABLE, int(sys.argv[1]), 0, 0, 0)

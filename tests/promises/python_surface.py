@@ -84,7 +84,9 @@ def _instances(module, *objects):
                 yield f"{module}.{type(it).__name__}.{member}", "attribute"
 
 
-READ_OPTIONS = dict.fromkeys(["dtype", "scale", "offset", "fill", "pad", "width"])
+READ_OPTIONS = dict.fromkeys(
+    ["dtype", "scale", "offset", "fill", "pad", "width", "features", "nan", "truncate"]
+)
 
 
 def _in_use_shmds(shmds, ds):

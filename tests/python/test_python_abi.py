@@ -103,6 +103,14 @@ def test_the_compiler_agrees_with_the_declarations(claims):
     assert code and complaints(HEADER + code) == ""
 
 
+def test_no_struct_that_may_grow_ends_in_padding():
+    """A later field would take over bytes that older programs leave unset."""
+    structs = [it for it in vars(_abi).values() if hasattr(it, "struct_size")]
+    ends = {it: getattr(it, it._fields_[-1][0]) for it in structs}
+    padded = [it for it, last in ends.items() if last.offset + last.size < ctypes.sizeof(it)]
+    assert len(structs) > 10 and padded == []
+
+
 def test_an_enums_names_are_in_the_order_of_their_values():
     enums = [("", _abi.LIFETIME_NAMES), ("", _abi.LAYOUT_NAMES), ("", _abi.TYPE_NAMES)]
     enums += [("SPLIT_", _abi.UNEVEN_NAMES), ("SCOPE_", _abi.SCOPE_NAMES)]
