@@ -25,7 +25,7 @@ enum {
     ROLLING_AHEAD = 1024, /* bytes of the source, at least */
     LONGEST_LATER = 4096, /* a longer run would evict the next before its turn */
     HEADS_AT_ONCE = 4,
-    RESULT_AHEAD = 1024,        /* bytes; a store that misses holds up those behind it */
+    RESULT_AHEAD = 2048,        /* bytes; a store that misses holds up those behind it */
     UNCACHED_SOURCE = 512 << 20 /* too large for a row to be in a cache when it is next read */
 };
 
@@ -101,7 +101,7 @@ INLINE void walk(const smd_runs_t *given, size_t size, size_t slot, bool once, m
     for (size_t i = 0; i < runs.count; i++) {
         if (i + ahead < runs.count)
             prefetch_run(&runs, i + ahead, size, straddles, once);
-        if (!once && size == slot && size >= LINE)
+        if (size == slot && size >= LINE)
             prefetch_result(runs.out + i * slot, slot);
         move_run(&runs, i, size, slot, 0, move, context);
     }
