@@ -1102,6 +1102,12 @@ typedef struct {
     uint64_t peak_private_bytes; /* the most that private memory stood above its starting size */
     uint64_t private_bytes;      /* how far above it stood at the last sample */
     uint64_t copied_bytes;       /* the most that copies were seen to take at one time */
+
+    /* The datasets that this process has made since the start, and the most shared memory that
+     * they took at one time while it held them. That is not growth, and no limit applies to it.
+     * A group's dataset counts for the first rank of each host, with that host's rows. */
+    uint64_t datasets_made;
+    uint64_t peak_shared_bytes;
 } shmds_watch_report_t;
 
 /* Starts a thread that samples the private memory of the whole process. Whenever the growth is
@@ -1114,13 +1120,19 @@ shmds_status_t shmds_watch_start(shmds_dataset_t *dataset, const shmds_watch_opt
  * it frees a large block makes sure that no peak is missed, however short. */
 void shmds_watch_sample(shmds_watch_t *watch);
 
+/* For a thread that records what the program is doing while its memory changes. Waits until a
+ * sample is at least `bytes` above or below the last one before this call. Returns false instead
+ * once the watch is stopped, which is how to end the wait. Do not release the watch during it. */
+bool shmds_watch_wait(shmds_watch_t *watch, uint64_t bytes);
+
 /* Takes a last sample and ends the watching. If the peak was past the limit, it fails with
  * SHMDS_E_COPY where copies account for that, and otherwise with SHMDS_E_GROWTH. A second call
  * gives the same answer. */
 shmds_status_t shmds_watch_stop(shmds_watch_t *watch);
 
 /* What has been seen so far, before or after the stop, with copies that have been freed since.
- * Set `report->struct_size` first. Either output may be NULL. */
+ * Before the stop, asking for `report` takes a sample, without a search. Set its `struct_size`
+ * first. Either output may be NULL. */
 shmds_status_t shmds_watch_report(shmds_watch_t *watch, shmds_watch_report_t *report,
                                   shmds_copies_t **copies);
 

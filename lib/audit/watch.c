@@ -9,6 +9,7 @@
 #include "base/periodic.h"
 #include "base/text.h"
 #include "base/wait.h"
+#include "segment/tally.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -37,6 +38,7 @@ struct shmds_watch {
     int statm;
     uint64_t start_bytes;
     smd_pages_t start_pages;
+    smd_tally_t made;
     smd_periodic_t thread;
     double cpu_seconds, last_cost; /* of that thread: in all, and for its last sample */
 
@@ -51,6 +53,9 @@ struct shmds_watch {
 
     pthread_mutex_t lock;
     bool stopped, abandoned;
+    bool ending;                  /* the thread has been told to end */
+    pthread_cond_t changed;       /* that, or a sample has left the range below */
+    uint64_t wait_low, wait_high; /* what no waiter needs to hear of: from, and up to */
     shmds_watch_report_t report;
     shmds_copies_t *copies;
     bool copies_explain_growth;
@@ -78,20 +83,32 @@ static shmds_status_t read_private_bytes(int statm, uint64_t *out)
     return SHMDS_OK;
 }
 
-static uint64_t measure_growth(shmds_watch_t *watch)
+/* With `lock`. False if it fails, which leaves the report as it was. */
+static bool update_report(shmds_watch_t *watch)
 {
     uint64_t now = 0;
 
-    watch->last_sample_failed = read_private_bytes(watch->statm, &now) != SHMDS_OK;
-    if (watch->last_sample_failed)
-        return watch->last_growth;
+    if (read_private_bytes(watch->statm, &now) != SHMDS_OK)
+        return false;
     uint64_t growth = now - smd_min(now, watch->start_bytes);
 
-    pthread_mutex_lock(&watch->lock);
     watch->report.private_bytes = growth;
     watch->report.peak_private_bytes = smd_max(watch->report.peak_private_bytes, growth);
+    if (growth < watch->wait_low || growth >= watch->wait_high) {
+        watch->wait_low = 0;
+        watch->wait_high = UINT64_MAX;
+        pthread_cond_broadcast(&watch->changed);
+    }
+    return true;
+}
+
+static uint64_t measure_growth(shmds_watch_t *watch)
+{
+    pthread_mutex_lock(&watch->lock);
+    watch->last_sample_failed = !update_report(watch);
+    uint64_t growth = watch->report.private_bytes;
     pthread_mutex_unlock(&watch->lock);
-    return growth;
+    return watch->last_sample_failed ? watch->last_growth : growth;
 }
 
 /* A search's progress callback, so that a peak during the search is still measured. */
@@ -207,7 +224,10 @@ static void end_thread(shmds_watch_t *watch, bool abandon)
 {
     pthread_mutex_lock(&watch->lock);
     watch->abandoned = abandon;
+    watch->ending = true;
+    pthread_cond_broadcast(&watch->changed);
     pthread_mutex_unlock(&watch->lock);
+    smd_tally_end(&watch->made);
     smd_periodic_stop(&watch->thread);
 }
 
@@ -231,6 +251,7 @@ static shmds_status_t begin(shmds_watch_t *watch, const shmds_watch_options_t *o
     /* The process's, since the calling thread may end before the watch does. */
     if ((watch->statm = open("/proc/self/statm", O_RDONLY | O_CLOEXEC)) < 0)
         return smd_fail_errno("cannot open /proc/self/statm");
+    smd_tally_begin(&watch->made);
     smd_pages_trim();
     if (watch->dataset != NULL)
         SMD_TRY(smd_pages_list(0, smd_target_of(watch->dataset).file, NULL, &watch->start_pages));
@@ -254,9 +275,11 @@ static void destroy(shmds_watch_t *watch)
     if (watch->generation == smd_fork_generation()) {
         shmds_copies_release(watch->copies);
         smd_copy_index_free(watch->index);
+        pthread_cond_destroy(&watch->changed);
         pthread_mutex_destroy(&watch->lock);
         pthread_mutex_destroy(&watch->search_lock);
     }
+    smd_tally_end(&watch->made);
     if (watch->statm >= 0)
         close(watch->statm);
     smd_pages_free(&watch->start_pages);
@@ -275,7 +298,9 @@ shmds_status_t shmds_watch_start(shmds_dataset_t *dataset, const shmds_watch_opt
                              .generation = smd_fork_generation(),
                              .statm = -1,
                              .search_lock = PTHREAD_MUTEX_INITIALIZER,
-                             .lock = PTHREAD_MUTEX_INITIALIZER};
+                             .lock = PTHREAD_MUTEX_INITIALIZER,
+                             .changed = PTHREAD_COND_INITIALIZER,
+                             .wait_high = UINT64_MAX};
 
     shmds_status_t status = begin(watch, options);
     if (status == SHMDS_OK)
@@ -303,6 +328,28 @@ void shmds_watch_sample(shmds_watch_t *watch)
 {
     if (is_ours(watch))
         sample_unless_stopped(watch, true);
+}
+
+bool shmds_watch_wait(shmds_watch_t *watch, uint64_t bytes)
+{
+    if (!is_ours(watch))
+        return false;
+    pthread_mutex_lock(&watch->lock);
+    const shmds_watch_report_t *report = &watch->report;
+    uint64_t from = report->private_bytes, old_peak = report->peak_private_bytes;
+    uint64_t low = from >= bytes ? from - bytes + 1 : 0;
+    uint64_t high = from + smd_min(bytes, UINT64_MAX - from);
+
+    /* A new peak counts even if a later sample has come before this thread wakes. */
+    while (!watch->ending && report->private_bytes >= low && report->private_bytes < high &&
+           (report->peak_private_bytes == old_peak || report->peak_private_bytes < high)) {
+        watch->wait_low = smd_max(watch->wait_low, low);
+        watch->wait_high = smd_min(watch->wait_high, high);
+        pthread_cond_wait(&watch->changed, &watch->lock);
+    }
+    bool running = !watch->ending;
+    pthread_mutex_unlock(&watch->lock);
+    return running;
 }
 
 static shmds_status_t final_status(const shmds_watch_t *watch)
@@ -360,8 +407,13 @@ shmds_status_t shmds_watch_report(shmds_watch_t *watch, shmds_watch_report_t *re
     SMD_TRY(smd_copies_new(&seen));
     pthread_mutex_lock(&watch->lock);
     shmds_status_t status = copies != NULL ? smd_copies_merge(seen, watch->copies) : SHMDS_OK;
-    if (status == SHMDS_OK && report != NULL)
+    if (status == SHMDS_OK && report != NULL) {
+        if (!watch->ending)
+            update_report(watch);
+        watch->report.datasets_made = watch->made.count;
+        watch->report.peak_shared_bytes = watch->made.peak_bytes;
         status = SMD_EXPORT(report, &watch->report);
+    }
     pthread_mutex_unlock(&watch->lock);
     if (status == SHMDS_OK && copies != NULL)
         *copies = seen;

@@ -7,4 +7,5 @@ lib_libinternal_la_SOURCES += \
 	%D%/publish.c \
 	%D%/reap.c %D%/reap.h \
 	%D%/registry.c %D%/registry.h \
-	%D%/segment.h
+	%D%/segment.h \
+	%D%/tally.c %D%/tally.h

@@ -7,6 +7,7 @@
 #include "segment/lock.h"
 #include "segment/reap.h"
 #include "segment/registry.h"
+#include "segment/tally.h"
 
 #include <errno.h>
 #include <string.h>
@@ -145,6 +146,7 @@ static shmds_status_t mark_sealed(smd_segment_t *segment, int writable)
         return status;
     }
     smd_lock_mapping_drop(&segment->build_mapping);
+    smd_tallies_add(segment);
     return SHMDS_OK;
 }
 

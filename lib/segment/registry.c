@@ -7,6 +7,7 @@
 #include "segment/file.h"
 #include "segment/lock.h"
 #include "segment/reap.h"
+#include "segment/tally.h"
 
 #include <stdlib.h>
 
@@ -81,6 +82,7 @@ void smd_segment_release(smd_segment_t *segment)
         *segment->link = segment->next;
         if (segment->next != NULL)
             segment->next->link = segment->link;
+        smd_tallies_remove(segment);
     }
     smd_fork_unlock();
     if (is_last) {

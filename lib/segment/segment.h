@@ -24,6 +24,7 @@ struct smd_segment {
     void *hold_mapping;
     void *build_mapping; /* mapped only in the fork generation `maker` */
     uint64_t maker;
+    uint64_t serial; /* from 1, in the order of sealing; 0 unless it was sealed here */
     smd_segment_t *next, **link;
 };
 

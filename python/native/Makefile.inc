@@ -7,6 +7,7 @@ shmdspy_LTLIBRARIES = %D%/_native.la
 	%D%/calls.c \
 	%D%/capsules.c \
 	%D%/gather.c \
+	%D%/growth.c %D%/growth.h \
 	%D%/handle.c \
 	%D%/iterator.c \
 	%D%/module.c \

@@ -1,7 +1,7 @@
 /* A hook in numpy's allocator. It records which line made each large array, and lets the watches
- * search such an array before it is freed. The memory itself still comes from the allocator that
- * was there. */
-#include "native.h"
+ * measure and search such an array before it is freed. The memory itself still comes from the
+ * allocator that was there. */
+#include "growth.h"
 
 #include "numpy_abi.h"
 
@@ -10,14 +10,13 @@
 #define CAPSULE_NAME "mem_handler" /* as numpy demands */
 
 enum {
-    LARGE = 128 << 10, /* bytes; the hook ignores smaller arrays */
     MAX_FRAMES = 48,
     /* A search reads all new memory, so freeing less than this fraction of it starts none. */
     SEARCH_SHARE = 16
 };
 
-static PyObject *blocks;  /* {address: (size, [(code, line), ...])} of large arrays */
-static PyObject *watches; /* [(Handle, {(address, kind, dtype): stack})] of running watches */
+static PyObject *blocks;  /* {address: record} of large arrays */
+static PyObject *watches; /* the entries of running watches */
 
 /* numpy may call without the GIL, or with an exception under way. If a record cannot be made,
  * only a line number is lost, so the hook drops its own exceptions. */
@@ -40,10 +39,9 @@ static void leave_python(python_state_t state)
     PyGILState_Release(state.gil);
 }
 
-/* Innermost first. It keeps no frame, which would keep that frame's arrays. */
-static PyObject *current_stack(void)
+PyObject *smd_stack_from(PyObject *frame)
 {
-    PyObject *stack = PyList_New(0), *frame = (PyObject *)PyEval_GetFrame();
+    PyObject *stack = PyList_New(0);
 
     Py_XINCREF(frame);
     while (stack != NULL && frame != NULL && frame != Py_None && PyList_Size(stack) < MAX_FRAMES) {
@@ -60,13 +58,34 @@ static PyObject *current_stack(void)
     return stack;
 }
 
+/* The arrays are about to change, so a peak since the last change belongs to the present ones. */
+static void note_peaks(void)
+{
+    PyObject *running = PyList_AsTuple(watches);
+
+    for (Py_ssize_t i = 0; running != NULL && i < PyTuple_Size(running); i++) {
+        PyObject *entry = PyTuple_GetItem(running, i);
+        shmds_watch_t *watch = smd_handle_pointer(PyTuple_GetItem(entry, SMD_WATCH_HANDLE));
+        shmds_watch_report_t report = {.struct_size = sizeof report};
+
+        if (shmds_watch_report(watch, &report, NULL) == SHMDS_OK)
+            smd_note_peak(entry, report.peak_private_bytes);
+        PyErr_Clear();
+    }
+    Py_XDECREF(running);
+    PyErr_Clear();
+}
+
 static void *record_block(void *block, size_t size)
 {
-    if (block == NULL || size < LARGE)
+    if (block == NULL || size < SMD_LARGE)
         return block;
     python_state_t state = enter_python();
-    PyObject *key = PyLong_FromVoidPtr(block);
-    PyObject *record = key != NULL ? Py_BuildValue("nN", (Py_ssize_t)size, current_stack()) : NULL;
+    note_peaks();
+    PyObject *key = PyLong_FromVoidPtr(block), *frame = (PyObject *)PyEval_GetFrame();
+    PyObject *record =
+        key != NULL ? Py_BuildValue("[nNO]", (Py_ssize_t)size, smd_stack_from(frame), Py_False)
+                    : NULL;
 
     if (record != NULL && !PyErr_Occurred())
         PyDict_SetItem(blocks, key, record);
@@ -80,9 +99,9 @@ static void *record_block(void *block, size_t size)
  * True if there are any. */
 static bool find_copies_in_block(PyObject *entry, uintptr_t block, PyObject *record)
 {
-    shmds_watch_t *watch = smd_handle_pointer(PyTuple_GetItem(entry, 0));
-    PyObject *origins = PyTuple_GetItem(entry, 1);
-    size_t size = PyLong_AsSize_t(PyTuple_GetItem(record, 0));
+    shmds_watch_t *watch = smd_handle_pointer(PyTuple_GetItem(entry, SMD_WATCH_HANDLE));
+    PyObject *origins = PyTuple_GetItem(entry, SMD_WATCH_ORIGINS);
+    size_t size = PyLong_AsSize_t(PyList_GetItem(record, SMD_BLOCK_SIZE));
     shmds_watch_report_t report = {.struct_size = sizeof report};
     shmds_copies_t *copies = NULL;
     bool found = false;
@@ -103,7 +122,7 @@ static bool find_copies_in_block(PyObject *entry, uintptr_t block, PyObject *rec
         PyObject *key =
             Py_BuildValue("Kiy", (unsigned long long)copy->address, (int)copy->kind, copy->dtype);
         if (key != NULL && PyDict_Contains(origins, key) == 0)
-            PyDict_SetItem(origins, key, PyTuple_GetItem(record, 1));
+            PyDict_SetItem(origins, key, PyList_GetItem(record, SMD_BLOCK_STACK));
         Py_XDECREF(key);
         PyErr_Clear();
     }
@@ -125,6 +144,7 @@ static bool forget_block(void *block)
         for (Py_ssize_t i = 0; running != NULL && i < PyTuple_Size(running); i++)
             was_copy |= find_copies_in_block(PyTuple_GetItem(running, i), (uintptr_t)block, record);
         Py_XDECREF(running);
+        note_peaks();
         PyDict_DelItem(blocks, key);
     }
     Py_XDECREF(key);
@@ -157,7 +177,7 @@ static void *hook_realloc(void *context, void *block, size_t size)
 static void hook_free(void *context, void *block, size_t size)
 {
     const smd_allocator_t *wrapped = context;
-    bool was_copy = size >= LARGE && forget_block(block);
+    bool was_copy = size >= SMD_LARGE && forget_block(block);
 
     wrapped->free(wrapped->ctx, block, size);
 #ifdef __GLIBC__
@@ -211,6 +231,11 @@ static PyObject *hook_allocator(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED
     Py_RETURN_NONE;
 }
 
+PyObject *smd_list_blocks(void)
+{
+    return PyDict_Items(blocks);
+}
+
 int smd_add_allocator(PyObject *module)
 {
     static PyMethodDef functions[] = {{"hook_allocator", hook_allocator, METH_NOARGS, NULL}, {0}};
@@ -220,7 +245,7 @@ int smd_add_allocator(PyObject *module)
     watches = PyList_New(0);
     if (blocks == NULL || watches == NULL || PyObject_SetAttrString(module, "blocks", blocks) < 0 ||
         PyObject_SetAttrString(module, "watches", watches) < 0 ||
-        PyModule_AddIntMacro(module, LARGE) < 0)
+        PyModule_AddIntConstant(module, "LARGE", SMD_LARGE) < 0)
         return -1;
     return PyModule_AddFunctions(module, functions);
 }

@@ -15,6 +15,7 @@ int smd_add_batches(PyObject *module);
 int smd_add_calls(PyObject *module);
 int smd_add_capsules(PyObject *module);
 int smd_add_gather(PyObject *module);
+int smd_add_growth(PyObject *module);
 int smd_add_handle(PyObject *module);
 int smd_add_iterator(PyObject *module);
 

@@ -2,7 +2,7 @@ if HAVE_PYTHON
 dist_shmdspy_DATA = %D%/__init__.py %D%/_abi.py %D%/_arrow.py %D%/_batches.py %D%/_columns.py \
 	%D%/_commands.py %D%/_copies.py %D%/_create.py %D%/_dataset.py %D%/_draft.py \
 	%D%/_errors.py %D%/_files.py %D%/_flat.py \
-	%D%/_group.py %D%/_hold.py %D%/_inputs.py %D%/_library.py %D%/_load.py \
+	%D%/_group.py %D%/_growth.py %D%/_hold.py %D%/_inputs.py %D%/_library.py %D%/_load.py \
 	%D%/_memory.py %D%/_native.pyi %D%/_options.py %D%/_origins.py %D%/_placement.py \
 	%D%/_progress.py %D%/_reading.py %D%/_rows.py %D%/_sample.py %D%/_source.py \
 	%D%/_categories.py %D%/_export.py %D%/_strings.py %D%/_transit.py %D%/_views.py %D%/torch.py %D%/py.typed

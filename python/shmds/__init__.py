@@ -38,6 +38,7 @@ from ._errors import (
     Warning,
 )
 from ._group import Group
+from ._growth import Growth
 from ._load import File, load
 from ._memory import memory_report
 from ._options import CreateOptions
@@ -70,6 +71,7 @@ __all__ = [
     "Fill",
     "FormatError",
     "Group",
+    "Growth",
     "GrowthError",
     "InvalidError",
     "NoMemoryError",

@@ -611,6 +611,8 @@ class WatchReport(_Sized):
         ("peak_private_bytes", c.c_uint64),
         ("private_bytes", c.c_uint64),
         ("copied_bytes", c.c_uint64),
+        ("datasets_made", c.c_uint64),
+        ("peak_shared_bytes", c.c_uint64),
     )
 
 
@@ -905,6 +907,7 @@ FUNCTIONS: dict[str, tuple[Any, ...]] = {
     "shmds_copies_release": (None, c.c_void_p),
     "shmds_watch_start": (STATUS, c.c_void_p, c.c_void_p, c.c_void_p),
     "shmds_watch_sample": (None, c.c_void_p),
+    "shmds_watch_wait": (c.c_bool, c.c_void_p, c.c_uint64),
     "shmds_watch_stop": (STATUS, c.c_void_p),
     "shmds_watch_report": (STATUS, c.c_void_p, c.c_void_p, c.c_void_p),
     "shmds_watch_release": (None, c.c_void_p),

@@ -8,10 +8,12 @@ from dataclasses import dataclass
 from . import _abi, _native, _origins
 from ._dataset import Dataset, hold_of
 from ._errors import GrowthError, InvalidError
+from ._growth import Growth, Recorder, Span
 from ._library import INTERRUPTIBLE, RELEASE, decode, fields, lib, unsigned
+from ._origins import format_lines
 from ._progress import size_text
 
-_MAX_COPIES_SHOWN = 5
+_MAX_SHOWN = 5  # copies, and lines of growth
 _MAX_LIMIT = 1000  # a larger limit is surely a number of bytes, given by mistake
 
 
@@ -37,28 +39,23 @@ class Copy:
         return f"{size_text(self.bytes)} of {self.column!r} ({self.kind}) at {self.where}"
 
 
-def _format_lines(lines: list[tuple[str, int]]) -> str:
-    return ", in ".join(f"{file}:{line}" for file, line in lines)
-
-
 def _unpack(
     copies: _native.Handle,
     freed: dict[tuple[int, int, bytes], _origins.Stack],
     pickles: dict[str, _origins.Stack],
-) -> list[Copy]:
-    found = []
+) -> tuple[list[Copy], list[Span]]:
+    found, spans = [], []
     indices = range(lib.copies_count(copies))
     structs = [_abi.Copy.from_address(lib.copies_at(copies, index)) for index in indices]
     for copy, stack in zip(structs, _origins.stacks_at(copy.address for copy in structs)):
         lines = _origins.lines(freed.get((copy.address, copy.kind, copy.dtype)) or stack)
-        column, where = decode(copy.column), _format_lines(lines) or decode(copy.where)
+        spans.append(Span(tuple(lines), copy.address, copy.address + copy.bytes))
+        column, where = decode(copy.column), format_lines(lines) or decode(copy.where)
         if not lines and column in pickles:
-            where += (
-                f", perhaps the pickle made at {_format_lines(_origins.lines(pickles[column]))}"
-            )
+            where += f", perhaps the pickle made at {format_lines(_origins.lines(pickles[column]))}"
         kind, origin = decode(lib.copy_kind_name(copy.kind)), lines[0] if lines else (None, None)
         found.append(Copy(column, copy.bytes, kind, where, decode(copy.dtype), *origin))
-    return found
+    return found, spans
 
 
 def _threshold(min_bytes: int | None) -> int:
@@ -71,7 +68,7 @@ def find_copies(dataset: Dataset, min_bytes: int | None = None) -> list[Copy]:
     options = _abi.SearchOptions(min_bytes=_threshold(min_bytes), progress=INTERRUPTIBLE)
     hold, copies = hold_of(dataset), _native.Handle(RELEASE["copies_release"])
     lib.find_copies(hold, ctypes.byref(options), copies.out)
-    return _unpack(copies, {}, hold.pickles)
+    return _unpack(copies, {}, hold.pickles)[0]
 
 
 class Watch:
@@ -93,11 +90,11 @@ class Watch:
             limit_bytes=min(int((limit or 0) * dataset.nbytes), 2**64 - 1),
             min_bytes=_threshold(min_bytes),
         )
-        self._running: (
-            tuple[_native.Handle, dict[tuple[int, int, bytes], _origins.Stack]] | None
-        ) = None
+        self._running: Recorder | None = None
         self._report = fields(_abi.WatchReport())
         self._copies: list[Copy] = []
+        self._growth: list[Growth] = []
+        self._unattributed = 0
 
     @property
     def copies(self) -> list[Copy]:
@@ -114,42 +111,75 @@ class Watch:
         """The most that copies took at one time."""
         return int(self._update()._report["copied_bytes"])
 
+    @property
+    def growth(self) -> list[Growth]:
+        """What else was in memory at the peak, by line. Largest first."""
+        return self._update()._growth
+
+    @property
+    def unattributed_bytes(self) -> int:
+        """The part of the peak for which no line is known."""
+        return self._update()._unattributed
+
+    @property
+    def datasets_made(self) -> int:
+        """By this process. A group's dataset counts for the first rank of each host."""
+        return int(self._update()._report["datasets_made"])
+
+    @property
+    def peak_shared_bytes(self) -> int:
+        """The most that those datasets took at one time. The limit does not apply to it."""
+        return int(self._update()._report["peak_shared_bytes"])
+
     def _update(self) -> Watch:
-        if (running := self._running) in _native.watches and running is not None:
+        if (running := self._running) is not None and running.is_recording:
             report, copies = _abi.WatchReport(), _native.Handle(RELEASE["copies_release"])
-            lib.watch_report(running[0], ctypes.byref(report), copies.out)
-            self._report, self._copies = fields(report), _unpack(copies, running[1], self._pickles)
+            lib.watch_report(running.handle, ctypes.byref(report), copies.out)
+            self._report = fields(report)
+            self._copies, spans = _unpack(copies, running.freed_copies, self._pickles)
+            self._growth, self._unattributed = running.explain(report.peak_private_bytes, spans)
         return self
+
+    def _details(self, max_copies: int | None) -> str:
+        """Indented lines, as of the last update."""
+        lines = [*map(str, self._copies[:max_copies]), *map(str, self._growth[:_MAX_SHOWN])]
+        if rest := self._growth[_MAX_SHOWN:]:
+            lines.append(f"{size_text(sum(each.bytes for each in rest))} of growth at other lines")
+        if self._unattributed >= _native.LARGE:
+            lines.append(f"{size_text(self._unattributed)} with no known line")
+        if count := self._report["datasets_made"]:
+            lines.append(
+                f"also {size_text(self._report['peak_shared_bytes'])} of shared memory, outside "
+                f"the limit, for {count} new dataset{'s' * (count > 1)}"
+            )
+        return "".join(f"\n  {line}" for line in lines)
 
     def __enter__(self) -> Watch:
         if self._dataset is None:
             raise InvalidError("a watch serves one block; call watch() again")
-        _native.hook_allocator()
-        handle = _native.Handle(RELEASE["watch_release"])
-        lib.watch_start(self._dataset._hold(), ctypes.byref(self._options), handle.out)
-        self._dataset, self._running = None, (handle, {})
-        _native.watches.append(self._running)
+        recorder = Recorder()
+        recorder.start(self._dataset._hold(), self._options)
+        self._dataset, self._running = None, recorder
         return self
 
     def __exit__(self, kind: type[BaseException] | None, *details: object) -> None:
-        if self._running is None or self._running not in _native.watches:
+        if (running := self._running) is None or not running.is_recording:
             return  # in a forked child; only the parent stops the watch and raises
         try:
-            lib.watch_stop(self._running[0])
+            try:
+                running.stop()
+            finally:
+                self._update()
         except GrowthError as error:
             if kind is None:  # the block's own exception matters more
-                named = "".join(f"\n  {copy}" for copy in self.copies[:_MAX_COPIES_SHOWN])
-                raise type(error)(f"{error}{named}") from None
+                raise type(error)(f"{error}{self._details(_MAX_SHOWN)}") from None
         finally:
-            self._update()
-            _native.watches.remove(self._running)
+            running.close()
             self._running = None
 
     def __repr__(self) -> str:
-        copies = "".join(f"\n  {copy}" for copy in self.copies)
-        return (
-            f"<shmds.Watch: private memory peaked {size_text(self.peak_private_bytes)} up{copies}>"
-        )
+        peak = size_text(self.peak_private_bytes)
+        return f"<shmds.Watch: private memory peaked {peak} up{self._details(None)}>"
 
 
 def watch(dataset: Dataset, limit: float | None = 0.1, min_bytes: int | None = None) -> Watch:

@@ -37,7 +37,7 @@ def stacks_at(addresses: Iterable[int]) -> list[Stack]:
     for address in addresses:
         below = bisect.bisect_right(starts, address)
         start = starts[below - 1] if below else 0
-        size, stack = blocks.get(start, (0, []))
+        size, stack, _ = blocks.get(start, [0, [], False])
         stacks.append(stack if address - start < size else [])
     return stacks
 
@@ -54,3 +54,7 @@ def lines(stack: Stack) -> list[tuple[str, int]]:
     frames = [frame for frame in frames if not frame[0].startswith(_PACKAGE_FOLDER)]
     own = [frame for frame in frames if not _is_installed(frame[0])]
     return list(dict.fromkeys(own[:1] + frames[:1]))
+
+
+def format_lines(found: Iterable[tuple[str, int]]) -> str:
+    return ", in ".join(f"{file}:{line}" for file, line in found)

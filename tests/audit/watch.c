@@ -1,6 +1,8 @@
 #include "audit/samples.h"
 
 #include <math.h>
+#include <pthread.h>
+#include <stdatomic.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
@@ -35,7 +37,7 @@ static shmds_copies_t *copies_of(shmds_watch_t *watch)
     return copies;
 }
 
-/* Waits for the watch's own thread, for up to a minute. */
+/* Waits for up to a minute. Only the watch's own thread finds copies meanwhile. */
 static void await_report(shmds_watch_t *watch, size_t peak, size_t copied)
 {
     for (int i = 0; i < 60000; i++, usleep(1000)) {
@@ -239,9 +241,122 @@ Test(watch, shared_memory_is_no_growth_but_private_memory_is_even_without_a_data
     shmds_watch_release(watch);
 }
 
+Test(watch, a_report_takes_a_sample_until_the_stop)
+{
+    shmds_watch_t *watch = start(NULL, 0, 3600);
+
+    unrelated_bytes(8 * MIB);
+    cr_expect_gt(report_of(watch).private_bytes, 7 * MIB);
+    assert_ok(shmds_watch_stop(watch));
+    uint64_t peak = report_of(watch).peak_private_bytes;
+    unrelated_bytes(8 * MIB);
+    cr_expect_eq(report_of(watch).peak_private_bytes, peak);
+    shmds_watch_release(watch);
+}
+
+typedef struct {
+    shmds_watch_t *watch;
+    uint64_t bytes;
+    pthread_t thread;
+    atomic_int changes;
+} waiter_t;
+
+static void *count_changes(void *context)
+{
+    waiter_t *waiter = context;
+
+    while (shmds_watch_wait(waiter->watch, waiter->bytes))
+        waiter->changes++;
+    return NULL;
+}
+
+/* Nothing tells when a wait has begun, so this makes changes of one direction until one is seen. */
+Test(watch, a_wait_ends_at_a_rise_or_a_fall_of_its_size_or_at_the_stop)
+{
+    enum {
+        MOST = 64
+    };
+    shmds_watch_t *watch = start(NULL, 0, 0);
+    waiter_t small = {watch, .bytes = MIB}, large = {watch, .bytes = UINT64_MAX};
+    uint8_t *blocks[MOST];
+    size_t count = 0;
+
+    cr_assert_eq(pthread_create(&small.thread, NULL, count_changes, &small), 0);
+    cr_assert_eq(pthread_create(&large.thread, NULL, count_changes, &large), 0);
+    for (; count < MOST && (count < 8 || small.changes == 0); usleep(1000 * count))
+        blocks[count++] = unrelated_bytes(2 * MIB);
+    cr_expect_gt(small.changes, 0);
+    int after_rises = small.changes + 1; /* the last rise may not have been counted yet */
+    for (size_t pause = 5000; count > 0 && small.changes <= after_rises; pause *= 2) {
+        block_free(blocks[--count], 2 * MIB);
+        usleep(pause < 2000000 ? pause : 2000000);
+    }
+    cr_expect_gt(small.changes, after_rises);
+    assert_ok(shmds_watch_stop(watch));
+    pthread_join(small.thread, NULL);
+    pthread_join(large.thread, NULL);
+    cr_expect_eq(large.changes, 0);
+    cr_expect_not(shmds_watch_wait(watch, 0));
+    shmds_watch_release(watch);
+}
+
+static shmds_dataset_t *make_zeros(const char *name, uint64_t bytes)
+{
+    shmds_column_spec_t column = {sizeof column, .name = "X", .dtype = "uint8"};
+    shmds_draft_t *draft;
+    shmds_dataset_t *dataset;
+
+    assert_ok(shmds_build(name, bytes, &column, 1, NULL, &draft));
+    assert_ok(shmds_draft_seal(draft, &dataset));
+    shmds_draft_release(draft);
+    return dataset;
+}
+
+static void expect_made(shmds_watch_t *watch, uint64_t count, uint64_t peak)
+{
+    shmds_watch_report_t report = report_of(watch);
+
+    cr_expect_eq(report.datasets_made, count);
+    cr_expect_eq(report.peak_shared_bytes, peak);
+}
+
+Test(watch, datasets_made_under_it_are_reported_apart_from_the_limit)
+{
+    shmds_dataset_t *before = make_zeros("before", 4 * MIB), *opened;
+    shmds_watch_t *outer = start(NULL, 24 * MIB, 0);
+
+    assert_ok(shmds_open("before", NULL, &opened));
+    expect_made(outer, 0, 0);
+    shmds_dataset_t *first = make_zeros("first", 16 * MIB);
+    shmds_watch_t *inner = start(NULL, 0, 0);
+    shmds_release(opened);
+    shmds_release(before);
+    shmds_release(make_zeros("brief", 16 * MIB));
+    shmds_release(first);
+    shmds_release(make_zeros("last", 20 * MIB));
+    assert_ok(shmds_watch_stop(outer));
+    shmds_release(make_zeros("late", 2 * MIB));
+    expect_made(outer, 3, 32 * MIB);
+    expect_made(inner, 3, 20 * MIB);
+    shmds_watch_release(outer);
+    shmds_watch_release(inner);
+}
+
+Test(watch, a_report_of_the_first_release_is_not_overrun)
+{
+    shmds_watch_t *watch = start(NULL, 0, 0);
+    shmds_watch_report_t report = {offsetof(shmds_watch_report_t, datasets_made),
+                                   .datasets_made = 7};
+
+    assert_ok(shmds_watch_report(watch, &report, NULL));
+    cr_expect_eq(report.datasets_made, 7);
+    shmds_watch_release(watch);
+}
+
 static int use_inherited(void *watch)
 {
     shmds_watch_sample(watch);
+    CHILD_CHECK(!shmds_watch_wait(watch, MIB));
     CHILD_CHECK(shmds_watch_stop(watch) == SHMDS_E_INVALID);
     CHILD_CHECK(shmds_watch_report(watch, NULL, NULL) == SHMDS_E_INVALID);
     shmds_watch_release(watch);
@@ -268,6 +383,7 @@ Test(watch, wrong_arguments_are_refused)
 
     assert_fails(shmds_watch_start(NULL, &options, &watch), SHMDS_E_INVALID, "interval");
     assert_fails(shmds_watch_stop(NULL), SHMDS_E_INVALID, "NULL");
+    cr_expect_not(shmds_watch_wait(NULL, MIB));
     cr_expect_null(watch);
     shmds_watch_release(NULL);
 }

@@ -2,7 +2,7 @@ if HAVE_PYTHON
 SCRIPT_TESTS += %D%/test_python_chunks.py %D%/test_python_inputs.py %D%/test_python_round_trip.py
 SCRIPT_TESTS += %D%/test_python_abi.py %D%/test_python_arrow.py \
 	%D%/test_python_changing_inputs.py %D%/test_python_copies.py %D%/test_python_filling.py \
-	%D%/test_python_groups.py \
+	%D%/test_python_groups.py %D%/test_python_growth.py \
 	%D%/test_python_install.py %D%/test_python_interrupts.py %D%/test_python_lifetime.py \
 	%D%/test_python_making.py %D%/test_python_manual.py %D%/test_python_neighbours.py \
 	%D%/test_python_numpy2.py %D%/test_python_reading.py %D%/test_python_sending.py \

@@ -282,3 +282,13 @@ def test_the_ranks_categories_keep_their_labels(cluster):
         print(ds.column("k").categories[ds["k"]].tolist())
     """
     assert run_ranks(cluster, [0, 1], code) == [["['b', 'a', 'c', None, 'b']"]] * 2
+
+
+def test_a_watch_counts_a_groups_dataset_once_for_each_host(cluster):
+    code = """
+        group, part = shmds.Group(), {"X": np.ones(4 << 20, "u1")}
+        with shmds.watch(shmds.create(None, {"X": [1]}), limit=None) as report:
+            ds = shmds.create("d", part, group=group, layout="shard", balance=True)
+        print(report.datasets_made, round(report.peak_shared_bytes / len(ds.local_range)))
+    """
+    assert run_ranks(cluster, [0, 0, 1], code) == [["1 1"], ["0 0"], ["1 1"]]

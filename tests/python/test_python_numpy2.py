@@ -11,6 +11,7 @@ TOPICS = (
     "changing_inputs",
     "chunks",
     "copies",
+    "growth",
     "inputs",
     "interrupts",
     "lifetime",
