@@ -58,22 +58,17 @@ PyObject *smd_stack_from(PyObject *frame)
     return stack;
 }
 
-/* The arrays are about to change, so a peak since the last change belongs to the present ones. */
-static void note_peaks(void)
+/* The arrays are about to change, so a peak since the last change belongs to the present ones.
+ * Returns the growth now. */
+static uint64_t sample_growth(PyObject *entry)
 {
-    PyObject *running = PyList_AsTuple(watches);
+    shmds_watch_t *watch = smd_handle_pointer(PyTuple_GetItem(entry, SMD_WATCH_HANDLE));
+    shmds_watch_report_t report = {.struct_size = sizeof report};
 
-    for (Py_ssize_t i = 0; running != NULL && i < PyTuple_Size(running); i++) {
-        PyObject *entry = PyTuple_GetItem(running, i);
-        shmds_watch_t *watch = smd_handle_pointer(PyTuple_GetItem(entry, SMD_WATCH_HANDLE));
-        shmds_watch_report_t report = {.struct_size = sizeof report};
-
-        if (shmds_watch_report(watch, &report, NULL) == SHMDS_OK)
-            smd_note_peak(entry, report.peak_private_bytes);
+    if (shmds_watch_report(watch, &report, NULL) == SHMDS_OK &&
+        smd_note_peak(entry, report.peak_private_bytes) < 0)
         PyErr_Clear();
-    }
-    Py_XDECREF(running);
-    PyErr_Clear();
+    return report.private_bytes;
 }
 
 static void *record_block(void *block, size_t size)
@@ -81,7 +76,12 @@ static void *record_block(void *block, size_t size)
     if (block == NULL || size < SMD_LARGE)
         return block;
     python_state_t state = enter_python();
-    note_peaks();
+    PyObject *running = PyList_AsTuple(watches); /* other threads may change the list */
+
+    for (Py_ssize_t i = 0; running != NULL && i < PyTuple_Size(running); i++)
+        sample_growth(PyTuple_GetItem(running, i));
+    Py_XDECREF(running);
+    PyErr_Clear();
     PyObject *key = PyLong_FromVoidPtr(block), *frame = (PyObject *)PyEval_GetFrame();
     PyObject *record =
         key != NULL ? Py_BuildValue("[nNO]", (Py_ssize_t)size, smd_stack_from(frame), Py_False)
@@ -102,13 +102,12 @@ static bool find_copies_in_block(PyObject *entry, uintptr_t block, PyObject *rec
     shmds_watch_t *watch = smd_handle_pointer(PyTuple_GetItem(entry, SMD_WATCH_HANDLE));
     PyObject *origins = PyTuple_GetItem(entry, SMD_WATCH_ORIGINS);
     size_t size = PyLong_AsSize_t(PyList_GetItem(record, SMD_BLOCK_SIZE));
-    shmds_watch_report_t report = {.struct_size = sizeof report};
+    uint64_t growth = sample_growth(entry);
     shmds_copies_t *copies = NULL;
     bool found = false;
 
     PyThreadState *thread = PyEval_SaveThread();
-    if (shmds_watch_report(watch, &report, NULL) == SHMDS_OK &&
-        size >= report.private_bytes / SEARCH_SHARE)
+    if (size >= growth / SEARCH_SHARE)
         shmds_watch_sample(watch);
     shmds_status_t status = shmds_watch_report(watch, NULL, &copies);
     PyEval_RestoreThread(thread);
@@ -144,7 +143,6 @@ static bool forget_block(void *block)
         for (Py_ssize_t i = 0; running != NULL && i < PyTuple_Size(running); i++)
             was_copy |= find_copies_in_block(PyTuple_GetItem(running, i), (uintptr_t)block, record);
         Py_XDECREF(running);
-        note_peaks();
         PyDict_DelItem(blocks, key);
     }
     Py_XDECREF(key);

@@ -146,7 +146,10 @@ class Recorder:
 
     def _follow(self) -> None:
         self._started.wait()
-        changed = False  # if so, look again after the rest, in which more may have happened
+        if self._stopped.is_set():
+            return
+        # A wait misses what came before it. So look first, and again after each change.
+        changed = self._look()
         while changed or lib.watch_wait(self.handle, self._step()):
             start = time.thread_time()
             changed = self._look()

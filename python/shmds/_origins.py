@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import bisect
+import functools
 import inspect
 import os
 import sysconfig
@@ -42,6 +43,7 @@ def stacks_at(addresses: Iterable[int]) -> list[Stack]:
     return stacks
 
 
+@functools.lru_cache(maxsize=1024)
 def _is_installed(path: str) -> bool:
     return path.startswith(("<frozen", "<__array_function__", sysconfig.get_path("stdlib"))) or any(
         f"{os.sep}{folder}{os.sep}" in path for folder in ("site-packages", "dist-packages")

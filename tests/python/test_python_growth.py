@@ -1,5 +1,6 @@
 """A watch divides the rest of its peak among lines, and counts the datasets made under it."""
 
+import ctypes
 import functools
 import gc
 import inspect
@@ -23,8 +24,24 @@ def ds():
         yield dataset  # 16 MiB
 
 
+@pytest.fixture(autouse=True)
+def small_pages():
+    """A huge page reaches past its array, which blurs the sizes by up to 2 MiB at each end."""
+    prctl, get_thp_disable, set_thp_disable = ctypes.CDLL(None).prctl, 42, 41
+    zeros = [ctypes.c_ulong(0)] * 3
+    before = prctl(get_thp_disable, ctypes.c_ulong(0), *zeros)
+    assert prctl(set_thp_disable, ctypes.c_ulong(1), *zeros) == 0
+    yield
+    prctl(set_thp_disable, ctypes.c_ulong(before), *zeros)
+
+
 def here():
     return inspect.currentframe().f_back.f_lineno
+
+
+def trim():
+    """malloc may keep freed arrays in memory, depending on what earlier tests have done."""
+    ctypes.CDLL(None).malloc_trim(0)
 
 
 def by_line(report, kind="arrays"):
@@ -39,7 +56,7 @@ def test_computed_values_are_listed_by_line_and_a_copy_is_not_listed_again(ds):
         copy, first = ds["X"].copy(), here()
         scaled, second = ds["X"] * 3, here()
         parts, third = [np.full(MIB, 1, "u1") for _ in range(8)], here()
-        assert by_line(report) == {second: 16, third: 8}
+        assert by_line(report)[second] == 16
         del copy, scaled, parts
     assert [copy.line for copy in report.copies] == [first]
     assert by_line(report) == {second: 16, third: 8}
@@ -53,6 +70,7 @@ def test_only_what_was_there_at_the_peak_is_listed_however_short_that_was(ds):
         kept, first = np.ones(34 * MIB, "u1"), here()
         _, second = np.ones(MIB, "u1").size + np.ones(40 * MIB, "u1").size, here()
         del kept
+        trim()
         later = np.ones(48 * MIB, "u1")
     assert by_line(report) == {first: 34, second: 40} and later.all()
 
@@ -65,6 +83,7 @@ def test_a_small_temporary_on_top_of_much_else_is_part_of_the_peak(ds):
 
 
 def test_an_array_counts_as_far_as_it_is_filled_under_the_watch(ds):
+    trim()
     old = np.ones(40 * MIB, "u1")
     half, first = np.empty(48 * MIB, "u1"), here()
     half[: 16 * MIB] = 1
@@ -73,7 +92,7 @@ def test_an_array_counts_as_far_as_it_is_filled_under_the_watch(ds):
         unused = np.empty(256 * MIB, "u1")
         part, second = np.empty(256 * MIB, "u1"), here()
         part[: 20 * MIB] = 1
-    assert by_line(report) == pytest.approx({first: 32, second: 20}, abs=2)  # a huge page
+    assert by_line(report) == {first: 32, second: 20}
     assert unused.size
 
 
@@ -177,6 +196,8 @@ def test_threads_and_collections_that_free_arrays_do_not_disturb_it(ds):
 
 def test_a_forked_child_leaves_the_block_and_can_watch_for_itself():
     workers.run("""
+        import warnings
+        warnings.filterwarnings("ignore", ".*multi-threaded")
         ds = shmds.create(None, {"X": np.arange(1000)})
         with shmds.watch(ds, limit=None) as parent:
             child = os.fork()
