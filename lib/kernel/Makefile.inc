@@ -7,6 +7,7 @@ lib_libinternal_la_SOURCES += \
 	%D%/pick.c %D%/pick.h \
 	%D%/portable.c \
 	%D%/prepare.c %D%/prepare.h \
+	%D%/range.c \
 	%D%/strip.h %D%/strip_integers.h %D%/strip_vector.h \
 	%D%/vector.h \
 	%D%/walk.h

@@ -34,9 +34,17 @@ static void keep_exception(void)
     Py_XDECREF(traceback);
 }
 
+/* A daemon thread may still be in the library then. To ask for the GIL would crash it. */
+static bool has_python_ended(void)
+{
+    return !Py_IsInitialized() && PyGILState_GetThisThreadState() == NULL;
+}
+
 /* Runs signal handlers, then `function` unless it is NULL. False if either raised. */
 static bool call_back(PyObject *function, const char *format, ...)
 {
+    if (has_python_ended())
+        return false;
     PyGILState_STATE gil = PyGILState_Ensure();
     bool fine = PyErr_CheckSignals() == 0;
 
@@ -81,6 +89,8 @@ static bool report(void *function, const char *stage, uint64_t done, uint64_t to
 /* This process raises the exception itself. The other ranks of a group get its text. */
 static shmds_status_t fail_with_exception(void)
 {
+    if (has_python_ended())
+        return SHMDS_E_CANCELLED;
     PyGILState_STATE gil = PyGILState_Ensure();
     PyObject *exception = raised;
     raised = NULL; /* its __str__ may call the library */

@@ -200,6 +200,16 @@ def test_exit_with_everything_still_in_use_is_clean(segments):
     assert not list(segments.iterdir())
 
 
+def test_a_daemon_thread_may_be_in_a_call_after_python_has_ended():
+    workers.run("""
+        import ctypes
+        libc = ctypes.CDLL(None)
+        libc["__cxa_atexit"](libc.usleep, ctypes.c_void_p(500_000), None)
+        threading.Thread(target=shmds.open, args=("absent", 100), daemon=True).start()
+        libc.usleep(100_000)
+    """)
+
+
 def test_a_child_of_multiprocessing_that_holds_last_leaves_nothing(segments):
     # In a process of its own, since a fork server keeps the environment that it started with.
     workers.run("""
