@@ -403,7 +403,8 @@ def test_the_doctor_gives_a_fix_for_whatever_is_not_ok(host):
 
 def test_the_doctor_prints_a_long_finding_whole(host):
     name = "x" * 2000
-    (finding,) = [c["fix"] for c in host.json("--doctor", SHMDS_TRANSPORT=name)["checks"][-2:-1]]
+    checks = host.json("--doctor", SHMDS_TRANSPORT=name)["checks"]
+    (finding,) = (check["fix"] for check in checks if check["name"] == "transport")
     assert f"fix: {finding}\n" in host.run("--doctor", SHMDS_TRANSPORT=name).stdout
 
 

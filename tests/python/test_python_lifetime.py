@@ -200,13 +200,11 @@ def test_exit_with_everything_still_in_use_is_clean(segments):
     assert not list(segments.iterdir())
 
 
-def test_a_daemon_thread_may_be_in_a_call_after_python_has_ended():
+def test_a_call_may_report_its_progress_after_python_has_ended():
+    """A daemon thread does so by chance. An exit handler of C's does so every time."""
     workers.run("""
         import ctypes
-        libc = ctypes.CDLL(None)
-        libc["__cxa_atexit"](libc.usleep, ctypes.c_void_p(500_000), None)
-        threading.Thread(target=shmds.open, args=("absent", 100), daemon=True).start()
-        libc.usleep(100_000)
+        ctypes.CDLL(None)["__cxa_atexit"](ctypes.c_void_p(shmds._native.REPORT), None, None)
     """)
 
 
