@@ -1158,6 +1158,10 @@ shmds_status_t shmds_memory_report(shmds_scope_t scope, shmds_group_t *group,
                                    const shmds_memory_options_t *options,
                                    shmds_memory_report_t *report);
 
+/* The bytes that this process could still take: the lesser of what the host and its cgroup have
+ * free, without swap. Other processes draw on the same room. UINT64_MAX if neither is known. */
+uint64_t shmds_memory_available(void);
+
 #pragma GCC visibility pop
 
 #ifdef __cplusplus

@@ -4,6 +4,7 @@
 #include "base/system.h"
 
 #include <limits.h>
+#include <shmds.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -181,4 +182,9 @@ smd_room_t smd_host_room(void)
         smd_text_field(text, "MemAvailable:", &room.room);
     }
     return room;
+}
+
+uint64_t shmds_memory_available(void)
+{
+    return smd_min(smd_cgroup_room().room, smd_host_room().room);
 }

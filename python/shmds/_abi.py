@@ -909,4 +909,5 @@ FUNCTIONS: dict[str, tuple[Any, ...]] = {
     "shmds_watch_report": (STATUS, c.c_void_p, c.c_void_p, c.c_void_p),
     "shmds_watch_release": (None, c.c_void_p),
     "shmds_memory_report": (STATUS, c.c_uint, c.c_void_p, c.c_void_p, c.c_void_p),
+    "shmds_memory_available": (c.c_uint64,),
 }

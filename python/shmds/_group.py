@@ -97,6 +97,10 @@ class Group:
     def __exit__(self, *exception: object) -> None:
         self.close()
 
+    def __deepcopy__(self, memo: object) -> Group:
+        """The group itself, so that the clones of an estimator share it."""
+        return self
+
     def __reduce__(self) -> Any:
         raise InvalidError("a group belongs to the process that joined; send its rank and size")
 

@@ -12,7 +12,7 @@ pytest.importorskip("sklearn")
 
 from joblib.externals.loky import get_reusable_executor
 from shmds.sklearn import BaggingClassifier, BaggingRegressor, cross_val_score, cross_validate
-from shmds.sklearn._fitting import IGNORE_ZERO_WEIGHTS
+from shmds.sklearn._estimators import TREES
 from shmds.sklearn._table import Table
 from sklearn import model_selection
 from sklearn.base import clone, is_classifier
@@ -41,7 +41,7 @@ def test_estimator_checks(estimator, check):
     check(estimator)
 
 
-@pytest.mark.parametrize("kind", IGNORE_ZERO_WEIGHTS)
+@pytest.mark.parametrize("kind", TREES)
 def test_a_counted_estimator_ignores_whatever_is_in_the_other_rows(kind):
     data = table()
     y = data["kind"] if is_classifier(kind()) else data["amount"]

@@ -7,9 +7,23 @@ docs/learners.md says which estimators learn without a copy, and what a shard ch
 """
 
 from ._bagging import BaggingClassifier, BaggingRegressor
-from ._validation import cross_val_score, cross_validate
+from ._importance import permutation_importance
+from ._search import GridSearchCV
+from ._single import Explanation, explain, fit
+from ._validation import cross_val_predict, cross_val_score, cross_validate
 
-__all__ = ["BaggingClassifier", "BaggingRegressor", "cross_val_score", "cross_validate"]
+__all__ = [
+    "BaggingClassifier",
+    "BaggingRegressor",
+    "Explanation",
+    "GridSearchCV",
+    "cross_val_predict",
+    "cross_val_score",
+    "cross_validate",
+    "explain",
+    "fit",
+    "permutation_importance",
+]
 
 # Saved models then use the public names, so private modules can change.
 for _name in __all__:

@@ -1,0 +1,116 @@
+"""How much a fitted model's score depends on each feature, without a copy of the rows."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Iterator, Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from sklearn import utils
+
+from .._errors import InvalidError
+from .._group import Group
+from .._rows import Rows
+from ._bagging import _Bagging
+from ._estimators import wants_names
+from ._fitting import for_workers
+from ._folds import features_for
+from ._problem import Problem, rows_in_reach
+from ._ranks import Ranks, digest
+from ._scoring import is_single, read_blocks, scorers_for, scores
+from ._search import GridSearchCV
+from ._table import Table
+
+if TYPE_CHECKING:
+    from .._columns import Array
+
+
+def _with_feature(table: Table, feature: int, values: Any, rows: Rows) -> Iterator[Any]:
+    """The blocks of `rows`, with other values for one feature."""
+    first = 0
+    for block in read_blocks(table, rows):
+        part = values[first : first + len(block)]
+        first += len(block)
+        if table.as_frames:
+            block = block.copy()
+            block[block.columns[feature]] = part
+        else:
+            block[:, feature] = part
+        yield block
+
+
+def _permuted_scores(
+    score: Any, table: Table, rows: Rows, feature: int, repeats: int, seed: int
+) -> list[dict[str, Any]]:
+    """It shuffles as scikit-learn's does, so one seed gives both the same importances."""
+    column = table.take(rows.indices(), np.array([feature]))
+    values = column.iloc[:, 0].array if table.as_frames else column[:, 0]
+    random, order, found = np.random.RandomState(seed), np.arange(len(rows)), []
+    for _ in range(repeats):
+        random.shuffle(order)
+        values = values[order]
+        found.append(score(read=functools.partial(_with_feature, table, feature, values)))
+    return found
+
+
+def _takes_frames(model: Any) -> bool:
+    if isinstance(model, _Bagging):
+        return model._as_frames
+    return wants_names(model) or hasattr(model, "feature_names_in_")
+
+
+def permutation_importance(
+    estimator: Any,
+    X: Any,
+    y: Any,
+    *,
+    rows: Any = None,
+    scoring: Any = None,
+    n_repeats: int = 5,
+    n_jobs: int | None = None,
+    random_state: Any = None,
+    sample_weight: Any = None,
+    features: str | Sequence[str] | None = None,
+    group: Group | None = None,
+) -> Any:
+    """By how much the score of a fitted `estimator` on `rows` falls when a feature is shuffled.
+
+    Returns `importances`, with a row for each feature and a column for each repeat, and their
+    `importances_mean` and `importances_std`; with several scorers, a dictionary of such results.
+    Each feature and repeat takes a pass over `rows`. With a `group` the ranks share out the features.
+    """
+    ranks = Ranks(group, n_jobs)
+    if isinstance(estimator, GridSearchCV):
+        features = estimator.features if features is None else features
+        scoring = estimator.scoring if scoring is None else scoring
+        estimator = estimator.best_estimator_
+
+    def read_arguments() -> Problem:
+        if not isinstance(n_repeats, (int, np.integer)) or n_repeats < 1:
+            raise InvalidError(f"n_repeats is {n_repeats!r}; give 1 or more")
+        utils.validation.check_is_fitted(estimator)
+        table = Table.of(X, features_for(estimator, features), _takes_frames(estimator))
+        if isinstance(estimator, _Bagging):
+            estimator._table(table, reset=False)
+        reach = rows_in_reach(table, table.selection(rows), "all", "all")
+        return Problem(for_workers(table) if ranks.in_workers else table, *reach, y, sample_weight)
+
+    problem = ranks.together(read_arguments)
+    table, chosen, scorers = problem.table, problem.rows, scorers_for(estimator, scoring)
+    ranks.agree("rows", lambda: digest([chosen]))
+    seed = ranks.everyones(utils.check_random_state(random_state).randint(2**31))[0]
+    weights = {} if problem.weights is None else {"sample_weight": problem.weights.take(chosen)}
+    truth = problem.y.take(chosen)
+    score = functools.partial(scores, estimator, scorers, rows=chosen, truth=truth, **weights)
+    baseline = ranks.together(lambda: score(read=functools.partial(read_blocks, table)))
+    permuted = ranks.map(
+        _permuted_scores, lambda k: (score, table, chosen, k, n_repeats, seed), table.width
+    )
+
+    def summary(name: str) -> Any:
+        falls: Array = baseline[name] - np.array([[it[name] for it in each] for each in permuted])
+        spread = {"importances_mean": falls.mean(axis=1), "importances_std": falls.std(axis=1)}
+        return utils.Bunch(**spread, importances=falls)
+
+    return summary("score") if is_single(scoring) else {name: summary(name) for name in scorers}
