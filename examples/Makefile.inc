@@ -20,4 +20,4 @@ noinst_PROGRAMS += %D%/placement
 noinst_PROGRAMS += %D%/weather
 %C%_weather_LDADD = lib/libshmds.la
 
-EXTRA_DIST += %D%/bagged_trees.py %D%/mpi_bagging.py %D%/train_shard.py %D%/jobs
+EXTRA_DIST += %D%/bagged_trees.py %D%/pipeline.py %D%/train_shard.py %D%/jobs

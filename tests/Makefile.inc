@@ -30,6 +30,7 @@ include %D%/fuzz/Makefile.inc
 include %D%/group/Makefile.inc
 include %D%/install/Makefile.inc
 include %D%/kernel/Makefile.inc
+include %D%/learners/Makefile.inc
 include %D%/place/Makefile.inc
 include %D%/promises/Makefile.inc
 include %D%/python/Makefile.inc

@@ -50,7 +50,7 @@ def assert_finished(cluster, *runs):
     wait_until(lambda: not cluster.leftovers())
 
 
-def test_learners_bag_their_hosts_rows_and_loader_workers_read_all(make_cluster, python_env):
+def test_lone_learners_bag_their_hosts_rows_and_loader_workers_read_all(make_cluster, python_env):
     cluster = make_cluster(2)
     (cluster.folder / "job.py").write_text(ON_A_SHARD)
     ranks = cluster.run_ranks([0, 1], [sys.executable, "job.py"], python_env, timeout=180)
@@ -63,16 +63,18 @@ def test_learners_bag_their_hosts_rows_and_loader_workers_read_all(make_cluster,
         assert result["fork"] == result["spawn"] == list(range(400))
 
 
-def test_the_mpi_example_scores_the_same_on_two_hosts_as_on_one_rank(make_cluster, python_env):
+def test_the_pipeline_gives_the_same_on_two_hosts_as_on_one_rank(make_cluster, python_env):
     cluster = make_cluster(2)
-    command = [sys.executable, EXAMPLES / "mpi_bagging.py"]
+    command = [sys.executable, EXAMPLES / "pipeline.py", "10"]
     runs = [cluster.mpirun(slots, command, python_env, timeout=180) for slots in ([2, 1], [1])]
     assert_finished(cluster, *runs)
-    several, one = (re.findall(r"R2 ([\d.]+)", run.stdout) for run in runs)
-    assert several == one
-    assert len(one) == 3
-    assert min(map(float, one)) > 0.85
-    assert re.search(r"3[56]\d\d\d of 40000 rows are complete; 2 hosts", runs[0].stdout)
+    several, one = (run.stdout.splitlines() for run in runs)
+    assert (several[0], one[0]) == ("10000 rows on 2 hosts", "10000 rows on 1 hosts")
+    assert several[1:] == one[1:]
+    assert one[1] == "best features: 12 40 77"
+    scores = re.findall(r"0\.\d+", one[2] + one[3])
+    assert len(scores) == 5
+    assert all(0.89 < float(score) < 0.94 for score in scores)
 
 
 def test_the_torch_example_takes_equal_steps_on_a_shard(make_cluster, python_env):

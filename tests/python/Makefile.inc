@@ -7,7 +7,7 @@ SCRIPT_TESTS += %D%/test_python_abi.py %D%/test_python_arrow.py \
 	%D%/test_python_making.py %D%/test_python_manual.py %D%/test_python_neighbours.py \
 	%D%/test_python_numpy2.py %D%/test_python_reading.py %D%/test_python_sending.py \
 	%D%/test_python_export.py %D%/test_python_strings.py \
-	%D%/test_python_wide.py %D%/test_sklearn.py %D%/test_torch.py
+	%D%/test_python_wide.py %D%/test_torch.py
 SCRIPT_TESTS += %D%/test_python_files.py %D%/test_python_hdf5.py %D%/test_python_preparing.py
 endif
 

@@ -30,5 +30,4 @@ def test_the_same_build_passes_under_numpy_2():
     needs = "import numpy, pandas, sklearn; assert numpy.__version__.startswith('2.')"
     subprocess.run([python, "-c", needs], check=True)
     files = [Path(__file__).with_name(f"test_python_{topic}.py") for topic in TOPICS]
-    files.append(Path(__file__).with_name("test_sklearn.py"))
     subprocess.run([python, "-Bm", "pytest", "-q", "-p", "no:cacheprovider", *files], check=True)

@@ -59,7 +59,7 @@ GRADIENT_METHODS = (
     linear_model.TweedieRegressor,
 )
 ONLINE_METHODS = (linear_model.SGDClassifier, linear_model.SGDRegressor, linear_model.Perceptron)
-_HISTOGRAM_BOOSTERS = {
+HISTOGRAM_BOOSTERS = {
     "lightgbm": ("LGBMClassifier", "LGBMRegressor"),
     "xgboost": ("XGBClassifier", "XGBRegressor", "XGBRFClassifier", "XGBRFRegressor"),
 }
@@ -85,11 +85,11 @@ def steps_of(estimator: Any) -> list[Any]:
 
 def is_users_own(estimator: Any) -> bool:
     """Whether only its author can say which routes are safe for it."""
-    return _package(estimator) not in ("sklearn", *_HISTOGRAM_BOOSTERS)
+    return _package(estimator) not in ("sklearn", *HISTOGRAM_BOOSTERS)
 
 
 def is_histogram_booster(estimator: Any) -> bool:
-    return type(estimator).__name__ in _HISTOGRAM_BOOSTERS.get(_package(estimator), ())
+    return type(estimator).__name__ in HISTOGRAM_BOOSTERS.get(_package(estimator), ())
 
 
 def wants_names(estimator: Any) -> bool:

@@ -10,35 +10,31 @@ import shmds
 
 pytest.importorskip("sklearn")
 
-from joblib.externals.loky import get_reusable_executor
+from samples import table
 from shmds.sklearn import BaggingClassifier, BaggingRegressor, cross_val_score, cross_validate
 from shmds.sklearn._estimators import TREES
 from shmds.sklearn._table import Table
 from sklearn import model_selection
 from sklearn.base import clone, is_classifier
 from sklearn.ensemble import HistGradientBoostingRegressor
-from sklearn.linear_model import LinearRegression, LogisticRegression, RidgeClassifier
+from sklearn.linear_model import LinearRegression, LogisticRegression, RidgeClassifier, SGDRegressor
+from sklearn.metrics import r2_score
+from sklearn.neighbors import KNeighborsRegressor
 from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 
-def table(rows=600, features=5, seed=0):
-    random = np.random.default_rng(seed)
-    X = random.normal(size=(rows, features)).astype(np.float32)
-    amount = 3.0 * X[:, 0] - X[:, 1] + random.normal(size=rows) / 4
-    return {"X": X, "amount": amount, "kind": np.digitize(amount, [-1, 1])}
-
-
-@pytest.fixture
-def workers():
-    """Ends joblib's workers afterwards, since they keep this test's SHMDS_DIR."""
-    yield
-    get_reusable_executor().shutdown(wait=True)
+# As for scikit-learn's own bagging: a bag of repeated rows is another bag.
+EXCUSED = "check_sample_weight_equivalence_on_dense_data"
 
 
 @parametrize_with_checks([BaggingClassifier(n_estimators=3), BaggingRegressor(n_estimators=3)])
 def test_estimator_checks(estimator, check):
-    check(estimator)
+    if check.func.__name__ == EXCUSED:
+        with pytest.raises(AssertionError):
+            check(estimator)
+    else:
+        check(estimator)
 
 
 @pytest.mark.parametrize("kind", TREES)
@@ -71,7 +67,7 @@ def test_counted_members_copy_no_rows_and_others_warn_that_they_do():
         BaggingRegressor(stump, 2).fit(ds, "amount")
         cross_val_score(stump, ds, "amount", cv=2)
     with pytest.warns(shmds.Warning, match="gathers a private copy.*LinearRegression"):
-        BaggingRegressor(LinearRegression(), 1, max_samples=500).fit(ds, "amount")
+        BaggingRegressor(LinearRegression(), 1, max_samples=2000).fit(ds, "amount")
 
 
 @pytest.mark.parametrize(
@@ -266,10 +262,19 @@ def test_mistakes_are_named():
     for call, cause in [
         (lambda: BaggingRegressor().fit(ds["X"][:300], ds["amount"]), "X has 300 rows"),
         (lambda: BaggingRegressor().fit(ds["X"][:9], ds["amount"][:9], ds.rows), "pass all of X"),
-        (lambda: BaggingRegressor().fit(ds["X"], "amount"), "must be a dataset"),
+        (lambda: BaggingRegressor().fit(table()["X"], "amount"), "must be a dataset"),
         (lambda: BaggingRegressor().fit(ds, "amount", ds.rows[:0]), "no rows"),
         (lambda: BaggingRegressor(max_samples=0).fit(ds, "amount"), "max_samples"),
         (lambda: BaggingRegressor(n_estimators=0).fit(ds, "amount"), "n_estimators"),
+        (lambda: BaggingRegressor(max_features=6).fit(ds, "amount"), "X has only 5"),
+        (lambda: BaggingRegressor(route="fast").fit(ds, "amount"), "one of auto, counts"),
+        (lambda: BaggingRegressor(rows_from="here").fit(ds, "amount"), "rows_from"),
+        (lambda: BaggingRegressor(group=4).fit(ds, "amount"), "give a shmds.Group"),
+        (lambda: BaggingRegressor(features=[0, 1]).fit(ds, "amount"), "list of names"),
+        (lambda: BaggingRegressor(features=["X", "kind"]).fit(ds, "amount"), "name alone"),
+        (lambda: BaggingRegressor().fit(ds, "kind", sample_weight="amount"), "negative"),
+        (lambda: BaggingRegressor(Recorder()).fit(ds, "kind", sample_weight="kind"), "takes no"),
+        (lambda: BaggingRegressor().fit(ds, "kind").predict_quantiles(ds, [5]), "from 0 to 1"),
         (lambda: cross_validate(LinearRegression(), ds, "amount", cv=1), "fold"),
         (lambda: cross_validate(LinearRegression(), ds, "amount", cv=[]), "no folds"),
         (lambda: cross_validate(LinearRegression(), ds, "amount", cv=[([1], [])]), "no selected"),
@@ -280,3 +285,125 @@ def test_mistakes_are_named():
     ]:
         with pytest.raises(shmds.InvalidError, match=cause):
             call()
+
+
+@pytest.mark.parametrize("member", [DecisionTreeRegressor(max_depth=3), LinearRegression()])
+@pytest.mark.parametrize("shape", [(6,), (2, 3)])
+def test_members_learn_their_own_features_with_the_weights_times_the_counts(member, shape):
+    data = table(features=6)
+    X, weights = data["X"].astype(float), np.random.default_rng(1).integers(1, 4, 600)
+    ds = shmds.create(None, {"X": X.reshape(-1, *shape), "y": data["amount"], "w": weights})
+    model = BaggingRegressor(member, 4, max_features=0.5, oob_score=True, random_state=2)
+    model.fit(ds, "y", sample_weight="w")
+
+    assert len({tuple(features) for features in model.estimators_features_}) > 1
+    each = []
+    for number, features in enumerate(model.estimators_features_):
+        bag = ds.rows.bootstrap(2, number).indices()
+        alone = clone(model.estimators_[number])
+        alone.fit(X[bag][:, features], data["amount"][bag], sample_weight=weights[bag])
+        assert len(set(features)) == 3
+        each.append(alone.predict(X[:, features]))
+    assert np.allclose(model.predict(ds), np.mean(each, axis=0))
+    unseen = ds.rows.bootstrap(2, 3).out_of_bag().indices()
+    assert model.oob_scores_[3] == pytest.approx(r2_score(data["amount"][unseen], each[3][unseen]))
+
+
+def test_importances_are_the_members_mean_under_the_features_own_numbers():
+    data = table()
+    model = BaggingRegressor(DecisionTreeRegressor(max_depth=3), 12, max_features=4, random_state=0)
+    assert not hasattr(model, "feature_importances_")
+    model.fit(data["X"][:, ::-1], data["amount"])
+    each = np.zeros((12, 5))
+    for row, member, features in zip(each, model.estimators_, model.estimators_features_):
+        row[features] = member.feature_importances_
+    assert np.allclose(model.feature_importances_, each.mean(axis=0))
+    assert list(np.argsort(model.feature_importances_)[-2:]) == [3, 4]
+    linear = BaggingRegressor(LinearRegression(), 1).fit(data["X"], data["amount"])
+    assert not hasattr(linear, "feature_importances_")
+
+
+def test_quantiles_are_those_of_the_members():
+    data = table(3000, 200)  # several blocks
+    ds = shmds.create(None, data)
+    model = BaggingRegressor(DecisionTreeRegressor(max_depth=2, max_features=9), 7, random_state=0)
+    model.fit(ds, "amount")
+    each = [member.predict(data["X"][::-1]) for member in model.estimators_]
+    found = model.predict_quantiles(ds, [0.05, 0.5, 0.95], rows=ds.rows[::-1])
+    assert np.array_equal(found, np.quantile(each, [0.05, 0.5, 0.95], axis=0))
+
+
+def test_an_empty_selection_has_empty_predictions():
+    ds = shmds.create(None, table())
+    none = ds.rows[:0]
+    regressor = BaggingRegressor(n_estimators=1).fit(ds, "amount")
+    classifier = BaggingClassifier(n_estimators=1).fit(ds, "kind")
+    assert regressor.predict(ds, rows=[]).shape == (0,)
+    assert [it.shape for it in regressor.predict(ds, none, return_std=True)] == [(0,), (0,)]
+    assert regressor.predict_quantiles(ds, [0.1, 0.9], none).shape == (2, 0)
+    assert classifier.predict(ds, none).dtype == classifier.classes_.dtype
+    assert classifier.predict_proba(ds["X"], none).shape == (0, 3)
+
+
+def test_named_columns_are_the_features_in_the_order_of_their_names():
+    data = table()
+    hidden = np.arange(600) % 50 == 0
+    columns = {"a": data["X"][:, 0], "b": data["X"][:, 1].astype(float), "y": data["amount"]}
+    ds = shmds.create(None, {**columns, "n": np.ma.array(data["kind"], mask=hidden)})
+    matrix = np.column_stack([data["kind"], columns["b"], columns["a"]])
+    for member in (None, LinearRegression(), SGDRegressor(shuffle=False), KNeighborsRegressor()):
+        plain = BaggingRegressor(member, 2, random_state=0).fit(matrix, data["amount"], ~hidden)
+        named = clone(plain).set_params(features=["n", "b", "a"]).fit(ds, "y", ds.rows.complete())
+        assert list(named.feature_names_in_) == ["n", "b", "a"]
+        assert np.allclose(named.predict(ds, ~hidden), plain.predict(matrix, ~hidden))
+    with pytest.raises(shmds.InvalidError, match="those of the fit"):
+        named.set_params(features=["a", "b", "n"]).predict(ds)
+
+
+def test_bfloat16_is_learnt_by_its_values():
+    data = table()
+    source = shmds.create(None, {"X": data["X"], "y": data["amount"]})
+    with shmds.build(None, 600, {"X": ("bfloat16", (5,)), "y": "bfloat16"}) as draft:
+        for name in source:
+            draft[name] = source.gather(name, source.rows, dtype="bfloat16")
+    ds = draft.dataset
+    X, y = (ds.gather(name, ds.rows, dtype="float32") for name in ds)
+    for member in (None, LinearRegression(), SGDRegressor(shuffle=False)):
+        model = BaggingRegressor(member, 2, random_state=0)
+        for given, values in [
+            ((ds, "y"), (X, y)),
+            ((ds["X"], ds["y"]), (X, y)),
+            ((ds["X"][9:, :2], ds["y"][9:]), (X[9:, :2], y[9:])),
+            ((ds.flat("X", ds.rows[::2]), ds["y"][::2]), (X[::2], y[::2])),
+        ]:
+            expected = clone(model).fit(*values).predict(values[0])
+            assert np.allclose(clone(model).fit(*given).predict(given[0]), expected, atol=1e-5)
+            assert r2_score(values[1], expected) > 0.9
+
+
+def test_a_view_without_its_mask_is_learnt_without_it():
+    data = table()
+    ds = shmds.create(None, {"X": np.ma.array(data["X"], mask=data["X"] > 2)})
+    model = BaggingRegressor(LinearRegression(), 1).fit(ds["X"].data, data["amount"])
+    assert np.isfinite(model.predict(ds["X"].data)).all()
+
+
+def test_row_numbers_are_refused_where_scikit_learn_has_sliced_the_rows():
+    data = table(1000)
+    model = BaggingRegressor(n_estimators=1)
+    search = model_selection.GridSearchCV(model, {"max_samples": [0.5]}, cv=4, error_score="raise")
+    for rows in (np.arange(700), np.arange(1000) % 700, shmds.Rows.sequence(1000)[:700]):
+        with pytest.raises(shmds.InvalidError, match=r"shmds\.sklearn\.GridSearchCV"):
+            search.fit(data["X"], data["amount"], rows=rows)
+    # Booleans are sliced with X, so they keep their meaning.
+    keep = np.arange(1000) % 2 == 0
+    search.fit(data["X"], np.where(keep, 1.0, 9.0), rows=keep)
+    assert (search.predict(data["X"]) == 1).all()
+
+
+def test_clones_share_a_group_and_pickles_drop_it(tmp_path):
+    data, group = table(), shmds.Group(rank=0, size=1, rendezvous=tmp_path)
+    model = clone(BaggingRegressor(n_estimators=2, group=group)).fit(data["X"], data["amount"])
+    restored = pickle.loads(pickle.dumps(model))
+    assert (model.group, restored.group) == (group, None)
+    assert np.array_equal(restored.predict(data["X"]), model.predict(data["X"]))

@@ -1,0 +1,76 @@
+"""The ranks of a group, on two hosts that TCP joins, learn what one process learns."""
+
+import pickle
+import sys
+
+import numpy as np
+import pytest
+import shmds
+
+pytest.importorskip("sklearn")
+
+import ranks_job
+from hosts import wait_until
+from shmds.sklearn import _fitting, cross_val_score
+from sklearn.linear_model import Ridge
+
+MIB = 1 << 20
+
+
+def run(cluster, places, function):
+    ranks = cluster.run_ranks(places, [sys.executable, "-B", ranks_job.__file__, function], None, 300)
+    for rank in ranks:
+        assert rank.returncode == 0, rank.stderr
+    wait_until(lambda: not cluster.leftovers())
+    return [pickle.loads((cluster.folder / f"result{k}").read_bytes()) for k in range(len(places))]
+
+
+def test_ranks_share_the_work_and_all_learn_from_the_whole_shard(make_cluster, monkeypatch):
+    results = run(make_cluster(2), [0, 0, 1], "on_a_shard")
+    monkeypatch.setattr(_fitting, "_SMALLEST_FLAT_VIEW", 0)
+    ds = shmds.create(None, ranks_job.ordered())
+    expected, truth = ranks_job.learn(ds, None), cross_val_score(Ridge(), ds, "y", seed=1).mean()
+    assert truth < 0.6
+
+    for rank, result in enumerate(results):
+        for name, values in expected.items():
+            np.testing.assert_allclose(result["same"][name], values, 1e-10, 1e-12, err_msg=name)
+            np.testing.assert_array_equal(result["same"][name], results[0]["same"][name], name)
+        assert result["owners"] == [[0, 1, 2, 0, 1], [0, 1, 2, 0]]
+        assert np.array_equal(result["unseeded"], results[0]["unseeded"])
+
+        # One host's rows flatter the model. Only the default warns, and only if it drops rows.
+        assert result["scores"]["all"] == pytest.approx(truth)
+        assert result["scores"][None] == result["scores"]["local"] > 0.99
+        assert len(result["warnings"]) == 2
+        assert all("600" in it and "rows_from" in it for it in result["warnings"])
+        assert result["local"] == ([[0, 1], [0, 1], [1, 2]], [0, 1, 2])
+        votes = result["local votes"]
+        assert np.nansum(votes[:600, 2]) == np.nansum(votes[600:, 0]) == 0
+        assert min(np.nansum(votes[:600]), np.nansum(votes[600:])) > 300
+
+        failed, rows, folds, counts = result["errors"]
+        assert failed == f"ZeroDivisionError: {'' if rank == 1 else 'rank 1: '}only here"
+        assert rows.startswith("InvalidError: rank 1 has other rows than rank 0")
+        assert "a splitter needs a random_state" in folds
+        assert "some are on other hosts" in counts
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_ranks_learn_from_a_dataset_that_fits_neither_hosts_cap(make_cluster):
+    """As in a container, a host's /proc/meminfo tells of its cap."""
+    cap, cluster = 150 * MIB, make_cluster(2, ["100m", "100m"])
+    (cluster.folder / "meminfo").write_text(f"MemTotal: {cap >> 10} kB\nMemAvailable: {cap >> 10} kB")
+    for host in cluster.hosts:
+        host.shell("mount --bind meminfo /proc/meminfo")
+    results = run(cluster, [0, 1], "under_a_cap")
+    ds = ranks_job.large(None)
+    expected = ranks_job.learn_large(ds, None)
+    assert ds.nbytes > 1.2 * cap
+
+    for result in results:
+        np.testing.assert_allclose(result["same"], expected, 1e-10)
+        assert result["peak"] < cap
+        for error in result["errors"]:
+            assert error.startswith("NoMemoryError")
+            assert "max_samples" in error
