@@ -18,16 +18,16 @@ import shmds
 import shmds.sklearn
 from sklearn import ensemble, linear_model, pipeline, preprocessing
 
-TREES = {"max_depth": 4, "max_features": "sqrt", "random_state": 0}
+TREES = {"max_depth": 2, "max_features": "sqrt", "random_state": 0}
 LEARNERS: dict[str, Callable[[], Any]] = {
     "ridge": lambda: pipeline.make_pipeline(preprocessing.StandardScaler(), linear_model.Ridge()),
     "bayes": linear_model.BayesianRidge,
     "forest": lambda: ensemble.RandomForestRegressor(2, **TREES),
     "boosting": lambda: ensemble.GradientBoostingRegressor(n_estimators=2, **TREES),
     "logistic": lambda: linear_model.LogisticRegression(max_iter=15, tol=0),
-    "xgboost": lambda: importlib.import_module("xgboost").XGBRegressor(n_estimators=20),
+    "xgboost": lambda: importlib.import_module("xgboost").XGBRegressor(n_estimators=10),
     "lightgbm": lambda: importlib.import_module("lightgbm").LGBMRegressor(
-        n_estimators=20, verbose=-1
+        n_estimators=10, verbose=-1
     ),
 }
 

@@ -35,7 +35,9 @@ def gather_survey(group: shmds.Group, tiles: int) -> shmds.Dataset:
     first, stop = (int(tiles * (k / group.size) ** 1.2) for k in (group.rank, group.rank + 1))
     columns = {"X": shmds.Spec("float64", (FEATURES,), masked=True), "y": shmds.Spec("float64")}
     rows = (stop - first) * TILE_ROWS
-    with shmds.build("survey", part_rows=rows, columns=columns, group=group, layout="shard") as draft:
+    with shmds.build(
+        "survey", part_rows=rows, columns=columns, group=group, layout="shard"
+    ) as draft:
         for place, number in enumerate(range(first, stop)):
             part = slice(place * TILE_ROWS, (place + 1) * TILE_ROWS)
             draft["X"][part], draft["y"][part] = read_tile(number)

@@ -2,8 +2,8 @@
 
 Each fit has a new process, with the newest scikit-learn, LightGBM and XGBoost and their default
 threads. The peer's time includes making `X[bag]`. Memory is the rise of the kernel's high-water
-mark of resident memory, with the dataset mapped beforehand. Trees have float32, depth 4 and two
-members, logistic regression takes 15 steps, and LightGBM and XGBoost 20 rounds. Each figure is the
+mark of resident memory, with the dataset mapped beforehand. Trees have float32, depth 2 and two
+members, logistic regression takes 15 steps, and LightGBM and XGBoost 10 rounds. Each figure is the
 better of two runs for time, and the worse for memory.
 """
 

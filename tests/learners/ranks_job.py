@@ -62,7 +62,9 @@ def learn(ds, group):
     found["scores"] = ours.cross_val_score(ridge, ds, "y", **folds, group=group)
     found["predictions"] = ours.cross_val_predict(ridge, ds, "y", **folds, group=group)
     bagged = ours.BaggingRegressor(ridge, 2, random_state=0, group=group)
-    found["members shared"] = ours.cross_val_score(bagged, ds, "y", **folds, n_jobs=2 if group else 1)
+    found["members shared"] = ours.cross_val_score(
+        bagged, ds, "y", **folds, n_jobs=2 if group else 1
+    )
     found["folds shared"] = ours.cross_val_score(bagged, ds, "y", **folds, group=group)
     for name, estimator, grid in [
         ("search", neighbors.KNeighborsRegressor(), {"n_neighbors": [1, 9]}),
@@ -91,7 +93,9 @@ def on_a_shard(group):
 
     model = ours.BaggingRegressor(Noting(), 5, group=group).fit(ds, "y")
     scores = ours.cross_validate(Noting(), ds, "y", cv=4, return_estimator=True, group=group)
-    result["owners"] = [[it.rank_ for it in each] for each in (model.estimators_, scores["estimator"])]
+    result["owners"] = [
+        [it.rank_ for it in each] for each in (model.estimators_, scores["estimator"])
+    ]
     result["unseeded"] = model.predict(ds)
 
     ridge = linear_model.Ridge()
@@ -109,6 +113,13 @@ def on_a_shard(group):
     result["local"] = [list(it.classes_) for it in local.estimators_[:3]], list(local.classes_)
     result["local votes"] = local.oob_decision_function_
 
+    # Only host 0 has a gap, so only host 1 converts its rows for counts.
+    gaps = np.where(np.arange(1200)[part, None] == 0, np.nan, ordered()["X"][part])
+    uneven = shmds.create(None, {"X": gaps}, group=group, layout="shard")
+    mixed = ours.BaggingRegressor(None, 3, max_samples=9, rows_from="local", group=group)
+    mixed.set_params(random_state=0).fit(uneven, ordered()["y"])
+    result["mixed"] = [it.tree_.weighted_n_node_samples[0] for it in mixed.estimators_]
+
     shuffled = model_selection.KFold(2, shuffle=True, random_state=group.rank)
     result["errors"] = [
         error_of(lambda: ours.BaggingRegressor(Failing(), group=group).fit(ds, "y")),
@@ -119,11 +130,11 @@ def on_a_shard(group):
     return result
 
 
-TILES, TILE_ROWS, WIDTH = 48, 1000, 512
+TILES, TILE_ROWS, WIDTH = 56, 1000, 512
 
 
 def large(group):
-    """188 MiB. Without a group it is on one host."""
+    """219 MiB. Without a group it is on one host."""
     rank, size = (group.rank, group.size) if group else (0, 1)
     tiles = range(TILES * rank // size, TILES * (rank + 1) // size)
     where = {"group": group, "layout": "shard"} if group else {}

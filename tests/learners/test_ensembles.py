@@ -23,7 +23,6 @@ from sklearn.neighbors import KNeighborsRegressor
 from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
-
 # As for scikit-learn's own bagging: a bag of repeated rows is another bag.
 EXCUSED = "check_sample_weight_equivalence_on_dense_data"
 

@@ -18,7 +18,9 @@ MIB = 1 << 20
 
 
 def run(cluster, places, function):
-    ranks = cluster.run_ranks(places, [sys.executable, "-B", ranks_job.__file__, function], None, 300)
+    ranks = cluster.run_ranks(
+        places, [sys.executable, "-B", ranks_job.__file__, function], None, 300
+    )
     for rank in ranks:
         assert rank.returncode == 0, rank.stderr
     wait_until(lambda: not cluster.leftovers())
@@ -45,6 +47,7 @@ def test_ranks_share_the_work_and_all_learn_from_the_whole_shard(make_cluster, m
         assert len(result["warnings"]) == 2
         assert all("600" in it and "rows_from" in it for it in result["warnings"])
         assert result["local"] == ([[0, 1], [0, 1], [1, 2]], [0, 1, 2])
+        assert result["mixed"] == [9, 9, 9]
         votes = result["local votes"]
         assert np.nansum(votes[:600, 2]) == np.nansum(votes[600:, 0]) == 0
         assert min(np.nansum(votes[:600]), np.nansum(votes[600:])) > 300
@@ -59,8 +62,10 @@ def test_ranks_share_the_work_and_all_learn_from_the_whole_shard(make_cluster, m
 @pytest.mark.filterwarnings("ignore")
 def test_ranks_learn_from_a_dataset_that_fits_neither_hosts_cap(make_cluster):
     """As in a container, a host's /proc/meminfo tells of its cap."""
-    cap, cluster = 150 * MIB, make_cluster(2, ["100m", "100m"])
-    (cluster.folder / "meminfo").write_text(f"MemTotal: {cap >> 10} kB\nMemAvailable: {cap >> 10} kB")
+    cap, cluster = 175 * MIB, make_cluster(2, ["120m", "120m"])
+    (cluster.folder / "meminfo").write_text(
+        f"MemTotal: {cap >> 10} kB\nMemAvailable: {cap >> 10} kB"
+    )
     for host in cluster.hosts:
         host.shell("mount --bind meminfo /proc/meminfo")
     results = run(cluster, [0, 1], "under_a_cap")

@@ -107,7 +107,7 @@ def assert_unchanged(data, spoilt, model):
     [
         *cases(COUNTED, "counts", 1e-9),
         *cases(LEAST_SQUARES, "moments", 1e-9),
-        *cases(PASSES, "flat", size=(4200, 48)),  # a smaller selection is gathered
+        *cases(PASSES, "flat", 1e-9, (6600, 48)),  # a smaller selection is gathered
         *cases(KERNELS, "copy", 1e-4, (300, 5)),
         *cases(OTHERS, "copy"),
     ],
@@ -167,16 +167,20 @@ def test_ensembles_that_draw_rows_draw_others_but_only_selected_ones(estimator):
 
     failing = explain(estimator, data.dataset(np.nan), rows=data.rows)
     assert (failing.route, "checks every row" in failing.reason) == ("copy", True)
-    spoilt = [fit(clone(estimator), data.dataset(it), "y", rows=data.rows) for it in (np.nan, np.inf)]
+    spoilt = [
+        fit(clone(estimator), data.dataset(it), "y", rows=data.rows) for it in (np.nan, np.inf)
+    ]
     assert np.array_equal(*map(data.outputs, spoilt))
 
 
 @pytest.mark.parametrize("dtype", ["float32", "int16", "bool"])
 @pytest.mark.parametrize("estimator", PASSES, ids=known.name_of)
-def test_a_flat_view_has_the_type_that_its_estimator_would_convert_to(estimator, dtype, monkeypatch):
+def test_a_flat_view_has_the_type_that_its_estimator_would_convert_to(
+    estimator, dtype, monkeypatch
+):
     monkeypatch.setattr("shmds.sklearn._fitting._SMALLEST_FLAT_VIEW", 0)
     data = Data(estimator, dtype=dtype)
-    model = fit(clone(estimator), data.dataset(), "y", rows=data.rows)
+    model = fit(clone(estimator), data.dataset(), "y", rows=data.rows, route="flat")
     expected = clone(estimator).fit(data.X[data.bag], data.y[data.bag])
     np.testing.assert_allclose(data.outputs(model), data.outputs(expected), 1e-9, 1e-9)
 
@@ -194,7 +198,9 @@ def hard_features(kind, rows=5000):
         X[:, 2] = X[:, 3] + 1e-5 * X[:, 2]
     elif kind == "one-hot":
         X[:, 2:] = np.eye(4)[random.integers(0, 4, rows)]
-    return X, (X - X.mean(axis=0)) @ (1 / np.maximum(X.std(axis=0), 1e-3)) + random.normal(size=rows)
+    return X, (X - X.mean(axis=0)) @ (1 / np.maximum(X.std(axis=0), 1e-3)) + random.normal(
+        size=rows
+    )
 
 
 @pytest.mark.parametrize(
@@ -296,7 +302,7 @@ def test_a_kernel_method_gets_each_row_once_and_the_warning_has_the_size_and_a_r
     data = Data(svm.SVR(), (600, 256))
     ds, different = data.dataset(), len(set(data.bag))
     size = f"{different * 2} KiB"
-    with pytest.warns(shmds.Warning, match=f"private copy.*{size}: SVR.*lower max_samples"):
+    with pytest.warns(shmds.Warning, match=f"private copy.*{size}: SVR.*a lower max_samples"):
         model = fit(svm.SVR(), ds, "y", rows=data.rows)
     assert model.shape_fit_ == (different, 256)
     with warnings.catch_warnings():
@@ -329,8 +335,13 @@ def test_the_default_of_bagging_and_of_cross_validation_takes_the_routes_that_ke
         assert explain(BaggingRegressor(member), ds).route == route
         with warnings.catch_warnings():
             warnings.simplefilter("error")
-            BaggingRegressor(member, 1).fit(ds, "y")
+            model = BaggingRegressor(member, 1, random_state=0).fit(ds, "y")
             cross_validate(member, ds, "y", cv=2)
+        bag = ds.rows.bootstrap(0, 0).indices()
+        expected = clone(member).fit(ds["X"][bag], ds["y"][bag]).coef_
+        np.testing.assert_allclose(
+            model.estimators_[0].coef_, expected, 0, 1e-12 * (route != "flat")
+        )
 
 
 def test_no_route_but_copy_allocates_the_rows():
@@ -362,7 +373,8 @@ class Rereader(RegressorMixin, BaseEstimator):
         return self
 
 
-def test_a_flat_view_stays_small_however_many_passes_there_are():
+def test_a_flat_view_stays_small_however_many_passes_there_are(monkeypatch):
+    monkeypatch.setattr("shmds.sklearn._fitting._FLAT_BUDGET", 8 << 20)
     ds = shmds.create(None, table(2000, 128))
     model = fit(Rereader(), ds, "amount", rows=ds.rows.bootstrap(0, 0, 80_000), route="flat")
     assert len(model.sums_) == 1

@@ -141,7 +141,10 @@ def test_permutation_importances_are_scikit_learns(given, monkeypatch):
         (make_pipeline(StandardScaler(), Ridge()), {"ridge__alpha": [100.0, 1.0, 1e4]}),
         (
             make_pipeline(Ridge()),
-            [{"ridge": [SVR()], "ridge__C": [0.1, 1.0]}, {"ridge": [KNeighborsRegressor(), Ridge()]}],
+            [
+                {"ridge": [SVR()], "ridge__C": [0.1, 1.0]},
+                {"ridge": [KNeighborsRegressor(), Ridge()]},
+            ],
         ),
         (BaggingRegressor(Ridge(), 2, random_state=0), {"max_features": [2, 5]}),
         (LogisticRegression(), {"C": [1e-3, 1.0]}),
@@ -234,7 +237,10 @@ def test_a_column_transformer_gets_the_names_of_a_frame_or_of_named_columns():
     y, cv = data["amount"], model_selection.KFold(3)
     ds = shmds.create(None, frame.assign(y=y), compact=True)
     scale = StandardScaler(), ["b", "a"]
-    for steps, columns in ([scale], ["a", "b"]), ([scale, (OneHotEncoder(), ["soil"])], list(frame)):
+    for steps, columns in (
+        ([scale], ["a", "b"]),
+        ([scale, (OneHotEncoder(), ["soil"])], list(frame)),
+    ):
         model = make_pipeline(make_column_transformer(*steps), Ridge(100))
         part = frame[columns]
         expected = model_selection.cross_val_score(model, part, y, cv=cv)

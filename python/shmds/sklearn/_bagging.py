@@ -16,10 +16,11 @@ from sklearn.utils.multiclass import check_classification_targets
 from .._errors import InvalidError
 from .._group import Group
 from .._rows import Rows
-from ._estimators import steps_of, wants_names
-from ._fitting import Fitter, Preparer
+from ._estimators import wants_names
+from ._fitting import Fitter
 from ._out_of_bag import score_out_of_bag
 from ._per_row import PerRow
+from ._preparing import Preparer
 from ._problem import Problem, rows_in_reach
 from ._ranks import DropsGroup, Ranks, digest
 from ._routes import Job
@@ -121,9 +122,10 @@ class _Bagging(DropsGroup, base.MetaEstimatorMixin, base.BaseEstimator):  # type
 
     def _count(self, name: str, of: int) -> int:
         given = getattr(self, name)
-        if not isinstance(given, numbers.Real) or not given > 0:
+        whole, real = isinstance(given, numbers.Integral), isinstance(given, numbers.Real)
+        if not real or not given > 0:
             raise InvalidError(f"{name} is {given!r}; give a count or a share")
-        return int(given) if isinstance(given, numbers.Integral) else max(int(given * of), 1)
+        return int(given) if whole else max(int(given * of), 1)
 
     def _job(self, table: Table, rows: Rows) -> Job:
         """With a bag that is as large as the members' will be."""
@@ -179,7 +181,7 @@ class _Bagging(DropsGroup, base.MetaEstimatorMixin, base.BaseEstimator):  # type
         settings = self.n_estimators, self.max_samples, self.max_features, self.oob_score, width
         ranks.agree("settings", lambda: settings)
         self.n_features_in_, self._as_frames = width, fitter.table.as_frames
-        vars(self).pop("feature_names_in_", None)
+        self.__dict__.pop("feature_names_in_", None)
         if names is not None:
             self.feature_names_in_ = np.array(names, object)
         self._learn_targets(fitter.y, rows, ranks)
@@ -219,7 +221,7 @@ class _Bagging(DropsGroup, base.MetaEstimatorMixin, base.BaseEstimator):  # type
 
     def _output_of(self, number: int, block: Any) -> Array:
         if (features := self._features_of(number)) is not None:
-            block = block.iloc[:, features] if self._as_frames else block.take(features, axis=1)
+            block = block.take(features, axis=1)
         return self._output(self.estimators_[number], block)
 
     @property
@@ -228,7 +230,7 @@ class _Bagging(DropsGroup, base.MetaEstimatorMixin, base.BaseEstimator):  # type
         validation.check_is_fitted(self, "estimators_")
         total = np.zeros(self.n_features_in_)
         for member, features in zip(self.estimators_, self.estimators_features_):
-            found = np.asarray(steps_of(member)[0].feature_importances_, np.float64)
+            found = np.asarray(member.feature_importances_, np.float64)
             total[features] += found / (found.sum() or 1)
         return total / (total.sum() or 1)
 

@@ -92,6 +92,13 @@ def is_histogram_booster(estimator: Any) -> bool:
     return type(estimator).__name__ in HISTOGRAM_BOOSTERS.get(_package(estimator), ())
 
 
+def binned_bytes(booster: Any, rows: int, width: int) -> int:
+    """About what it keeps of dense rows. LightGBM finds its bins from a sample in float64."""
+    if _package(booster) == "xgboost":
+        return 4 * rows * width
+    return (rows + 12 * min(rows, int(booster.subsample_for_bin))) * width
+
+
 def wants_names(estimator: Any) -> bool:
     """Whether it has a ColumnTransformer that chooses columns otherwise than by position."""
     parts = estimator.get_params().values() if hasattr(estimator, "get_params") else ()
@@ -167,16 +174,16 @@ def why_not_flat(estimator: Any) -> str | None:
 
 
 def repeats_are_weights(estimator: Any) -> bool:
-    if type(estimator) not in KERNEL_METHODS:
+    if type(estimator) not in (*KERNEL_METHODS, *GRADIENT_METHODS):
         return False
     settings = estimator.get_params(deep=False)
-    by_row = settings.get("probability") is True or settings["kernel"] == "precomputed"
+    by_row = settings.get("probability") is True or settings.get("kernel") == "precomputed"
     return not by_row and not isinstance(settings.get("class_weight"), str)
 
 
 def working_type(estimator: Any, stored: np.dtype[Any]) -> np.dtype[Any]:
     """The type to which it would convert its input, by a copy of its own."""
-    kind = type(estimator)
+    kind: Any = type(estimator)
     if is_histogram_booster(estimator):
         return stored if stored in (np.float32, np.float64) else np.dtype(np.float32)
     if why_not_flat(estimator) is None:
@@ -186,7 +193,7 @@ def working_type(estimator: Any, stored: np.dtype[Any]) -> np.dtype[Any]:
 
 
 def weight_arguments(estimator: Any, weights: Any) -> dict[str, Any]:
-    """The keywords of `fit` for these weights. In a pipeline each step that takes them gets them."""
+    """The keywords of `fit` for these weights. Each step that takes them gets them."""
     if weights is None:
         return {}
     if not isinstance(estimator, pipeline.Pipeline):

@@ -2,33 +2,33 @@
 
 from __future__ import annotations
 
+import contextlib
 import dataclasses
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+from threadpoolctl import threadpool_limits
 
 from .._create import open_or_create
 from .._dataset import Dataset
 from .._draft import Draft, Fill
-from .._errors import NoMemoryError, warn
+from .._errors import NoMemoryError, UnsupportedError
 from .._library import lib
 from .._progress import size_text
 from .._rows import Rows
 from . import _estimators as known
 from ._moments import Block, fit_by_moments
 from ._per_row import PerRow
-from ._problem import Problem, Survey, distinct
-from ._ranks import Ranks
-from ._routes import Chooser, Job, Plan
-from ._table import Table
+from ._problem import distinct
+from ._routes import Plan
+from ._table import MIN_WARNING_BYTES, Table
 
 if TYPE_CHECKING:
     from .._columns import Array
 
-_FLAT_BUDGET = 16 << 20
+_FLAT_BUDGET = 32 << 20
 _SMALLEST_FLAT_VIEW = 1 << 20  # less is simply gathered
-_BINNED_BYTES = 2  # what LightGBM and XGBoost keep of each value, at the least
 
 
 @dataclasses.dataclass(frozen=True)
@@ -54,7 +54,7 @@ class Fitter:
         elif self.plan.route == "moments":
             self._fit_by_moments(model, rows, features)
         elif self.plan.route == "flat":
-            self._fit_rows(model, self._flat(rows, features), rows)
+            self._fit_flat(model, rows, features)
         else:
             numbers, counts = self._copied_rows(rows)
             # A private view, since some estimators write to their input.
@@ -108,16 +108,33 @@ class Fitter:
 
         fit_by_moments(model, blocks)
 
-    def _flat(self, rows: Rows, features: Array | None) -> Any:
-        table, dtype = self.matrix or self.table, self.plan.dtype
+    def _fit_flat(self, model: Any, rows: Rows, features: Array | None) -> None:
+        weights = None if self.weights is None else self._weights(rows)
+        if self.plan.counted:
+            numbers, counts = distinct(rows, self.span)
+            rows, weights = self.table.selection(numbers), self._weights(numbers, counts)
+            del numbers, counts
+        X = self._flat(model, rows, features)
+        # Idle BLAS threads spin, on the cores that the view needs to gather its pages.
+        starves = X.nbytes > _FLAT_BUDGET and type(model) in known.GRADIENT_METHODS
+        with threadpool_limits(1, "blas") if starves else contextlib.nullcontext():
+            model.fit(X, self.y.take(rows), **known.weight_arguments(model, weights))
+
+    def _flat(self, model: Any, rows: Rows, features: Array | None) -> Any:
+        table, dtype, budget = self.matrix or self.table, self.plan.dtype, _FLAT_BUDGET
         shape = len(rows), table.width if features is None else len(features)
-        if table.dataset is None or shape[0] * shape[1] * dtype.itemsize < _SMALLEST_FLAT_VIEW:
+        size = shape[0] * shape[1] * dtype.itemsize
+        if table.dataset is None or size < _SMALLEST_FLAT_VIEW:
             return self.table.take(rows.indices(), features, dtype)
+        if known.is_histogram_booster(model):  # it reads the rows only at its start
+            budget = min(max(size // 100, budget // 8), budget)
         chosen = rows if table.length == self.table.length else rows.indices() - self.span.start
-        options = table.read_options(features, dtype)
-        view = table.dataset.flat(
-            table.columns[0], chosen, budget=_FLAT_BUDGET, passes=None, **options
-        )
+        options = {"budget": budget, "passes": None, **table.read_options(features, dtype)}
+        try:
+            view = table.dataset.flat(table.columns[0], chosen, fallback="error", **options)
+        except UnsupportedError:
+            check_room(model, len(rows), size, 1, "copy, since flat views are forbidden here,")
+            view = table.dataset.flat(table.columns[0], chosen, fallback="copy", **options)
         return np.asarray(view).reshape(shape)
 
     def _copied_rows(self, rows: Rows) -> tuple[Array, Array | None]:
@@ -158,102 +175,11 @@ def _variance(X: Array, counts: Array) -> float:
     return float(np.average(within + between, weights=counts))
 
 
-def for_workers(table: Table) -> Table:
-    """An ordinary array is copied once, so that workers get it by reference."""
-    if table.is_shared or table.as_frames:
-        return table
-    return Table.of(table.host_matrix(table.dtype), "X")
-
-
-class Preparer:
-    """Makes the fitters of one call, and whatever they share. With a group that is collective."""
-
-    def __init__(self, problem: Problem, ranks: Ranks, in_workers: bool) -> None:
-        self._problem, self._ranks, self._in_workers = problem, ranks, in_workers
-        self._survey = Survey(problem.table, problem.rows, problem.span, bool(problem.weights))
-        self._matrices: dict[np.dtype[Any], Table] = {}
-        self._warned: set[str] = set()
-
-    def fitter(self, job: Job, route: str | None, at_once: int, shares_copy: bool = False) -> Fitter:
-        """For fits of which `at_once` run on this host at a time."""
-        problem, table = self._problem, self._problem.table
-        plan = self._ranks.together(lambda: self._plan(job, route, at_once, shares_copy))
-        matrix = None
-        if plan.route == "counts" and not table.is_matrix_of(plan.dtype):
-            need = "trees need float32, so the {} features are converted"
-            matrix = self._matrix(plan, need.format(table.dtype), "store them as float32")
-        elif plan.route == "flat" and not table.is_one_column(job.width < table.width):
-            matrix = self._matrix(plan, "the features are joined", "store them as one matrix")
-        if self._in_workers and not table.is_shared:
-            table = matrix if plan.route == "counts" and matrix else self._for_workers()
-        return Fitter(plan, table, problem.span, problem.y, problem.weights, matrix)
-
-    def _for_workers(self) -> Table:
-        table = self._problem.table
-        if table.dtype not in self._matrices:
-            self._matrices[table.dtype] = self._ranks.together(lambda: for_workers(table))
-        return self._matrices[table.dtype]
-
-    def _plan(self, job: Job, route: str | None, at_once: int, shares_copy: bool) -> Plan:
-        if self._problem.weights is not None:
-            known.check_takes_weights(job.estimator)
-        chooser = Chooser(job, self._survey, self._ranks.group is not None)
-        plan, table = chooser.plan(route), self._problem.table
-        if plan.route == "flat" and known.is_histogram_booster(job.estimator):
-            _check_room(job, len(job.rows) * job.width * _BINNED_BYTES, at_once, "table of bins")
-        if plan.route != "copy":
-            return plan
-        rows = chooser.distinct_rows if plan.counted else len(job.rows)
-        size, shared = rows * job.width * plan.dtype.itemsize, shares_copy and not table.as_frames
-        # Most estimators copy their input once more. On a shard, where the rows may be many times
-        # the host's memory, that must fit too.
-        copies = (1 if shared else at_once) + at_once * (
-            self._survey.reaches_other_hosts and not plan.counted
-        )
-        _check_room(job, size, copies, "copy")
-        if route != "copy" and table.is_large_and_shared:
-            who = "each fit gathers a private copy of its rows"
-            who = "the candidates share a copy of each fold's rows" if shared else who
-            self._warn(f"{who}, of about {size_text(size)}: {plan.reason}; {plan.remedy}")
-        return plan
-
-    def _warn(self, message: str) -> None:
-        if message not in self._warned:
-            self._warned.add(message)
-            warn(message)
-
-    def _matrix(self, plan: Plan, need: str, remedy: str) -> Table:
-        table = self._problem.table
-        dtype = plan.dtype if plan.route == "counts" else table.dtype
-        if dtype in self._matrices:
-            return self._matrices[dtype]
-        if table.is_large_and_shared:
-            size = size_text(len(table.span) * table.width * dtype.itemsize)
-            if table.names is not None:
-                need, remedy = "the columns are joined", f"store them as one matrix of {dtype}"
-            self._warn(f"{need} into one more shared copy of {size}; {remedy}")
-        if plan.route == "counts" and not (table.is_shared or self._in_workers):
-            self._matrices[dtype] = Table.of_block(table.take(np.arange(table.length), dtype=dtype))
-            return self._matrices[dtype]
-        if self._survey.reaches_other_hosts and table.dataset is not None:
-            made = table.dataset.derive(
-                None,
-                lambda batch: {"X": table.take(batch.rows)},
-                columns=table.columns,
-                group=self._ranks.group,
-                progress=False,
-            )
-        else:
-            made = self._ranks.together(lambda: table.host_matrix(dtype))
-        self._matrices[dtype] = Table.of(made, "X")
-        return self._matrices[dtype]
-
-
-def _check_room(job: Job, size: int, copies: int, what: str) -> None:
-    if size * copies >= _SMALLEST_FLAT_VIEW and size * copies > (room := lib.memory_available()):
+def check_room(estimator: Any, rows: int, size: int, copies: int, what: str) -> None:
+    if size * copies >= MIN_WARNING_BYTES and size * copies > (room := lib.memory_available()):
         raise NoMemoryError(
-            f"{known.name_of(job.estimator)} needs its {len(job.rows):,} rows at once, as a {what} "
-            f"of {size_text(size)}; the fits on this host would take {size_text(size * copies)}, "
-            f"but only {size_text(room)} is free; bag it with a smaller max_samples, select fewer "
+            f"{known.name_of(estimator)} needs its {rows:,} rows at once, as a {what} of "
+            f"{size_text(size)}; the fits on this host would take {size_text(size * copies)}, but "
+            f"only {size_text(room)} is free; bag it with a smaller max_samples, select fewer "
             "rows, or run fewer fits at a time"
         )

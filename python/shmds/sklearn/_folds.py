@@ -16,8 +16,9 @@ from .._errors import InvalidError
 from .._rows import Rows
 from ._bagging import _Bagging
 from ._estimators import wants_names
-from ._fitting import Fitter, Preparer
+from ._fitting import Fitter
 from ._per_row import PerRow, snapshot
+from ._preparing import Preparer
 from ._problem import Problem, rows_in_reach
 from ._ranks import Ranks, digest, groups_in
 from ._routes import Job
@@ -88,7 +89,7 @@ class Study:
         rows_from = options.rows_from or own_setting(first, "rows_from")
         reach = rows_in_reach(table, self._selected, rows_from, default)
         self.problem = Problem(table, *reach, y, options.sample_weight)
-        self.is_local = (rows_from or default) == "local"
+        self._is_local = (rows_from or default) == "local"
         self.folds = self._make_folds(base.is_classifier(first))
         if not self.folds or not all(len(train) and len(test) for train, test in self.folds):
             raise InvalidError(
@@ -96,7 +97,7 @@ class Study:
             )
 
     def _digest(self) -> object:
-        sides = [] if self.is_local else [side for fold in self.folds for side in fold]
+        sides = [] if self._is_local else [side for fold in self.folds for side in fold]
         return len(self.folds), digest([self._selected, *sides])
 
     def _make_folds(self, classifies: bool) -> list[tuple[Rows, Rows]]:
@@ -122,7 +123,9 @@ class Study:
         if type(splitter).__module__.startswith("sklearn."):  # these only count the rows
             X = np.broadcast_to(0.0, (len(rows), table.width))
         elif table.dataset is not None and table.is_one_column(False):
-            view = table.dataset.flat(table.columns[0], rows, **table.read_options(None, table.dtype))
+            view = table.dataset.flat(
+                table.columns[0], rows, **table.read_options(None, table.dtype)
+            )
             X = view.reshape(len(rows), table.width)
         else:
             X = table.take(rows.indices())
@@ -190,6 +193,7 @@ class Learner:
         fold: tuple[Rows, Rows],
         scorers: dict[str, Any],
         train_score: bool,
+        *,
         copy: Dataset | None = None,
     ) -> dict[str, Any]:
         start = time.perf_counter()

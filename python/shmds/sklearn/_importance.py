@@ -14,8 +14,8 @@ from .._group import Group
 from .._rows import Rows
 from ._bagging import _Bagging
 from ._estimators import wants_names
-from ._fitting import for_workers
 from ._folds import features_for
+from ._preparing import for_workers
 from ._problem import Problem, rows_in_reach
 from ._ranks import Ranks, digest
 from ._scoring import is_single, read_blocks, scorers_for, scores
@@ -78,7 +78,7 @@ def permutation_importance(
 
     Returns `importances`, with a row for each feature and a column for each repeat, and their
     `importances_mean` and `importances_std`; with several scorers, a dictionary of such results.
-    Each feature and repeat takes a pass over `rows`. With a `group` the ranks share out the features.
+    Each feature and repeat takes a pass over `rows`. A `group` shares out the features.
     """
     ranks = Ranks(group, n_jobs)
     if isinstance(estimator, GridSearchCV):
@@ -100,7 +100,9 @@ def permutation_importance(
     table, chosen, scorers = problem.table, problem.rows, scorers_for(estimator, scoring)
     ranks.agree("rows", lambda: digest([chosen]))
     seed = ranks.everyones(utils.check_random_state(random_state).randint(2**31))[0]
-    weights = {} if problem.weights is None else {"sample_weight": problem.weights.take(chosen)}
+    weights: dict[str, Any] = {}
+    if problem.weights is not None:
+        weights["sample_weight"] = problem.weights.take(chosen)
     truth = problem.y.take(chosen)
     score = functools.partial(scores, estimator, scorers, rows=chosen, truth=truth, **weights)
     baseline = ranks.together(lambda: score(read=functools.partial(read_blocks, table)))

@@ -90,7 +90,9 @@ def _products(blocks: Blocks, basis: Array | None, estimator: Any) -> tuple[Arra
             total = total + rows.T @ rows
         if not np.isfinite(total.diagonal()).all():
             check_array(block.X, input_name="X", estimator=name_of(estimator))
-            raise InvalidError('the squares of the values overflow; scale them, or use route="copy"')
+            raise InvalidError(
+                'the squares of the values overflow; scale them, or use route="copy"'
+            )
     if total[0, 0] == 0 and basis is None:
         raise InvalidError("sample_weight is zero in all rows of one fit; select other rows")
     return total, origin
@@ -107,7 +109,7 @@ def _decomposed(products: Array) -> tuple[Array, Array, Array]:
 
 
 def _factor(blocks: Blocks, estimator: Any) -> tuple[Array, Array]:
-    """An upper triangle with the same products of columns as `[1, [X y] - origin]`; and `origin`."""
+    """An upper triangle with the products of columns of `[1, [X y] - origin]`; and `origin`."""
     products, origin = _products(blocks, None, estimator)
     norms, values, vectors = _decomposed(products)
     roots = np.sqrt(np.maximum(values, _EPSILON * values[-1]))
@@ -116,7 +118,7 @@ def _factor(blocks: Blocks, estimator: Any) -> tuple[Array, Array]:
         basis = vectors / roots / np.where(norms > 0, norms, 1)[:, None]
         norms, values, vectors = _decomposed(_products(blocks, basis, estimator)[0])
         factor = (np.sqrt(np.maximum(values, 0))[:, None] * vectors.T * norms) @ factor
-    return np.linalg.qr(factor, mode="r"), origin
+    return np.asarray(np.linalg.qr(factor, mode="r")), origin
 
 
 def _without_rounding(deviations: Array) -> Array:
@@ -152,7 +154,7 @@ def fit_by_moments(estimator: Any, blocks: Blocks) -> None:
 
 
 def _fit_bayesian_ridge(model: Any, X: Array, y: Array, total: float) -> None:
-    """For releases that count the rows. Each row adds a half to `alpha_1`, and does nothing else."""
+    """For releases that count the rows. A row more is the same as a half more in `alpha_1`."""
     first = 1 / (y.var() + _EPSILON) if model.alpha_init is None else model.alpha_init
     rows, stretch = np.column_stack([X, y]), np.sqrt(total / len(y))
     center = rows.mean(axis=0) if model.fit_intercept else 0

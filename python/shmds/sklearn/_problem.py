@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 import functools
 from typing import TYPE_CHECKING, Any
 
@@ -56,12 +57,15 @@ class Problem:
         self.weights = _per_row.weights(sample_weight, table, rows)
 
 
+@dataclasses.dataclass
 class Survey:
     """The facts about the rows that decide on a route. Each is found when it is first needed."""
 
-    def __init__(self, table: Table, rows: Rows, span: range, weighted: bool) -> None:
-        self.table, self.rows, self.span, self.weighted = table, rows, span, weighted
-        self.reaches_other_hosts = span != table.span
+    table: Table
+    rows: Rows
+    span: range
+    weighted: bool
+    reaches_other_hosts: bool
 
     @functools.cached_property
     def _finite(self) -> Array:

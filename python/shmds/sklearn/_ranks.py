@@ -26,7 +26,7 @@ class DropsGroup:
     """For an estimator with a `group`, which belongs to the process that joined."""
 
     def __getstate__(self) -> dict[str, Any]:
-        return {**super().__getstate__(), "group": None}  # type: ignore[misc,dict-item]
+        return {**super().__getstate__(), "group": None}  # type: ignore[misc]
 
 
 def groups_in(estimator: Any) -> list[str]:
@@ -124,7 +124,7 @@ class Ranks:
     def map(
         self, function: Callable[..., T], task: Callable[[int], Sequence[Any]], count: int
     ) -> list[T]:
-        """`function(*task(k))` for each k below `count`, each on one rank, with all results on all."""
+        """`function(*task(k))` for each k below `count`, each on one rank. All get all results."""
         mine = self.together(lambda: self.run(function, map(task, self.mine(count))))
         return self.collect(mine, count)
 

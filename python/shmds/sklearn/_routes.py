@@ -24,13 +24,13 @@ _REASONS = {
     "moments": "{} depends on means and covariances alone, which one pass gives",
     "flat": "{} reads its rows in order, so it learns from a flat view",
 }
-_FEWER_ROWS = "lower max_samples or n_jobs"
+_FEWER_ROWS = "to save memory, bag it with a lower max_samples or run fewer jobs"
 
 
 @dataclasses.dataclass(frozen=True)
 class Plan:
-    """`dtype` is that of the rows as the estimator gets them. A copy that is `counted` has each
-    row once, with its count as a weight."""
+    """`dtype` is that of the rows as the estimator gets them. A copy or view that is `counted` has
+    each row once, with its count as a weight."""
 
     route: str
     reason: str
@@ -67,15 +67,18 @@ class Chooser:
         return self._cheapest() if route == "auto" else self._chosen(route)
 
     def _by(self, route: str, reason: str | None = None) -> Plan:
-        dtype = {"counts": FLOAT32, "moments": FLOAT64}.get(route)
-        if dtype is None:
+        dtype: np.dtype[Any] = FLOAT32 if route == "counts" else FLOAT64
+        if route in ("flat", "copy"):
             dtype = known.working_type(self.estimator, self.table.dtype)
         return Plan(route, reason or _REASONS[route].format(known.name_of(self.estimator)), dtype)
 
     def _copy(self, reason: str, remedy: str = _FEWER_ROWS) -> Plan:
-        counted = known.repeats_are_weights(self.estimator) and not self.table.as_frames
-        counted = counted and self.distinct_rows < len(self.job.rows)
+        counted = type(self.estimator) in known.KERNEL_METHODS and self._merges_repeats()
         return dataclasses.replace(self._by("copy", reason), counted=counted, remedy=remedy)
+
+    def _merges_repeats(self) -> bool:
+        may = known.repeats_are_weights(self.estimator) and not self.table.as_frames
+        return may and self.distinct_rows < len(self.job.rows)
 
     def _cheapest(self) -> Plan:
         estimator, kind = self.estimator, type(self.estimator)
@@ -93,17 +96,20 @@ class Chooser:
                 reason = reason or "with so few rows for each feature, moments are no smaller"
             return self._copy(reason) if reason else self._by("moments")
         if reason := known.why_not_flat(estimator):
-            remedy = f'{_FEWER_ROWS}, or if it does, pass route="flat"'
+            remedy = f'if it does, pass route="flat"; otherwise, {_FEWER_ROWS}'
             may_read_in_order = known.is_users_own(estimator)
             return self._copy(reason, remedy if may_read_in_order else _FEWER_ROWS)
         if self.table.dataset is None:
             return self._copy("X is not a dataset or a whole column", "pass the dataset")
-        reason = self._why_no_view()
-        return self._copy(reason) if reason else self._by("flat")
+        if reason := self._why_no_view():
+            return self._copy(reason)
+        return dataclasses.replace(self._by("flat"), counted=self._merges_repeats())
 
     def _as_before(self, best: Plan) -> Plan:
-        if type(self.estimator) in known.TREES or best.route == "flat":
+        if type(self.estimator) in known.TREES:
             return best
+        if best.route == "flat":  # weights would change the rounding, and so where a solver stops
+            return dataclasses.replace(best, counted=False)
         if best.route == "moments":
             if self.table.dtype.kind != "f" or self.table.dtype == FLOAT64:
                 return best
@@ -157,7 +163,9 @@ class Chooser:
         if self.survey.reaches_other_hosts:
             return f"{name} needs all its rows at once, and some are on other hosts"
         if self.subset:
-            return "the ensemble's max_features gives each member other columns (a tree has its own)"
+            return (
+                "the ensemble's max_features gives each member other columns (a tree has its own)"
+            )
         if type(self.estimator) not in known.TREES and not self.survey.all_are_finite:
             return f"{name} checks every row, and some that are left out are missing or infinite"
         return None

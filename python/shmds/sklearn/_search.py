@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import numbers
 import os
 import time
@@ -30,12 +31,20 @@ if TYPE_CHECKING:
 Result = dict[str, Any]
 
 
-def _attempt(learner: Learner, strict: bool, *arguments: Any) -> Result:
-    """A candidate may fail. A lack of memory or a lost host is not the candidate's failure."""
+def _attempt(
+    learner: Learner,
+    candidate: Any,
+    fold: tuple[Rows, Rows],
+    copy_name: str | None,
+    strict: bool,
+    *scoring: Any,
+) -> Result:
+    """The model and its hold on the copy end here, before the caller has the result."""
+    copy = None if copy_name is None else learner.fitter.shared_copy(fold[0], copy_name)
     try:
-        return learner.fit_and_score(*arguments)
+        return learner.fit_and_score(base.clone(candidate), fold, *scoring, copy=copy)
     except Exception as error:
-        if strict or isinstance(error, (Error, MemoryError)):
+        if strict or isinstance(error, (Error, MemoryError)):  # not the candidate's failure
             raise
         return {"error": f"{type(error).__name__}: {error}"}
 
@@ -144,7 +153,7 @@ class GridSearchCV(DropsGroup, base.MetaEstimatorMixin, base.BaseEstimator):  # 
         fixed = {"features", "rows_from"} if isinstance(self.estimator, _Bagging) else set()
         if varied := fixed.intersection(name for each in settings for name in each):
             raise InvalidError(
-                f"all candidates learn from the same data, so param_grid cannot set {varied.pop()}; "
+                f"all candidates learn from one table, so param_grid cannot set {varied.pop()}; "
                 "search once for each value"
             )
         return settings
@@ -176,17 +185,12 @@ class GridSearchCV(DropsGroup, base.MetaEstimatorMixin, base.BaseEstimator):  # 
         def run_stage(name: str | None, tasks: list[int]) -> list[Result]:
             pairs = [divmod(number, len(candidates)) for number in tasks]
             train, fitter = study.folds[pairs[0][0]][0], learners[pairs[0][1]].fitter
-            copy = None if name is None else fitter.shared_copy(train, name)
-            strict, scoring = self.error_score == "raise", (scorers, self.return_train_score, copy)
-            arguments = (
-                (learners[c], strict, ranks.clone(candidates[c]), study.folds[k], *scoring)
-                for k, c in pairs
+            how = name, self.error_score == "raise", scorers, self.return_train_score
+            calls = (
+                (learners[c], ranks.clone(candidates[c]), study.folds[k], *how) for k, c in pairs
             )
-            try:
-                return ranks.run(_attempt, arguments)
-            finally:
-                if copy is not None:
-                    copy.close()
+            with contextlib.nullcontext() if name is None else fitter.shared_copy(train, name):
+                return ranks.run(_attempt, calls)
 
         def run_all() -> list[Result]:
             found: dict[int, Result] = {}
@@ -275,5 +279,7 @@ class GridSearchCV(DropsGroup, base.MetaEstimatorMixin, base.BaseEstimator):  # 
             raise InvalidError("a score needs some rows, and one measure, which refit names")
         scorer = {"score": self.scorer_[self.refit] if self.multimetric_ else self.scorer_}
         truth = PerRow.of(y, "y", table).take(chosen)
-        found = scores(self.best_estimator_, scorer, lambda it: read_blocks(table, it), chosen, truth)
+        found = scores(
+            self.best_estimator_, scorer, lambda it: read_blocks(table, it), chosen, truth
+        )
         return float(found["score"])

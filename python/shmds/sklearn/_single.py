@@ -8,8 +8,8 @@ from typing import Any
 
 from ._bagging import _Bagging
 from ._estimators import wants_names, with_settings
-from ._fitting import Preparer
 from ._folds import features_for, job_for, own_setting, route_for
+from ._preparing import Preparer
 from ._problem import Problem, Survey, rows_in_reach
 from ._ranks import Ranks
 from ._routes import Chooser
@@ -72,8 +72,8 @@ def explain(
     default = "local" if is_ensemble and not has_group else "all"
     rows_from = rows_from or own_setting(estimator, "rows_from") or default
     chosen, span = rows_in_reach(table, table.selection(rows), rows_from, default)
-    survey = Survey(table, chosen, span, sample_weight is not None)
+    survey = Survey(table, chosen, span, sample_weight is not None, span != table.span)
     chooser = Chooser(job_for(estimator, table, chosen), survey, bool(has_group))
     plan = chooser.plan(route_for(estimator, route) if is_ensemble else route or "auto")
-    counted = "; the copy has each row once, with its count" if plan.counted else ""
+    counted = "; it gets each row once, with its count" if plan.counted else ""
     return Explanation(plan.route, plan.reason + counted)

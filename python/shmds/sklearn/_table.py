@@ -90,7 +90,12 @@ def _whole_column(values: Any, mask: Array | None) -> tuple[Dataset, str] | None
         return None
     dataset, (all_values, all_mask, _) = Dataset(view.hold), view.parts()
     same = (_place(values), _place(mask)) == (_place(all_values), _place(all_mask))
-    if same and values.dtype == all_values.dtype and values.ndim > 1 and len(values) == len(dataset):
+    if (
+        same
+        and values.dtype == all_values.dtype
+        and values.ndim > 1
+        and len(values) == len(dataset)
+    ):
         return dataset, view.column.name
     return None
 
@@ -102,7 +107,7 @@ def _names_of(frame: Any) -> tuple[str, ...] | None:
 
 @dataclasses.dataclass(frozen=True)
 class Table:
-    """`length` rows of `width` features. This host has those of `span`, which are all but on a shard.
+    """`length` rows of `width` features. On a shard this host has only those of `span`.
 
     They lie in `columns` of a `dataset`, in `values` or in a pandas `frame`. `values` is also set
     where one column holds them. With `as_frames` the learner gets its rows as frames.

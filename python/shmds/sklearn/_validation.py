@@ -119,9 +119,8 @@ def cross_val_predict(
     options = Options(*folding, sample_weight, n_jobs, features, route, rows_from, group)
     study = Study([estimator], X, y, options)
     ranks, folds, problem = study.ranks, study.folds, study.problem
-    if study.is_local and group is not None and problem.table.dataset is not None:
-        if problem.table.dataset.layout == "shard":
-            raise InvalidError('with rows_from="local" each host has other folds; leave out group')
+    if any(ranks.everyones(len(problem.span) < problem.table.length)):
+        raise InvalidError('with rows_from="local" each host has other folds; leave out group')
     wanted, tested = problem.rows.indices(), np.concatenate([test.indices() for _, test in folds])
     places, sources = np.argsort(wanted, kind="stable"), np.argsort(tested, kind="stable")
     if not np.array_equal(wanted[places], tested[sources]):
