@@ -17,10 +17,10 @@ from typing import Any
 
 from harness import BUILD_DIR, Result
 
-ROOT = Path(__file__).resolve().parents[2]
-sys.path.append(str(ROOT / "tests/cluster"))
+sys.path.append(str(Path(__file__).resolve().parents[2] / "tests/cluster"))
 import hosts
 
+ROOT = Path(__file__).resolve().parents[2]
 TILES = 500
 SIZE = TILES * 1000 * (100 * 9 + 8)
 RANK = f"import pipeline; print(flush=True); input(); pipeline.main({TILES})"

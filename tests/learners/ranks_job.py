@@ -78,6 +78,11 @@ def learn(ds, group):
     return found
 
 
+def learn_trees(ds, group):
+    model = ours.BaggingRegressor(None, 3, oob_score=True, random_state=0, group=group)
+    return model.set_params(features=NAMES).fit(ds, "y").oob_prediction_
+
+
 def error_of(call):
     try:
         call()
@@ -90,6 +95,9 @@ def on_a_shard(group):
     part = slice(*[0, 250, 600, 1200][group.rank :][:2])
     ds = shmds.create(None, {k: v[part] for k, v in ordered().items()}, group=group, layout="shard")
     result = {"same": learn(ds, group)}
+    for layout in ("shard", "replicate"):  # the second host of this shard has no rows
+        other = shmds.create(None, None if group.rank else ordered(), group=group, layout=layout)
+        result[layout] = learn_trees(other, group)
 
     model = ours.BaggingRegressor(Noting(), 5, group=group).fit(ds, "y")
     scores = ours.cross_validate(Noting(), ds, "y", cv=4, return_estimator=True, group=group)
@@ -126,6 +134,7 @@ def on_a_shard(group):
         error_of(lambda: ours.BaggingRegressor(group=group).fit(ds, "y", ds.rows[group.rank :])),
         error_of(lambda: ours.cross_val_score(ridge, ds, "y", cv=shuffled, group=group)),
         error_of(lambda: ours.BaggingRegressor(group=group, route="counts").fit(ds, "y")),
+        error_of(lambda: ours.BaggingRegressor(group=group).fit(ds.local("X"), ds.local("y"))),
     ]
     return result
 

@@ -38,6 +38,8 @@ def test_ranks_share_the_work_and_all_learn_from_the_whole_shard(make_cluster, m
         for name, values in expected.items():
             np.testing.assert_allclose(result["same"][name], values, 1e-10, 1e-12, err_msg=name)
             np.testing.assert_array_equal(result["same"][name], results[0]["same"][name], name)
+        for layout in ("shard", "replicate"):
+            np.testing.assert_array_equal(result[layout], ranks_job.learn_trees(ds, None))
         assert result["owners"] == [[0, 1, 2, 0, 1], [0, 1, 2, 0]]
         assert np.array_equal(result["unseeded"], results[0]["unseeded"])
 
@@ -52,9 +54,10 @@ def test_ranks_share_the_work_and_all_learn_from_the_whole_shard(make_cluster, m
         assert np.nansum(votes[:600, 2]) == np.nansum(votes[600:, 0]) == 0
         assert min(np.nansum(votes[:600]), np.nansum(votes[600:])) > 300
 
-        failed, rows, folds, counts = result["errors"]
+        failed, rows, folds, counts, parts = result["errors"]
         assert failed == f"ZeroDivisionError: {'' if rank == 1 else 'rank 1: '}only here"
         assert rows.startswith("InvalidError: rank 1 has other rows than rank 0")
+        assert parts.startswith("InvalidError: rank 2 has other rows than rank 0")
         assert "a splitter needs a random_state" in folds
         assert "some are on other hosts" in counts
 

@@ -428,3 +428,34 @@ def test_different_slices_of_a_column_do_not_share_a_matrix():
             self.inner_ = fit(stump, ds["X"][:, 1::-1], y)
 
     assert fit(Outer(), ds["X"][:, :2], data["amount"], route="counts").inner_.tree_.feature[0] == 1
+
+
+@pytest.mark.parametrize("member", [it for it in PASSES if not is_classifier(it)], ids=known.name_of)
+def test_bagged_members_on_flat_views_of_some_features_are_those_of_their_bags(member):
+    data = Data(member, (4200, 96))
+    ds = data.dataset()
+    model = BaggingRegressor(member, 1, max_features=0.5, random_state=1).fit(ds, "y", data.keep)
+    assert explain(model, ds).route == "flat"
+    features, bag = model.estimators_features_[0], data.bag
+    X = np.ascontiguousarray(data.X[:, features])
+    expected = clone(model.estimators_[0]).fit(X[bag], data.y[bag])
+    np.testing.assert_allclose(model.predict(ds), expected.predict(X), 1e-12)
+
+
+WITHOUT_FLAT_VIEWS = """
+import os, numpy as np, pytest, shmds, shmds.sklearn
+from sklearn.linear_model import SGDRegressor
+
+ds = shmds.create(None, {"X": np.ones((2, 1 << 17)), "y": np.ones(2)})
+model = SGDRegressor(shuffle=False, max_iter=1, tol=None)
+with pytest.warns(shmds.Warning, match="flat view"):
+    assert shmds.sklearn.fit(model, ds, "y", rows=[1, 0]).coef_.shape == (1 << 17,)
+rows = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGESIZE") // (1 << 20) + 1
+with pytest.raises(shmds.NoMemoryError, match="flat views are forbidden"):
+    shmds.sklearn.fit(model, ds, "y", rows=ds.rows.bootstrap(0, 0, rows))
+"""
+
+
+def test_where_flat_views_are_forbidden_the_rows_are_copied_if_they_fit(build_dir):
+    forbid = build_dir / "tests/flat/forbid"
+    subprocess.run([forbid, sys.executable, "-c", WITHOUT_FLAT_VIEWS], check=True)

@@ -169,7 +169,7 @@ class _Bagging(DropsGroup, base.MetaEstimatorMixin, base.BaseEstimator):  # type
             return problem, selected, self._job(table, problem.rows)
 
         problem, selected, job = ranks.together(read_arguments)
-        ranks.agree("rows", lambda: digest([selected]))
+        ranks.agree("rows", lambda: digest(problem.table, selected))
         preparer = Preparer(problem, ranks, ranks.in_workers)
         fitter = preparer.fitter(job, self.route, ranks.at_once(self.n_estimators))
         return self._fit(fitter, problem.rows, problem.table.names, stratify)
@@ -276,8 +276,8 @@ class BaggingClassifier(base.ClassifierMixin, _Bagging):  # type: ignore[misc]
     Each learns from `max_samples` draws and `max_features` features, each a count or a share, by
     `route`, in one of `n_jobs` processes of one rank of `group`. On a shard `rows_from` is "all" or
     "local". A fitted model has `estimators_`, `estimators_features_`, `classes_` and `seed_`; with
-    `oob_score` also `oob_score_`, each member's own in `oob_scores_`, and
-    `oob_decision_function_`, which is NaN for rows that no member left out. It refers to no dataset.
+    `oob_score` also `oob_score_`, each member's own in `oob_scores_`, and `oob_decision_function_`,
+    which is NaN for rows that no member left out. It refers to no dataset.
     """
 
     _default_estimator = tree.DecisionTreeClassifier

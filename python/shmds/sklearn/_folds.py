@@ -98,7 +98,7 @@ class Study:
 
     def _digest(self) -> object:
         sides = [] if self._is_local else [side for fold in self.folds for side in fold]
-        return len(self.folds), digest([self._selected, *sides])
+        return len(self.folds), digest(self.problem.table, self._selected, *sides)
 
     def _make_folds(self, classifies: bool) -> list[tuple[Rows, Rows]]:
         options, problem = self._options, self.problem

@@ -98,7 +98,7 @@ def permutation_importance(
 
     problem = ranks.together(read_arguments)
     table, chosen, scorers = problem.table, problem.rows, scorers_for(estimator, scoring)
-    ranks.agree("rows", lambda: digest([chosen]))
+    ranks.agree("rows", lambda: digest(table, chosen))
     seed = ranks.everyones(utils.check_random_state(random_state).randint(2**31))[0]
     weights: dict[str, Any] = {}
     if problem.weights is not None:

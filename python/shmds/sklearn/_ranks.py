@@ -13,6 +13,7 @@ from sklearn import base
 from .._errors import InvalidError, PeerError
 from .._group import Group
 from .._rows import Rows
+from ._table import Table
 
 if TYPE_CHECKING:
     from .._columns import Array
@@ -26,7 +27,8 @@ class DropsGroup:
     """For an estimator with a `group`, which belongs to the process that joined."""
 
     def __getstate__(self) -> dict[str, Any]:
-        return {**super().__getstate__(), "group": None}  # type: ignore[misc]
+        state: Any = super().__getstate__()
+        return {**state, "group": None}
 
 
 def groups_in(estimator: Any) -> list[str]:
@@ -34,8 +36,10 @@ def groups_in(estimator: Any) -> list[str]:
     return [name for name, it in estimator.get_params().items() if isinstance(it, Group)]
 
 
-def digest(selections: Iterable[Rows]) -> str:
-    found = hashlib.sha256()
+def digest(table: Table, *selections: Rows) -> str:
+    """Of the selections, and of a few rows' values, since ranks may have their own parts as X."""
+    few = table.take(selections[0][:: -(-len(selections[0]) // 4)].indices())
+    found = hashlib.sha256(few.to_csv().encode() if table.as_frames else few.tobytes())
     for rows in selections:
         found.update(f"{len(rows)} of {rows.dataset_rows}".encode())
         for first in range(0, len(rows), _BLOCK_ROWS):
