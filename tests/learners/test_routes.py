@@ -430,7 +430,9 @@ def test_different_slices_of_a_column_do_not_share_a_matrix():
     assert fit(Outer(), ds["X"][:, :2], data["amount"], route="counts").inner_.tree_.feature[0] == 1
 
 
-@pytest.mark.parametrize("member", [it for it in PASSES if not is_classifier(it)], ids=known.name_of)
+@pytest.mark.parametrize(
+    "member", [it for it in PASSES if not is_classifier(it)], ids=known.name_of
+)
 def test_bagged_members_on_flat_views_of_some_features_are_those_of_their_bags(member):
     data = Data(member, (4200, 96))
     ds = data.dataset()

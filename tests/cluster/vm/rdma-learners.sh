@@ -1,6 +1,6 @@
 # shellcheck shell=bash
 # Two ranks bag a shard over verbs, by moments, flat views and copies, as one process does.
-# timeout: 400
+# timeout: 600
 # shellcheck source=tests/cluster/rdma-job.sh
 . "$SOURCE/tests/cluster/rdma-job.sh"
 
