@@ -200,6 +200,14 @@ def test_exit_with_everything_still_in_use_is_clean(segments):
     assert not list(segments.iterdir())
 
 
+def test_a_call_may_report_its_progress_after_python_has_ended():
+    """A daemon thread does so by chance. An exit handler of C's does so every time."""
+    workers.run("""
+        import ctypes
+        ctypes.CDLL(None)["__cxa_atexit"](ctypes.c_void_p(shmds._native.REPORT), None, None)
+    """)
+
+
 def test_a_child_of_multiprocessing_that_holds_last_leaves_nothing(segments):
     # In a process of its own, since a fork server keeps the environment that it started with.
     workers.run("""
