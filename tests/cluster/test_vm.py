@@ -41,7 +41,7 @@ def guests(request, build_dir, tmp_path_factory):
     command = shlex.join(map(str, words))
     run = subprocess.run(
         [HERE / "two-node-vm", command, command],
-        env={"VM_TIMEOUT": "1200", **os.environ, "VM_SHARED": str(results)},
+        env={"VM_TIMEOUT": "1800", **os.environ, "VM_SHARED": str(results)},
         stdout=subprocess.PIPE,
         stderr=subprocess.STDOUT,
         text=True,

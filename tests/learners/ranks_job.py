@@ -139,11 +139,11 @@ def on_a_shard(group):
     return result
 
 
-TILES, TILE_ROWS, WIDTH = 56, 1000, 512
+TILES, TILE_ROWS, WIDTH = 150, 1000, 512
 
 
 def large(group):
-    """219 MiB. Without a group it is on one host."""
+    """587 MiB. Without a group it is on one host."""
     rank, size = (group.rank, group.size) if group else (0, 1)
     tiles = range(TILES * rank // size, TILES * (rank + 1) // size)
     where = {"group": group, "layout": "shard"} if group else {}
@@ -173,20 +173,13 @@ def learn_large(ds, group):
 def under_a_cap(group):
     warnings.simplefilter("ignore")
     ds = large(group)
-    group.barrier()
-    if group.rank == 0:  # as the kernel would, now that each host holds its rows
-        total = int(Path("meminfo").read_text().split()[1])
-        left = total - (ds.local("X").nbytes >> 10)
-        Path("meminfo").write_text(f"MemTotal: {total} kB\nMemAvailable: {left} kB")
-    group.barrier()
-    with shmds.watch(ds, limit=1) as report:
-        result = {"same": learn_large(ds, group)}
-        result["errors"] = [
+    return {
+        "same": learn_large(ds, group),
+        "errors": [
             error_of(lambda it=it: ours.BaggingRegressor(it, 2, group=group).fit(ds, "y"))
             for it in (svm.SVR(), tree.DecisionTreeRegressor(), neighbors.KNeighborsRegressor())
-        ]
-    result["peak"] = report.peak_private_bytes + ds.local("X").nbytes
-    return result
+        ],
+    }
 
 
 if __name__ == "__main__":

@@ -1,7 +1,10 @@
 """The ranks of a group, on two hosts that TCP joins, learn what one process learns."""
 
+import os
 import pickle
+import re
 import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -14,13 +17,15 @@ from hosts import wait_until
 from shmds.sklearn import _fitting, cross_val_score
 from sklearn.linear_model import Ridge
 
-MIB = 1 << 20
+CAP = 480 << 20
 
 
-def run(cluster, places, function):
-    ranks = cluster.run_ranks(
-        places, [sys.executable, "-B", ranks_job.__file__, function], None, 300
-    )
+def run(cluster, places, function, cgroups=()):
+    command = [sys.executable, "-B", ranks_job.__file__, function]
+    if cgroups:  # each rank joins its own, and the server that it starts inherits that
+        script = 'echo 0 >"$0$SHMDS_RANK/cgroup.procs"; exec "$@"'
+        command = ["sh", "-ec", script, str(cgroups[0]).removesuffix("0"), *command]
+    ranks = cluster.run_ranks(places, command, None, 300)
     for rank in ranks:
         assert rank.returncode == 0, rank.stderr
     wait_until(lambda: not cluster.leftovers())
@@ -62,23 +67,33 @@ def test_ranks_share_the_work_and_all_learn_from_the_whole_shard(make_cluster, m
         assert "some are on other hosts" in counts
 
 
+@pytest.fixture
+def cgroups():
+    """Two below this process's own. Version 2 would not allow that beside running processes."""
+    own = re.search(r":memory:(.*)", Path("/proc/self/cgroup").read_text())
+    parent = Path(f"/sys/fs/cgroup/memory{own[1]}") if own else None
+    if parent is None or not os.access(parent, os.W_OK):
+        pytest.skip("needs root and a memory cgroup of version 1")
+    folders = [parent / f"shmds-test-{os.getpid()}-{host}" for host in range(2)]
+    for folder in folders:
+        folder.mkdir()
+        (folder / "memory.limit_in_bytes").write_text(str(CAP))
+    yield folders
+    for folder in folders:
+        wait_until(lambda it=folder: not (it / "cgroup.procs").read_text())
+        folder.rmdir()
+
+
 @pytest.mark.filterwarnings("ignore")
-def test_ranks_learn_from_a_dataset_that_fits_neither_hosts_cap(make_cluster):
-    """As in a container, a host's /proc/meminfo tells of its cap."""
-    cap, cluster = 175 * MIB, make_cluster(2, ["120m", "120m"])
-    (cluster.folder / "meminfo").write_text(
-        f"MemTotal: {cap >> 10} kB\nMemAvailable: {cap >> 10} kB"
-    )
-    for host in cluster.hosts:
-        host.shell("mount --bind meminfo /proc/meminfo")
-    results = run(cluster, [0, 1], "under_a_cap")
+def test_ranks_learn_from_a_dataset_that_fits_neither_hosts_cap(cgroups, make_cluster):
+    results = run(make_cluster(2, ["400m", "400m"]), [0, 1], "under_a_cap", cgroups)
     ds = ranks_job.large(None)
     expected = ranks_job.learn_large(ds, None)
-    assert ds.nbytes > 1.2 * cap
+    assert ds.nbytes > 1.2 * CAP
 
-    for result in results:
+    for result, cgroup in zip(results, cgroups):
         np.testing.assert_allclose(result["same"], expected, 1e-10)
-        assert result["peak"] < cap
+        assert int((cgroup / "memory.max_usage_in_bytes").read_text()) > ds.nbytes / 2
         for error in result["errors"]:
             assert error.startswith("NoMemoryError")
             assert "max_samples" in error
