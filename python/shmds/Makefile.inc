@@ -18,7 +18,7 @@ sklearndir = $(shmdspydir)/sklearn
 dist_sklearn_DATA = %D%/sklearn/__init__.py %D%/sklearn/_bagging.py %D%/sklearn/_fitting.py \
 	%D%/sklearn/_table.py %D%/sklearn/_validation.py
 dist_sklearn_DATA += %D%/sklearn/_estimators.py %D%/sklearn/_folds.py %D%/sklearn/_importance.py \
-	%D%/sklearn/_moments.py %D%/sklearn/_out_of_bag.py %D%/sklearn/_per_row.py \
+	%D%/sklearn/_labels.py %D%/sklearn/_moments.py %D%/sklearn/_out_of_bag.py %D%/sklearn/_per_row.py \
 	%D%/sklearn/_preparing.py %D%/sklearn/_problem.py %D%/sklearn/_ranks.py %D%/sklearn/_routes.py \
 	%D%/sklearn/_scoring.py %D%/sklearn/_search.py %D%/sklearn/_single.py
 endif

@@ -10,7 +10,15 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-FLAT_SUITE(processes);
+static void enter(void)
+{
+#ifdef __SANITIZE_THREAD__
+    cr_skip_test("TSan allows no new thread in the child of a process with threads");
+#endif
+    flat_enter();
+}
+
+TestSuite(processes, .init = enter, .fini = sandbox_leave);
 
 static int check_sample(void *sample)
 {

@@ -36,6 +36,19 @@ class Failing(linear_model.Ridge):
         return super().fit(X, y)
 
 
+class OddError(Exception):
+    """No other rank can make one from its text."""
+
+    def __init__(self, first, second):
+        super().__init__(first)
+
+
+def score_but_on_rank_1(model, X, y):
+    if os.environ["SHMDS_RANK"] == "1":
+        raise OddError("only here", 2)
+    return 1
+
+
 def learn(ds, group):
     """Results that must not depend on the ranks or the hosts."""
     ours._fitting._SMALLEST_FLAT_VIEW = 0
@@ -136,6 +149,14 @@ def on_a_shard(group):
         error_of(lambda: ours.BaggingRegressor(group=group, route="counts").fit(ds, "y")),
         error_of(lambda: ours.BaggingRegressor(group=group).fit(ds.local("X"), ds.local("y"))),
     ]
+    own = ours.fit(ridge, ds, "y", rows=ds.rows[: 300 * (group.rank + 1)])
+    bagged = ours.BaggingRegressor(ridge, 3, group=group)
+    result["disagreements"] = [
+        error_of(lambda: ours.permutation_importance(own, ds, "y", group=group)),
+        error_of(lambda: ours.GridSearchCV(bagged, {}, rows_from="local").fit(ds, "y")),
+        error_of(lambda: ours.GridSearchCV(bagged, {}, scoring=score_but_on_rank_1).fit(ds, "y")),
+    ]
+    result["local predictions"] = len(ours.cross_val_predict(ridge, ds, "y", rows_from="local"))
     return result
 
 
@@ -160,9 +181,10 @@ def large(group):
 def learn_large(ds, group):
     common, found = {"oob_score": True, "random_state": 0, "group": group}, []
     stump = tree.DecisionTreeRegressor(max_depth=2, max_features=50)
+    logistic = linear_model.LogisticRegression(max_iter=1)
     for model, y in [
         (ours.BaggingRegressor(linear_model.Ridge(), 2, max_features=100, **common), "y"),
-        (ours.BaggingClassifier(linear_model.LogisticRegression(max_iter=1), 2, **common), "kind"),
+        (ours.BaggingClassifier(logistic, 2, route="flat", **common), "kind"),
         (ours.BaggingRegressor(stump, 2, max_samples=2000, **common), "y"),
     ]:
         model.fit(ds, y)

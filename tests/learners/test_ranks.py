@@ -65,6 +65,10 @@ def test_ranks_share_the_work_and_all_learn_from_the_whole_shard(make_cluster, m
         assert parts.startswith("InvalidError: rank 2 has other rows than rank 0")
         assert "a splitter needs a random_state" in folds
         assert "some are on other hosts" in counts
+        models, winners, scoring = result["disagreements"]
+        assert "need the same model" in models and "another winner" in winners
+        assert "OddError: only here" in scoring
+        assert result["local predictions"] == 600
 
 
 @pytest.fixture

@@ -2,6 +2,7 @@
 
 import importlib.util
 import os
+import pickle
 import subprocess
 import sys
 import tracemalloc
@@ -222,6 +223,42 @@ def test_moments_lose_no_digits_on_hard_features(kind):
         np.testing.assert_allclose(ours.predict(X), theirs.predict(X), 0, 1e-7)
 
 
+def test_moments_ignore_what_rows_of_weight_zero_hold(monkeypatch):
+    monkeypatch.setattr("shmds.sklearn._table._BLOCK_ELEMENTS", 1)
+    X, y = hard_features("unlike scales")
+    expected = linear.Ridge().fit(X[3500:], y[3500:]).coef_
+    X[:3500], weights = -3.4e38, np.arange(len(X)) >= 3500
+    model = fit(linear.Ridge(), X, y, sample_weight=weights, route="moments")
+    np.testing.assert_allclose(model.coef_, expected, 1e-9)
+
+
+def test_a_forest_keeps_nothing_for_each_row_of_the_dataset():
+    data = table(100_000, 2)
+    forest = ensemble.RandomForestRegressor(1, max_depth=1)
+    fit(forest, shmds.create(None, data), "amount", rows=range(500), route="counts")
+    assert len(pickle.dumps(forest)) < 10_000
+
+
+@pytest.mark.parametrize("model", [linear.Ridge(), make_pipeline(StandardScaler(), linear.Ridge())])
+@pytest.mark.filterwarnings("ignore:The feature names")
+def test_a_model_that_was_fitted_on_a_frame_refuses_its_columns_in_another_order(model):
+    X, y = hard_features("unlike scales")
+    frame = pytest.importorskip("pandas").DataFrame(X, columns=list("abcdef"))
+    model = fit(clone(model), frame, y)
+    assert model.score(frame, y) > 0.7
+    with pytest.raises(ValueError, match="same order"):
+        model.predict(frame[list("fedcba")])
+
+
+def test_a_booster_gets_a_frames_categories():
+    lightgbm, pandas = pytest.importorskip("lightgbm"), pytest.importorskip("pandas")
+    codes = np.random.default_rng(0).integers(40, size=2000)
+    frame, y = pandas.DataFrame({"kind": pandas.Categorical(codes)}), codes % 2
+    model = lightgbm.LGBMClassifier(n_estimators=5, num_leaves=2, min_data_per_group=5, verbose=-1)
+    assert cross_validate(model, frame, y, cv=2)["test_score"].min() > 0.95
+    assert fit(model, frame, y).score(frame, y) == 1
+
+
 def test_bayesian_ridge_from_moments_is_as_sure_as_from_the_rows():
     X, y = hard_features("unlike scales")
     ours, theirs = fit(linear.BayesianRidge(), X, y), linear.BayesianRidge().fit(X, y)
@@ -267,6 +304,7 @@ def test_an_imputer_before_moments_learns_the_means_of_the_selected_rows(keep_em
         (ensemble.GradientBoostingRegressor(loss="huber"), "counts", "huber"),
         (ensemble.HistGradientBoostingRegressor(), "counts", "not known"),
         (linear.Ridge(solver="sag"), "moments", "sag"),
+        (linear.LinearRegression(positive=True), "moments", "positive"),
         (linear.RidgeCV(), "moments", "not known"),
         (make_pipeline(SimpleImputer(strategy="median"), linear.Ridge()), "moments", "mean"),
     ],
@@ -316,6 +354,7 @@ def test_a_kernel_method_gets_each_row_once_and_the_warning_has_the_size_and_a_r
         (ensemble.RandomForestRegressor(2, max_depth=1, max_features=1), "float32", "counts"),
         (linear.Ridge(), "float32", "moments"),
         (svm.SVR(max_iter=5), "float64", "auto"),
+        (linear.TweedieRegressor(), "float64", "auto"),
     ],
 )
 def test_the_default_of_bagging_names_a_route_that_would_change_its_model(member, dtype, better):
@@ -331,7 +370,8 @@ def test_the_default_of_bagging_names_a_route_that_would_change_its_model(member
 
 def test_the_default_of_bagging_and_of_cross_validation_takes_the_routes_that_keep_the_model():
     ds = Data(linear.Ridge(), (3000, 100)).dataset()
-    for member, route in (linear.Ridge(), "moments"), (linear.TweedieRegressor(), "flat"):
+    online = linear.SGDRegressor(shuffle=False, max_iter=2, tol=None)
+    for member, route in (linear.Ridge(), "moments"), (online, "flat"):
         assert explain(BaggingRegressor(member), ds).route == route
         with warnings.catch_warnings():
             warnings.simplefilter("error")
@@ -436,8 +476,8 @@ def test_different_slices_of_a_column_do_not_share_a_matrix():
 def test_bagged_members_on_flat_views_of_some_features_are_those_of_their_bags(member):
     data = Data(member, (4200, 96))
     ds = data.dataset()
-    model = BaggingRegressor(member, 1, max_features=0.5, random_state=1).fit(ds, "y", data.keep)
-    assert explain(model, ds).route == "flat"
+    model = BaggingRegressor(member, 1, max_features=0.5, random_state=1, route="flat")
+    model.fit(ds, "y", data.keep)
     features, bag = model.estimators_features_[0], data.bag
     X = np.ascontiguousarray(data.X[:, features])
     expected = clone(model.estimators_[0]).fit(X[bag], data.y[bag])

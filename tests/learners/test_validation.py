@@ -22,7 +22,7 @@ from shmds.sklearn import (
 )
 from sklearn import inspection, model_selection
 from sklearn.base import BaseEstimator, RegressorMixin, clone, is_classifier
-from sklearn.compose import make_column_transformer
+from sklearn.compose import TransformedTargetRegressor, make_column_transformer
 from sklearn.exceptions import FitFailedWarning
 from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.neighbors import KNeighborsRegressor
@@ -255,3 +255,55 @@ def test_a_column_transformer_gets_the_names_of_a_frame_or_of_named_columns():
         theirs = inspection.permutation_importance(model, part, y, n_repeats=1, random_state=0)
         ours = permutation_importance(model, ds, "y", features=columns, n_repeats=1, random_state=0)
         assert np.allclose(ours.importances, theirs.importances, atol=1e-5)
+
+
+def test_an_ensemble_that_comes_out_of_a_search_or_a_fold_reads_the_features_of_its_fit():
+    data = table()
+    ds = shmds.create(None, {"X": data["X"][::-1], "Z": data["X"], "y": data["X"][:, 0]})
+    bagged = BaggingRegressor(Ridge(), 2, random_state=0)
+    search = GridSearchCV(bagged, {}, cv=2, features="Z").fit(ds, "y")
+    folds = cross_validate(bagged, ds, "y", cv=2, features="Z", return_estimator=True)
+    for model in search.best_estimator_, *folds["estimator"]:
+        assert model.score(ds, "y") > 0.99
+
+
+@pytest.mark.parametrize("searches", [False, True])
+def test_codes_that_stand_for_other_labels_are_refused(searches):
+    pandas = pytest.importorskip("pandas")
+
+    def frame(cities):
+        return pandas.DataFrame({"city": pandas.Categorical(cities * 9), "x": cities * 9})
+
+    def fitted(features, y):
+        model = BaggingClassifier(random_state=0, features=features)
+        return (GridSearchCV(model, {}, cv=2) if searches else model).fit(train, y)
+
+    train, fewer, other = (
+        shmds.create(None, frame(it), compact=True) for it in ([10, 20, 30], [10, 20], [20, 30])
+    )
+    by_city, of_city = fitted(["city"], "x"), fitted(["x"], "city")
+    assert by_city.score(fewer, "x") == of_city.score(fewer, "city") == 1
+    for call in (
+        lambda: by_city.predict(other),
+        lambda: by_city.predict(frame([10, 20, 30])),
+        lambda: of_city.score(other, "city"),
+        lambda: permutation_importance(of_city, other, "city"),
+    ):
+        with pytest.raises(shmds.InvalidError, match=r"learnt from codes for \[10, 20, 30\]"):
+            call()
+
+
+def test_slips_that_would_spoil_a_model_are_named():
+    ds = shmds.create(None, {"a": [1.0, 2, 3], "y": [1.0, 2, 4]})
+    with pytest.raises(shmds.InvalidError, match="among the features"):
+        fit(Ridge(), ds, "y", features=["a", "y"])
+    with pytest.warns(shmds.Warning, match="for a mask"):
+        fit(Ridge(), ds, "y", features=["a"], rows=[1, 0, 1])
+
+
+def test_weights_reach_an_estimator_that_passes_them_on():
+    data = table()
+    X, y, weights = data["X"], data["amount"], np.arange(len(data["X"])) % 3
+    ours = fit(TransformedTargetRegressor(Ridge()), X, y, sample_weight=weights)
+    expected = Ridge().fit(X, y, sample_weight=weights)
+    np.testing.assert_allclose(ours.regressor_.coef_, expected.coef_, 1e-4)

@@ -16,8 +16,9 @@ from sklearn.utils.multiclass import check_classification_targets
 from .._errors import InvalidError
 from .._group import Group
 from .._rows import Rows
-from ._estimators import wants_names
+from ._estimators import wants_frames
 from ._fitting import Fitter
+from ._labels import Labels
 from ._out_of_bag import score_out_of_bag
 from ._per_row import PerRow
 from ._preparing import Preparer
@@ -57,6 +58,7 @@ class _Bagging(DropsGroup, base.MetaEstimatorMixin, base.BaseEstimator):  # type
     estimators_: list[Any]
     estimators_features_: list[Array]
     seed_: int
+    _labels: Labels | None = None  # until it is fitted, or if an earlier release fitted it
 
     def __init__(
         self,
@@ -106,7 +108,7 @@ class _Bagging(DropsGroup, base.MetaEstimatorMixin, base.BaseEstimator):  # type
 
     def _table(self, X: Any, reset: bool) -> Table:
         check = getattr(validation, "validate_data", None) or type(self)._validate_data
-        as_frames = wants_names(self._member()) if reset else self._as_frames
+        as_frames = wants_frames(self._member(), X) if reset else self._as_frames
         table = Table.of(X, self.features, as_frames, functools.partial(check, self, reset=reset))
         if reset:
             return table
@@ -118,6 +120,8 @@ class _Bagging(DropsGroup, base.MetaEstimatorMixin, base.BaseEstimator):  # type
         fitted = tuple(getattr(self, "feature_names_in_", ()))
         if fitted and table.names and table.names != fitted:
             raise InvalidError(f"X has the features {table.names}; give those of the fit, {fitted}")
+        if self._labels is not None:
+            self._labels.check_features(table)
         return table
 
     def _count(self, name: str, of: int) -> int:
@@ -181,6 +185,7 @@ class _Bagging(DropsGroup, base.MetaEstimatorMixin, base.BaseEstimator):  # type
         settings = self.n_estimators, self.max_samples, self.max_features, self.oob_score, width
         ranks.agree("settings", lambda: settings)
         self.n_features_in_, self._as_frames = width, fitter.table.as_frames
+        self._labels = Labels.of(fitter.table, fitter.y.source)
         self.__dict__.pop("feature_names_in_", None)
         if names is not None:
             self.feature_names_in_ = np.array(names, object)
@@ -261,6 +266,8 @@ class _Bagging(DropsGroup, base.MetaEstimatorMixin, base.BaseEstimator):  # type
         if len(chosen := table.selection(rows)) == 0:
             raise InvalidError("no rows are selected; there is nothing to score")
         truth = PerRow.of(y, "y", table).take(chosen)
+        if self._labels is not None:
+            self._labels.check_target(table, y)
         if sample_weight is not None:
             sample_weight = PerRow.of(sample_weight, "sample_weight", table).take(chosen)
         return float(self._score(truth, self.predict(table, chosen), sample_weight=sample_weight))

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import functools
+import inspect
 import numbers
 import warnings
 from collections.abc import Iterator
@@ -99,10 +100,19 @@ def binned_bytes(booster: Any, rows: int, width: int) -> int:
     return (rows + 12 * min(rows, int(booster.subsample_for_bin))) * width
 
 
-def wants_names(estimator: Any) -> bool:
-    """Whether it has a ColumnTransformer that chooses columns otherwise than by position."""
+def _reads_categories(estimator: Any) -> bool:
+    from_type = getattr(estimator, "categorical_features", None)
+    return _package(estimator) in HISTOGRAM_BOOSTERS or str(from_type) == "from_dtype"
+
+
+def wants_frames(estimator: Any, X: Any) -> bool:
+    """Whether it would miss a frame's categories, or has a ColumnTransformer that needs names."""
     parts = estimator.get_params().values() if hasattr(estimator, "get_params") else ()
+    is_frame = hasattr(X, "iloc") and X.ndim == 2
+    has_categories = is_frame and any(dtype.name == "category" for dtype in X.dtypes)
     for part in (estimator, *parts):
+        if has_categories and _reads_categories(part):
+            return True
         for *_, columns in part.transformers if isinstance(part, compose.ColumnTransformer) else ():
             keys = [columns.start, columns.stop] if isinstance(columns, slice) else columns
             if isinstance(keys, compose.make_column_selector) or any(
@@ -110,6 +120,13 @@ def wants_names(estimator: Any) -> bool:
             ):
                 return True
     return False
+
+
+def note_names(estimator: Any, names: tuple[str, ...]) -> None:
+    """As a fit on a frame would, so that it refuses a frame whose columns are in another order."""
+    first = steps_of(estimator)[0]
+    if _package(first) == "sklearn" and not hasattr(type(first), "feature_names_in_"):
+        first.feature_names_in_ = np.array(names, object)
 
 
 def why_not_counts(estimator: Any) -> str | None:
@@ -153,6 +170,8 @@ def why_not_moments(estimator: Any, weighted: bool) -> str | None:
         return f"{name_of(estimator)} is not known to depend on means and covariances alone"
     if getattr(last, "solver", "auto") not in ("auto", "cholesky", "svd"):
         return f'solver="{last.solver}" stops at a point that depends on the single rows'
+    if type(last) is linear_model.LinearRegression and last.positive and last.fit_intercept:
+        return "with positive=True it would take the rounding in a constant feature for data"
     if not isinstance(getattr(last, "precompute", False), (bool, str)):
         return "a matrix as precompute belongs to the single rows"
     if needs_row_count(last) and (weighted or last.compute_score):
@@ -208,6 +227,9 @@ def weight_arguments(estimator: Any, weights: Any) -> dict[str, Any]:
 
 
 def check_takes_weights(estimator: Any) -> None:
+    parameters = inspect.signature(estimator.fit).parameters.values()
+    if any(it.kind is it.VAR_KEYWORD for it in parameters) and not hasattr(estimator, "steps"):
+        return  # it passes them on, as a search does
     while isinstance(estimator, pipeline.Pipeline):
         estimator = estimator.steps[-1][1]
     if not has_fit_parameter(estimator, "sample_weight"):

@@ -85,6 +85,8 @@ class Fitter:
     def _fit_in_place(self, model: Any, rows: Rows) -> None:
         y, weights = self._for_all_rows(rows)
         _fit_weighted(model, np.asarray((self.matrix or self.table).values), y, weights, len(rows))
+        if isinstance(model, known.FORESTS):  # newer ones keep the weight of every row
+            vars(model).pop("_sample_weight", None)
 
     def _for_all_rows(self, rows: Rows) -> tuple[Array, Array]:
         """A target and a weight for each row of `span`."""

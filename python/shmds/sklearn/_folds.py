@@ -15,7 +15,7 @@ from .._dataset import Dataset
 from .._errors import InvalidError
 from .._rows import Rows
 from ._bagging import _Bagging
-from ._estimators import wants_names
+from ._estimators import wants_frames
 from ._fitting import Fitter
 from ._per_row import PerRow, snapshot
 from ._preparing import Preparer
@@ -72,20 +72,20 @@ class Study:
         inner = [it.get_params()[name] for it in estimators for name in groups_in(it)]
         shared_by_members = options.group is None and bool(inner)
         self.ranks = Ranks(options.group, 1 if shared_by_members else options.n_jobs)
-        self._everyone = Ranks(inner[0], 1) if shared_by_members else self.ranks
+        self.everyone = Ranks(inner[0], 1) if shared_by_members else self.ranks
         self._options = options
-        self._everyone.together(lambda: self._read_arguments(estimators, X, y))
-        self._everyone.agree("rows or folds", self._digest, ", and a splitter needs a random_state")
+        self.everyone.together(lambda: self._read_arguments(estimators, X, y))
+        self.everyone.agree("rows or folds", self._digest, ", and a splitter needs a random_state")
         jobs = [self.ranks.n_jobs, *(own_setting(it, "n_jobs") for it in estimators)]
         in_workers = any(Ranks(None, each).in_workers for each in jobs)
-        self._preparer = Preparer(self.problem, self._everyone, in_workers)
+        self._preparer = Preparer(self.problem, self.everyone, in_workers)
 
     def _read_arguments(self, estimators: Sequence[Any], X: Any, y: Any) -> None:
         options, first = self._options, estimators[0]
-        features = features_for(first, options.features)
-        table = Table.of(X, features, any(map(wants_names, estimators)))
+        self._features = features_for(first, options.features)
+        table = Table.of(X, self._features, any(wants_frames(it, X) for it in estimators))
         self._selected = table.selection(options.rows)
-        default = options.default_reach if self._everyone.group is None else "all"
+        default = options.default_reach if self.everyone.group is None else "all"
         rows_from = options.rows_from or own_setting(first, "rows_from")
         reach = rows_in_reach(table, self._selected, rows_from, default)
         self.problem = Problem(table, *reach, y, options.sample_weight)
@@ -153,7 +153,7 @@ class Study:
         """A clone that is fitted on all rows. An ensemble's members are shared out."""
         model = base.clone(estimator)
         if isinstance(model, _Bagging):
-            model.set_params(group=self._everyone.group)
+            model.set_params(group=self.everyone.group)
             learner = self._learner(model, self.problem.rows, 1, False, Ranks(None, 1))
             return learner.fit(model, self.problem.rows)
         learner = self._learner(model, self.problem.rows, 1, False, self.ranks)
@@ -164,14 +164,14 @@ class Study:
         self, estimator: Any, rows: Rows, at_once: int, shares_copy: bool, ranks: Ranks
     ) -> Learner:
         table = self.problem.table
-        job = self._everyone.together(lambda: job_for(estimator, table, rows))
+        job = self.everyone.together(lambda: job_for(estimator, table, rows))
         if isinstance(estimator, _Bagging):
             members = Ranks(estimator.group if ranks.group is None else None, estimator.n_jobs)
             at_once, shares_copy = at_once * members.at_once(estimator.n_estimators), False
         route = route_for(estimator, self._options.route)
         fitter = self._preparer.fitter(job, route, at_once, shares_copy)
         shares_copy = shares_copy and fitter.plan.route == "copy" and not table.as_frames
-        return Learner(fitter, table.names, shares_copy)
+        return Learner(fitter, self._features, table.names, shares_copy)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -179,11 +179,13 @@ class Learner:
     """Fits a plain estimator or an ensemble, in any process."""
 
     fitter: Fitter
+    features: str | Sequence[str]
     names: tuple[str, ...] | None
     shares_copy: bool
 
     def fit(self, model: Any, rows: Rows, copy: Dataset | None = None) -> Any:
         if isinstance(model, _Bagging):
+            model.set_params(features=self.features)  # its predictions need them too
             return model._fit(self.fitter, rows, self.names)
         return self.fitter.fit(model, rows, copy=copy)
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -13,7 +13,7 @@ from .._errors import InvalidError
 from .._group import Group
 from .._rows import Rows
 from ._bagging import _Bagging
-from ._estimators import wants_names
+from ._estimators import wants_frames
 from ._folds import features_for
 from ._preparing import for_workers
 from ._problem import Problem, rows_in_reach
@@ -54,10 +54,21 @@ def _permuted_scores(
     return found
 
 
-def _takes_frames(model: Any) -> bool:
+def _common_score(ranks: Ranks, score: Callable[[], dict[str, Any]]) -> dict[str, Any]:
+    first, *others = ranks.everyones(ranks.together(score))
+    for rank, other in enumerate(others, 1):
+        if not all(np.isclose(first[it], other[it], 1e-6, 1e-12, equal_nan=True) for it in first):
+            raise InvalidError(
+                f"the model of rank {rank} scores {other}, but that of rank 0 {first}; with a "
+                "group all ranks need the same model, so fit it with a random_state"
+            )
+    return first
+
+
+def _takes_frames(model: Any, X: Any) -> bool:
     if isinstance(model, _Bagging):
         return model._as_frames
-    return wants_names(model) or hasattr(model, "feature_names_in_")
+    return wants_frames(model, X) or hasattr(model, "feature_names_in_")
 
 
 def permutation_importance(
@@ -81,6 +92,8 @@ def permutation_importance(
     Each feature and repeat takes a pass over `rows`. A `group` shares out the features.
     """
     ranks = Ranks(group, n_jobs)
+    is_ours = isinstance(estimator, (_Bagging, GridSearchCV))
+    labels = getattr(estimator, "_labels", None) if is_ours else None
     if isinstance(estimator, GridSearchCV):
         features = estimator.features if features is None else features
         scoring = estimator.scoring if scoring is None else scoring
@@ -90,9 +103,12 @@ def permutation_importance(
         if not isinstance(n_repeats, (int, np.integer)) or n_repeats < 1:
             raise InvalidError(f"n_repeats is {n_repeats!r}; give 1 or more")
         utils.validation.check_is_fitted(estimator)
-        table = Table.of(X, features_for(estimator, features), _takes_frames(estimator))
+        table = Table.of(X, features_for(estimator, features), _takes_frames(estimator, X))
         if isinstance(estimator, _Bagging):
             estimator._table(table, reset=False)
+        if labels is not None:
+            labels.check_features(table)
+            labels.check_target(table, y)
         reach = rows_in_reach(table, table.selection(rows), "all", "all")
         return Problem(for_workers(table) if ranks.in_workers else table, *reach, y, sample_weight)
 
@@ -105,7 +121,7 @@ def permutation_importance(
         weights["sample_weight"] = problem.weights.take(chosen)
     truth = problem.y.take(chosen)
     score = functools.partial(scores, estimator, scorers, rows=chosen, truth=truth, **weights)
-    baseline = ranks.together(lambda: score(read=functools.partial(read_blocks, table)))
+    baseline = _common_score(ranks, lambda: score(read=functools.partial(read_blocks, table)))
     permuted = ranks.map(
         _permuted_scores, lambda k: (score, table, chosen, k, n_repeats, seed), table.width
     )

@@ -71,13 +71,18 @@ def _imputed(blocks: Blocks, imputer: Any) -> Blocks:
 def _products(blocks: Blocks, basis: Array | None, estimator: Any) -> tuple[Array, Array]:
     """AᵀA and `origin`, where A is the weighted rows `[1, [X y] - origin]`, times `basis`.
 
-    `origin` is made of the rows' own values, so a constant feature becomes exactly 0.
+    `origin` is made of the rows' own values, so a constant feature becomes exactly 0. A row of
+    weight zero may hold anything, so it has no say.
     """
     total: Any = 0.0
     origin = buffer = np.empty(0)
     for block in blocks():
         if not len(origin):
-            some = np.column_stack([block.X, block.y])[:: max(len(block.y) // 64, 1)]
+            if not len(weighted := np.flatnonzero(block.weights)):
+                check_array(block.X, input_name="X", estimator=name_of(estimator))
+                continue
+            weighted = weighted[:: max(len(weighted) // 64, 1)]
+            some = np.column_stack([block.X[weighted], block.y[weighted]])
             origin = np.sort(some, axis=0)[len(some) // 2]
         if len(buffer) < len(block.y):
             buffer = np.empty((len(block.y), len(origin) + 1))
@@ -93,7 +98,7 @@ def _products(blocks: Blocks, basis: Array | None, estimator: Any) -> tuple[Arra
             raise InvalidError(
                 'the squares of the values overflow; scale them, or use route="copy"'
             )
-    if total[0, 0] == 0 and basis is None:
+    if not len(origin):
         raise InvalidError("sample_weight is zero in all rows of one fit; select other rows")
     return total, origin
 

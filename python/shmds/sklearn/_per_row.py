@@ -75,11 +75,18 @@ class PerRow:
 def _one_dimension(like: Array, what: str) -> None:
     if what != "y":
         raise InvalidError(f"{what} has entries of shape {like.shape[1:]}; give one for each row")
+    if like.size > 1:
+        raise InvalidError(
+            f"y should be a 1d array, but has entries of shape {like.shape[1:]}; fit a model for "
+            "each target"
+        )
     column_or_1d(like, warn=True)
 
 
 def targets(y: Any, table: Table, rows: Rows) -> PerRow:
     found = PerRow.of(y, "y", table)
+    if isinstance(y, str) and y in (table.names or ()):
+        raise InvalidError(f"the target {y!r} is among the features; leave it out of them")
     for first in range(0, len(rows), _BLOCK_ROWS):
         block = found.take(rows[first : first + _BLOCK_ROWS])
         check_array(block, ensure_2d=False, dtype=None, input_name="y")

@@ -108,9 +108,11 @@ class Chooser:
     def _as_before(self, best: Plan) -> Plan:
         if type(self.estimator) in known.TREES:
             return best
-        if best.route == "flat":  # weights would change the rounding, and so where a solver stops
-            return dataclasses.replace(best, counted=False)
-        if best.route == "moments":
+        if best.route == "flat":
+            if type(self.estimator) not in known.GRADIENT_METHODS:
+                return best
+            change = "is slower, adds up in another order"
+        elif best.route == "moments":
             if self.table.dtype.kind != "f" or self.table.dtype == FLOAT64:
                 return best
             change = f"works in float64, not {self.table.dtype}"
@@ -118,7 +120,7 @@ class Chooser:
             change = "turns repeated rows into weights"
         else:
             return best
-        route = "auto" if best.route == "copy" else best.route
+        route = "auto" if best.route in ("copy", "flat") else best.route
         reason = (
             f'for {known.name_of(self.estimator)}, route="{route}" {change}, and so gives a '
             "slightly different model"

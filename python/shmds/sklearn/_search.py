@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import numbers
 import os
 import time
@@ -20,6 +21,7 @@ from .._group import Group
 from .._rows import Rows
 from ._bagging import _Bagging, refuse_numbers_of_sliced_rows
 from ._folds import Learner, Options, Study, features_for
+from ._labels import Labels
 from ._per_row import PerRow
 from ._ranks import DropsGroup
 from ._scoring import by_blocks, is_single, read_blocks, scorers_for, scores
@@ -122,11 +124,19 @@ class GridSearchCV(DropsGroup, base.MetaEstimatorMixin, base.BaseEstimator):  # 
         running = self.n_jobs, self.features, self.route, self.rows_from, self.group
         study = Study(candidates, X, y, Options(*folding, sample_weight, *running))
         study.ranks.agree("candidates", lambda: len(candidates))
+        problem = study.problem
+        is_partial = any(study.everyone.everyones(len(problem.span) < problem.table.length))
+        if is_partial and study.everyone is not study.ranks:
+            raise InvalidError(
+                'with rows_from="local" each host would choose another winner for one ensemble; '
+                "give the group to the search, not to the ensemble"
+            )
         results = self._run(study, candidates, scorers)
 
         table = study.problem.table
         self.n_splits_, self.n_features_in_ = len(study.folds), table.width
         self._as_frames, self._names = table.as_frames, table.names
+        self._labels = Labels.of(table, y)
         self.multimetric_ = not is_single(self.scoring)
         self.scorer_ = scorers if self.multimetric_ else scorers["score"]
         self.cv_results_ = self._summarise(settings, results, list(scorers))
@@ -172,6 +182,7 @@ class GridSearchCV(DropsGroup, base.MetaEstimatorMixin, base.BaseEstimator):  # 
         """A result for each fold, and within it for each candidate."""
         ranks, count = study.ranks, len(candidates) * len(study.folds)
         learners = [study.learner(it, ranks.at_once(count), shares_copy=True) for it in candidates]
+        in_step = study.everyone is not ranks  # all ranks take part in each fit of an ensemble
         token = ranks.everyones(os.urandom(12).hex())[0]
 
         # The fits that read one copy run together, so that one copy exists at a time.
@@ -185,10 +196,13 @@ class GridSearchCV(DropsGroup, base.MetaEstimatorMixin, base.BaseEstimator):  # 
         def run_stage(name: str | None, tasks: list[int]) -> list[Result]:
             pairs = [divmod(number, len(candidates)) for number in tasks]
             train, fitter = study.folds[pairs[0][0]][0], learners[pairs[0][1]].fitter
-            how = name, self.error_score == "raise", scorers, self.return_train_score
+            strict = self.error_score == "raise" or in_step
+            how = name, strict, scorers, self.return_train_score
             calls = (
                 (learners[c], ranks.clone(candidates[c]), study.folds[k], *how) for k, c in pairs
             )
+            if in_step:
+                return [study.everyone.together(functools.partial(_attempt, *it)) for it in calls]
             with contextlib.nullcontext() if name is None else fitter.shared_copy(train, name):
                 return ranks.run(_attempt, calls)
 
@@ -248,6 +262,7 @@ class GridSearchCV(DropsGroup, base.MetaEstimatorMixin, base.BaseEstimator):  # 
             raise InvalidError(
                 f"X has the features {table.names}; give those of the fit, {self._names}"
             )
+        self._labels.check_features(table)
         return table, table.selection(rows)
 
     def _call(self, method: str, X: Any, rows: Any) -> Array:
@@ -279,6 +294,7 @@ class GridSearchCV(DropsGroup, base.MetaEstimatorMixin, base.BaseEstimator):  # 
             raise InvalidError("a score needs some rows, and one measure, which refit names")
         scorer = {"score": self.scorer_[self.refit] if self.multimetric_ else self.scorer_}
         truth = PerRow.of(y, "y", table).take(chosen)
+        self._labels.check_target(table, y)
         found = scores(
             self.best_estimator_, scorer, lambda it: read_blocks(table, it), chosen, truth
         )

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from ._bagging import _Bagging
-from ._estimators import wants_names, with_settings
+from ._estimators import note_names, wants_frames, with_settings
 from ._folds import features_for, job_for, own_setting, route_for
 from ._preparing import Preparer
 from ._problem import Problem, Survey, rows_in_reach
@@ -46,11 +46,14 @@ def fit(
         estimator.set_params(features=features)  # its predictions need them too
         with with_settings(estimator, route=route_for(estimator, route), rows_from=rows_from):
             return estimator.fit(X, y, rows, sample_weight=sample_weight)
-    table = Table.of(X, features, wants_names(estimator))
+    table = Table.of(X, features, wants_frames(estimator, X))
     reach = rows_in_reach(table, table.selection(rows), rows_from, "all")
     problem = Problem(table, *reach, y, sample_weight)
     job = job_for(estimator, table, problem.rows)
-    return Preparer(problem, Ranks(None, 1), False).fitter(job, route, 1).fit(estimator, job.rows)
+    Preparer(problem, Ranks(None, 1), False).fitter(job, route, 1).fit(estimator, job.rows)
+    if table.names and table.dataset is None and not table.as_frames:
+        note_names(estimator, table.names)
+    return estimator
 
 
 def explain(
@@ -67,7 +70,7 @@ def explain(
 
     It fits nothing, but may read the rows once. It is not collective.
     """
-    table = Table.of(X, features_for(estimator, features), wants_names(estimator))
+    table = Table.of(X, features_for(estimator, features), wants_frames(estimator, X))
     has_group, is_ensemble = own_setting(estimator, "group"), isinstance(estimator, _Bagging)
     default = "local" if is_ensemble and not has_group else "all"
     rows_from = rows_from or own_setting(estimator, "rows_from") or default

@@ -236,7 +236,12 @@ class Table:
         every = Rows.sequence(self.length) if self.dataset is None else self.dataset.rows
         if rows is None:
             return every
-        return every.where(rows) if np.asarray(rows).dtype == bool else every.take(rows)
+        given = np.asarray(rows)
+        if given.dtype == bool:
+            return every.where(rows)
+        if given.shape == (self.length,) and self.length > 2 and np.isin(given, (0, 1)).all():
+            warn("rows has only 0 and 1, which are row numbers; for a mask, give astype(bool)")
+        return every.take(rows)
 
     def block_rows(self, extra: int = 0) -> int:
         """Few enough rows to copy their features, and `extra` more numbers for each."""

@@ -119,7 +119,7 @@ def cross_val_predict(
     options = Options(*folding, sample_weight, n_jobs, features, route, rows_from, group)
     study = Study([estimator], X, y, options)
     ranks, folds, problem = study.ranks, study.folds, study.problem
-    if any(ranks.everyones(len(problem.span) < problem.table.length)):
+    if group is not None and any(ranks.everyones(len(problem.span) < problem.table.length)):
         raise InvalidError('with rows_from="local" each host has other folds; leave out group')
     wanted, tested = problem.rows.indices(), np.concatenate([test.indices() for _, test in folds])
     places, sources = np.argsort(wanted, kind="stable"), np.argsort(tested, kind="stable")
