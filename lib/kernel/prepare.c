@@ -9,8 +9,9 @@
 
 enum {
     BLOCK_SIZE = 16 << 10,
-    SHORTEST_DIRECT = 64, /* elements of a run */
-    LARGEST_NUMBER = 8    /* bytes */
+    SHORTEST_DIRECT = 64,   /* elements of a run */
+    DIRECT_AHEAD = 8 << 10, /* bytes of the source that are prefetched */
+    LARGEST_NUMBER = 8      /* bytes */
 };
 
 typedef struct {
@@ -108,7 +109,7 @@ static void consume(job_t *job, const uint8_t *in, size_t count, uintptr_t later
 
 static void consume_directly(job_t *job, const smd_runs_t *runs, size_t per_run)
 {
-    size_t ahead = 1 + 2 * ROLLING_AHEAD / runs->size;
+    size_t ahead = 1 + DIRECT_AHEAD / runs->size;
     bool is_long = runs->size > LONGEST_LATER;
 
     prefetch_heads(runs, 1, ahead);

@@ -141,7 +141,7 @@ __attribute__((noinline, unused)) static void prefetch_heads(const smd_runs_t *r
 INLINE void walk_rolling(const smd_runs_t *given, size_t slot, move_fn move, const void *context)
 {
     const smd_runs_t runs = *given;
-    size_t ahead = 1 + ROLLING_AHEAD / runs.size;
+    size_t ahead = 1 + BYTES_AHEAD / 2 / runs.size;
     bool is_long = runs.size > LONGEST_LATER;
 
     prefetch_heads(given, 1, ahead);
