@@ -10,7 +10,7 @@
 #endif
 /* Cores with AVX-512 keep more cache misses in flight. These were measured on Zen 5. */
 #define MOST_AHEAD  64
-#define BYTES_AHEAD 8192
+#define BYTES_AHEAD 7680
 #include "kernel/walk.h"
 
 #define LANES 16

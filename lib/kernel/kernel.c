@@ -69,11 +69,12 @@ void smd_move(void *out, const void *from, size_t size, const smd_conversion_t *
     smd_move_runs(&run, conversion);
 }
 
-size_t smd_first_not_below(const uint64_t *numbers, size_t count, uint64_t limit)
+size_t smd_first_not_below(const uint64_t *numbers, size_t count, uint64_t limit, uint64_t *copy)
 {
-    size_t at = usable[0]->all_below(numbers, count, limit) ? count : 0;
+    size_t at = usable[0]->all_below(numbers, count, limit, copy) ? count : 0;
+    const uint64_t *seen = copy != NULL ? copy : numbers;
 
-    while (at < count && numbers[at] < limit)
+    while (at < count && seen[at] < limit)
         at++;
     return at;
 }

@@ -40,7 +40,7 @@ typedef struct {
     const char *name;
     void (*copy)(const smd_runs_t *runs);
     void (*convert)(const smd_runs_t *runs, const smd_conversion_t *conversion);
-    bool (*all_below)(const uint64_t *numbers, size_t count, uint64_t limit);
+    bool (*all_below)(const uint64_t *numbers, size_t count, uint64_t limit, uint64_t *copy);
     void (*compute)(const smd_strip_t *strip); /* to floating-point */
     bool (*cast)(const smd_strip_t *strip);    /* to integers; false if one does not fit */
 } smd_kernel_t;
@@ -60,8 +60,9 @@ void smd_move_runs(const smd_runs_t *runs, const smd_conversion_t *conversion);
 /* The same for one run. */
 void smd_move(void *out, const void *from, size_t size, const smd_conversion_t *conversion);
 
-/* The position of the first number that is not below `limit`, or `count` if there is none. */
-size_t smd_first_not_below(const uint64_t *numbers, size_t count, uint64_t limit);
+/* The position of the first number that is not below `limit`, or `count` if there is none. Unless
+ * `copy` is NULL, it reads each number once, into `copy`, and the answer is about that. */
+size_t smd_first_not_below(const uint64_t *numbers, size_t count, uint64_t limit, uint64_t *copy);
 
 /* The values that two integer types, or bool, have in common. Their number is a power of two, so
  * a value is among them if it has no bit of `excess` once `least` is taken from it. */

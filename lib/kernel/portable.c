@@ -172,8 +172,10 @@ static void copy(const smd_runs_t *runs)
         walk_copying(runs, runs->size, copy_whole, NULL);
 }
 
-static bool all_below(const uint64_t *numbers, size_t count, uint64_t limit)
+static bool all_below(const uint64_t *numbers, size_t count, uint64_t limit, uint64_t *kept)
 {
+    if (kept != NULL && count > 0)
+        numbers = memcpy(kept, numbers, count * sizeof *numbers);
     for (size_t i = 0; i < count; i++)
         if (numbers[i] >= limit)
             return false;

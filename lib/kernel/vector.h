@@ -114,7 +114,7 @@ static TARGET void copy(const smd_runs_t *runs)
 
 /* A gather checks its row numbers before it copies. No memory is fetched meanwhile, so a plain loop
  * would add a tenth to the time of short rows. */
-static TARGET bool all_below(const uint64_t *numbers, size_t count, uint64_t limit)
+static TARGET bool all_below(const uint64_t *numbers, size_t count, uint64_t limit, uint64_t *kept)
 {
     typedef uint64_t numbers_t __attribute__((vector_size(VECTOR)));
     const size_t lanes = VECTOR / sizeof *numbers;
@@ -123,12 +123,15 @@ static TARGET bool all_below(const uint64_t *numbers, size_t count, uint64_t lim
 
     for (; at + lanes <= count; at += lanes) {
         memcpy(&next, numbers + at, VECTOR);
+        if (kept != NULL)
+            memcpy(kept + at, &next, VECTOR);
         outside |= (numbers_t)(next >= limit);
     }
+    bool are_below = smd_kernel_portable.all_below(numbers + at, count - at, limit,
+                                                   kept != NULL ? kept + at : NULL);
     for (size_t lane = 0; lane < lanes; lane++)
-        if (outside[lane] != 0)
-            return false;
-    return smd_kernel_portable.all_below(numbers + at, count - at, limit);
+        are_below &= outside[lane] == 0;
+    return are_below;
 }
 
 /* As smd_to_bfloat16(). A NaN here is the result of arithmetic, so it is quiet already. */

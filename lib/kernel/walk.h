@@ -10,7 +10,8 @@
 
 #include <string.h>
 
-#define INLINE static inline __attribute__((always_inline)) TARGET
+#define INLINE            static inline __attribute__((always_inline)) TARGET
+#define LIKELY(condition) __builtin_expect((condition), 1) /* so that a loop has no jump in it */
 
 /* How far ahead short runs are prefetched. The includer may set both; these suit Zen 1. */
 #ifndef MOST_AHEAD
@@ -45,7 +46,7 @@ static inline uintptr_t address_of(const smd_runs_t *runs, size_t i)
     uint64_t place = runs->index[i] - runs->range.first;
     uintptr_t address = (uintptr_t)runs->base + place * runs->stride;
 
-    return place < runs->range.count ? address : (uintptr_t)runs->index;
+    return LIKELY(place < runs->range.count) ? address : (uintptr_t)runs->index;
 }
 
 INLINE void move_run(const smd_runs_t *runs, size_t i, size_t size, size_t slot, uintptr_t later,
@@ -53,7 +54,7 @@ INLINE void move_run(const smd_runs_t *runs, size_t i, size_t size, size_t slot,
 {
     uint64_t place = runs->index[i] - runs->range.first;
 
-    if (place < runs->range.count)
+    if (LIKELY(place < runs->range.count))
         move((run_t){runs->out + i * slot, runs->base + place * runs->stride, size, later},
              context);
 }
@@ -99,7 +100,7 @@ INLINE void walk(const smd_runs_t *given, size_t size, size_t slot, bool once, m
     for (size_t i = 1; i < ahead && i < runs.count; i++)
         prefetch_run(&runs, i, size, straddles, once);
     for (size_t i = 0; i < runs.count; i++) {
-        if (i + ahead < runs.count)
+        if (LIKELY(i + ahead < runs.count))
             prefetch_run(&runs, i + ahead, size, straddles, once);
         if (size == slot && size >= LINE)
             prefetch_result(runs.out + i * slot, slot);

@@ -6,7 +6,8 @@
 #include <stdlib.h>
 
 enum {
-    ROWS_ON_STACK = 512
+    ROWS_ON_STACK = 512,
+    MOST_COPIED_FIRST = 4096
 };
 
 shmds_status_t smd_gather_measure(smd_gather_t *gather)
@@ -70,15 +71,35 @@ void smd_gather_end(smd_gather_t *gather)
     smd_ragged_end(&gather->ragged);
 }
 
+/* The numbers of a batch are copied at the start, so that they need only one check. */
+static shmds_status_t copy_batch(smd_gather_t *gather, uint64_t **copy)
+{
+    smd_row_list_t *list = &gather->rows;
+
+    if (list->array == NULL || list->is_own || list->count <= ROWS_ON_STACK ||
+        list->count > MOST_COPIED_FIRST)
+        return SHMDS_OK;
+    if ((*copy = malloc(list->count * sizeof **copy)) == NULL)
+        return smd_fail_memory("a block of row numbers");
+    SMD_TRY(smd_row_list_copy(list, &gather->read, 0, list->count, *copy));
+    *list =
+        (smd_row_list_t){.array = *copy, .count = list->count, .is_own = true, .is_checked = true};
+    return SHMDS_OK;
+}
+
 shmds_status_t smd_gather_run(smd_gather_t *gather, void *out, size_t out_size)
 {
+    uint64_t *rows = NULL;
     void *storage;
 
     SMD_TRY(smd_read_detach(&gather->read, &storage));
-    shmds_status_t status = smd_gather_measure(gather);
+    shmds_status_t status = copy_batch(gather, &rows);
+    if (status == SHMDS_OK)
+        status = smd_gather_measure(gather);
     if (status == SHMDS_OK)
         status = smd_gather_into(gather, out, out_size);
     smd_gather_end(gather);
+    free(rows);
     free(storage);
     return status;
 }

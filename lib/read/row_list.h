@@ -11,6 +11,7 @@ typedef struct {
     /* The array is the library's. A caller's array may be changed by another thread at any time, so
      * its numbers are used only after they have been copied and the copy has been checked. */
     bool is_own;
+    bool is_checked; /* it is such a copy */
 } smd_row_list_t;
 
 /* SHMDS_E_RANGE if the list names a row that the read's column lacks. */

@@ -325,10 +325,15 @@ Test(kernel, a_number_that_is_not_below_the_limit_is_found_wherever_it_is)
                 numbers[at] = at % 2 * (limits[i] - 1);
             numbers[bad] = bad % 3 == 0 ? UINT64_MAX : limits[i];
             for (size_t count = 0; count <= 20; count++) {
-                cr_assert_eq(smd_first_not_below(numbers, count, limits[i]), smd_min(bad, count));
-                for (size_t rank = 0; kernel_at(rank) != NULL; rank++)
-                    cr_assert_eq(kernel_at(rank)->all_below(numbers, count, limits[i]),
+                cr_assert_eq(smd_first_not_below(numbers, count, limits[i], NULL),
+                             smd_min(bad, count));
+                for (size_t rank = 0; kernel_at(rank) != NULL; rank++) {
+                    uint64_t copy[21] = {0};
+
+                    cr_assert_eq(kernel_at(rank)->all_below(numbers, count, limits[i], copy),
                                  count <= bad);
+                    cr_assert(memcmp(copy, numbers, count * sizeof *copy) == 0 && copy[count] == 0);
+                }
             }
         }
     }
