@@ -1,5 +1,6 @@
 /* Serving one connection. Each has its own thread, so a slow reader delays nobody else. */
 #include "base/checked.h"
+#include "base/wait.h"
 #include "remote/socket.h"
 #include "remote/transfer.h"
 #include "server.h"
@@ -8,19 +9,22 @@
 #include <fcntl.h>
 #include <limits.h>
 #include <poll.h>
+#include <sched.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/socket.h>
 #include <unistd.h>
 
-#define STACK_SIZE ((size_t)512 << 10)
-#define PIPE_SIZE  (256 << 10)
+#define STACK_SIZE   ((size_t)512 << 10)
+#define PIPE_SIZE    (256 << 10)
+#define SPIN_SECONDS 200e-6
 
 typedef struct {
     server_t *server;
     int fd;
     bool is_local;
     bool has_replied; /* to the current request, so that a failure can only hang up */
+    bool is_hurried;  /* the last request came right after the reply before it */
     smd_request_t request;
     uint64_t size;   /* of the request's spans */
     size_t capacity; /* of these two */
@@ -196,12 +200,27 @@ static void refuse(const connection_t *connection, shmds_status_t status)
     sendmsg(connection->fd, &(struct msghdr){.msg_iov = parts, .msg_iovlen = SMD_COUNT(parts)}, 0);
 }
 
+/* To wake a thread takes as long as to send hundreds of rows. So it stays awake for a moment, but
+ * only while its reader sends one request after another. */
+static bool receive_request(connection_t *connection)
+{
+    struct pollfd socket = {.fd = connection->fd, .events = POLLIN};
+    double deadline = smd_now() + SPIN_SECONDS;
+
+    while (connection->is_hurried && poll(&socket, 1, 0) == 0 && smd_now() < deadline)
+        sched_yield();
+    bool has_come =
+        smd_receive_all(connection->fd, &connection->request, sizeof connection->request, 0);
+    connection->is_hurried = smd_now() < deadline;
+    return has_come;
+}
+
 /* Whether the connection goes on. */
 static bool serve_request(connection_t *connection)
 {
     smd_request_t *request = &connection->request;
 
-    if (!smd_receive_all(connection->fd, request, sizeof *request, 0))
+    if (!receive_request(connection))
         return false;
     connection->has_replied = false;
     shmds_status_t status =
