@@ -141,6 +141,12 @@ void smd_paged_drop(const smd_paged_t *view, uint32_t chunk)
     smd_region_drop(chunk_address(view, chunk), chunk_length(view, chunk));
 }
 
+bool smd_paged_wake(const smd_paged_t *view, int faults, uint32_t chunk)
+{
+    return smd_faults_wake(faults, (uintptr_t)chunk_address(view, chunk),
+                           chunk_length(view, chunk));
+}
+
 static void *send_warning(void *message)
 {
     smd_warn("%s", (char *)message);
@@ -190,7 +196,7 @@ void smd_paged_lose(const smd_paged_t *view, int faults, uint32_t chunk, pid_t w
     snprintf(what, sizeof what, "cannot be read: %s", shmds_last_error());
     warn_aside(view, "SIGBUS: ", what);
     smd_region_lose(pages, chunk_length(view, chunk));
-    if (!smd_faults_wake(faults, (uintptr_t)pages, chunk_length(view, chunk)))
+    if (!smd_paged_wake(view, faults, chunk))
         syscall(SYS_tgkill, getpid(), waiter, SIGBUS); /* the program closed our descriptor */
 }
 

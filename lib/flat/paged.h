@@ -44,6 +44,9 @@ void smd_paged_forget_parent(smd_paged_t *view);
 shmds_status_t smd_paged_fill(smd_paged_t *view, int faults, uint32_t chunk, unsigned buffer);
 void smd_paged_drop(const smd_paged_t *view, uint32_t chunk);
 
+/* Lets the threads that wait for the chunk try again. False if the descriptor has been closed. */
+bool smd_paged_wake(const smd_paged_t *view, int faults, uint32_t chunk);
+
 /* Logs this thread's last error, and ends every access to the chunk with SIGBUS. */
 void smd_paged_lose(const smd_paged_t *view, int faults, uint32_t chunk, pid_t waiter);
 

@@ -20,7 +20,8 @@
 #include <unistd.h>
 
 enum {
-    MOST_FILLERS = 5
+    MOST_FILLERS = 5,
+    RECHECK_MS = 1000
 };
 
 static struct {
@@ -123,6 +124,9 @@ static void do_job(job_t job)
             smd_paged_lose(view, pager.faults, job.chunk, waiter);
         pthread_mutex_lock(&pager.lock);
     }
+    /* The fill woke those who waited. But the program may have dropped a page and faulted again. */
+    if (state == SMD_CHUNK_PRESENT && smd_chunks_waiter(&view->chunks, job.chunk) != 0)
+        smd_paged_wake(view, pager.faults, job.chunk);
     smd_chunks_end_fill(&view->chunks, job.chunk, state);
     pager.reading_ahead -= job.is_ahead;
     view->busy_buffers &= ~(1U << buffer);
@@ -188,15 +192,18 @@ static void *run_listener(void *started)
 {
     struct pollfd events[] = {{pager.faults, POLLIN, 0}, {pager.stop, POLLIN, 0}};
     smd_fault_t fault;
+    bool has_work = false;
 
     keep_descriptors();
     sem_post(started);
-    while (poll(events, SMD_COUNT(events), -1) < 0 || events[1].revents == 0) {
-        if (!smd_faults_next(events[0].fd, &fault))
-            continue;
+    /* It looks again after a signal, since glibc before 2.41 can lose one (its bug 25847). */
+    while (poll(events, SMD_COUNT(events), has_work ? RECHECK_MS : -1) < 0 ||
+           events[1].revents == 0) {
+        bool has_fault = smd_faults_next(events[0].fd, &fault);
+
         pthread_mutex_lock(&pager.lock);
-        bool is_noted = note_fault(fault);
-        bool has_work = find_job().view != NULL;
+        bool is_noted = !has_fault || note_fault(fault);
+        has_work = find_job().view != NULL;
         pthread_mutex_unlock(&pager.lock);
         if (has_work)
             pthread_cond_signal(&pager.has_work);

@@ -153,9 +153,11 @@ Test(bytes, pages_that_the_program_drops_come_back)
 {
     sample_t sample = sample_make(1000, 100, NULL);
 
-    cr_assert(sample_is_right(&sample));
-    cr_assert_eq(madvise((void *)(sample.data + getpagesize()), 1, MADV_DONTNEED), 0);
-    cr_assert(sample_is_right(&sample));
+    /* Many times, so that some page is dropped before its filler has noted it as present. */
+    for (int i = 0; i < 3000; i++) {
+        cr_assert(sample_is_right(&sample));
+        cr_assert_eq(madvise((void *)(sample.data + getpagesize()), 1, MADV_DONTNEED), 0);
+    }
     sample_free(&sample);
 }
 
