@@ -52,6 +52,8 @@ static uint64_t divide_budget(smd_paged_t *view, uint64_t budget, unsigned buffe
     uint64_t pieces = smd_min(smd_max(4 * (uint64_t)smd_cpu_count(), 64), 256);
     uint64_t size = smd_min(smd_max(budget / pieces, SMALLEST_CHUNK), LARGEST_CHUNK);
 
+    if (!smd_column_is_all_local(&view->content->read.column))
+        size *= size > SMALLEST_CHUNK ? 2 : 1; /* each chunk costs a round trip */
     view->data_size = whole_pages(column->bytes);
     view->chunk_size = whole_pages(smd_max(smd_max(size, column->row_size), column->bytes >> 30));
     view->chunks.count = (uint32_t)((view->data_size - 1) / view->chunk_size + 1);
