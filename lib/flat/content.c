@@ -4,6 +4,7 @@
 #include "base/error.h"
 #include "base/options.h"
 #include "base/wait.h"
+#include "kernel/kernel.h"
 #include "read/gather.h"
 #include "rows/rows.h"
 
@@ -139,16 +140,10 @@ static shmds_status_t gather_rows(const smd_content_t *content, uint64_t first, 
     return SHMDS_OK;
 }
 
-static bool is_signed(shmds_type_t type)
-{
-    return type == SHMDS_INT8 || type == SHMDS_INT16 || type == SHMDS_INT32 || type == SHMDS_INT64;
-}
-
 static bool may_not_fit(shmds_type_t from, shmds_type_t to)
 {
-    if (from == to || !smd_type_is_integer(from) || smd_type_is_float(to))
-        return false;
-    return smd_type_size(to) <= smd_type_size(from) || (is_signed(from) && !is_signed(to));
+    return smd_type_is_integer(from) && smd_type_is_integer(to) &&
+           smd_common_range(from, to).excess != 0;
 }
 
 /* Reads every row once, so that a value that does not fit is an error now, not a signal later. */
